@@ -1,0 +1,217 @@
+//! Every file write, sync, rename and unlink. New files are private, belong
+//! to the state folder's owner, and are never opened through a link.
+use std::{
+    fs::{self, DirBuilder, File, FileTimes, OpenOptions, Permissions},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
+
+use super::fault;
+use crate::{
+    error::{At, Result},
+    state::Owner,
+};
+
+/// Starts the name of every unfinished file, so that the next run can clear a dead run's.
+pub const TEMP_PREFIX: &str = ".ocm-tmp-";
+
+/// What a file keeps when it is replaced, archived or brought back.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Attributes {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+    pub modified: Option<SystemTime>,
+}
+
+impl Attributes {
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self {
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            mode: metadata.mode() & 0o777,
+            modified: metadata.modified().ok(),
+        }
+    }
+
+    pub fn private(owner: Owner) -> Self {
+        Self { uid: owner.uid, gid: owner.gid, mode: 0o600, modified: None }
+    }
+
+    fn give_to(self, file: &File) -> io::Result<()> {
+        let now = file.metadata()?;
+        if (now.uid(), now.gid()) != (self.uid, self.gid) {
+            // An owner outside the file's group may not hand it on; the owner is what must be right.
+            fchown(file, Some(self.uid), Some(self.gid))
+                .or_else(|error| if now.uid() == self.uid { Ok(()) } else { Err(error) })?;
+        }
+        if now.mode() & 0o777 != self.mode {
+            file.set_permissions(Permissions::from_mode(self.mode & 0o777))?;
+        }
+        self.modified.map_or(Ok(()), |time| file.set_times(FileTimes::new().set_modified(time)))
+    }
+}
+
+/// A file being written under a temporary name. Dropping it removes it.
+pub struct Writing {
+    file: File,
+    path: TempPath,
+}
+
+impl Writing {
+    pub fn new_in(folder: &Path) -> Result<Self> {
+        let created = fault::point().and_then(|()| tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(folder));
+        let (file, path) = created.at(folder, "create a file there")?.into_parts();
+        Ok(Self { file, path })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Closes the file, so that thousands can wait for one round of syncs.
+    pub fn finish(self, target: &Path, attributes: Attributes) -> Result<Staged> {
+        attributes.give_to(&self.file).at(target, "set its owner, mode and time")?;
+        Ok(Staged { path: self.path, target: target.to_owned() })
+    }
+}
+
+impl Write for Writing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        fault::point()?;
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A whole file that has not yet taken its name. Dropping it removes it.
+pub struct Staged {
+    path: TempPath,
+    target: PathBuf,
+}
+
+impl Staged {
+    pub fn holding(bytes: &[u8], target: &Path, attributes: Attributes) -> Result<Self> {
+        let mut file = Writing::new_in(folder_of(target))?;
+        file.write_all(bytes).at(target, "write it")?;
+        file.finish(target, attributes)
+    }
+
+    pub fn temporary_path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        sync_quietly(&self.path).at(&self.target, "sync it")
+    }
+
+    /// Takes the target's place. Sync the file before and its folder after.
+    pub fn replace(self) -> Result<()> {
+        fault::point().and_then(|()| Ok(self.path.persist(&self.target)?)).at(&self.target, "put it in place")
+    }
+
+    /// As [`Self::replace`], but fails where the target exists.
+    pub fn create(self) -> Result<()> {
+        fault::point().and_then(|()| Ok(self.path.persist_noclobber(&self.target)?)).at(&self.target, "put it in place")
+    }
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Replaces a small file, durably and all at once.
+pub fn replace(path: &Path, bytes: &[u8], attributes: Attributes) -> Result<()> {
+    let staged = Staged::holding(bytes, path, attributes)?;
+    staged.sync()?;
+    staged.replace()?;
+    sync(folder_of(path))
+}
+
+pub fn create_folders(path: &Path, owner: Owner) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    create_folders(folder_of(path), owner)?;
+    match fault::point().and_then(|()| DirBuilder::new().mode(0o700).create(path)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => {
+            return Ok(());
+        }
+        result => result.at(path, "create the folder")?,
+    }
+    if rustix::process::geteuid().is_root() {
+        lchown(path, Some(owner.uid), Some(owner.gid)).at(path, "set its owner")?;
+    }
+    sync(folder_of(path))
+}
+
+/// Opens a file of `ocm`'s own for appending or locking, and creates it and its folder where missing.
+pub fn open_own(path: &Path, owner: Owner) -> Result<File> {
+    create_folders(folder_of(path), owner)?;
+    let open = || -> io::Result<File> {
+        let file = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(path)?;
+        Attributes::private(owner).give_to(&file)?;
+        Ok(file)
+    };
+    open().at(path, "open it")
+}
+
+/// Appends all of `bytes` or, as far as the disk allows, none.
+pub fn append(mut file: &File, path: &Path, bytes: &[u8]) -> Result<()> {
+    let before = file.metadata().at(path, "write to it")?.len();
+    let written = fault::point().and_then(|()| file.write_all(bytes));
+    if written.is_err() {
+        let _ = file.set_len(before);
+    }
+    written.at(path, "write to it")
+}
+
+/// Syncs a file or a folder.
+pub fn sync(path: &Path) -> Result<()> {
+    sync_quietly(path).at(path, "sync it")
+}
+
+fn sync_quietly(path: &Path) -> io::Result<()> {
+    fault::point()?;
+    File::open(path)?.sync_all()
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fault::point().and_then(|()| fs::rename(from, to)).at(from, "rename it")
+}
+
+/// Gives `original` a second name; fails where that name is taken.
+pub fn link(original: &Path, name: &Path) -> io::Result<()> {
+    fault::point()?;
+    fs::hard_link(original, name)
+}
+
+/// A file that is already gone counts as removed.
+pub fn remove(path: &Path) -> Result<()> {
+    match fault::point().and_then(|()| fs::remove_file(path)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.at(path, "remove it"),
+    }
+}
+
+pub fn remove_if_empty(folder: &Path) {
+    let _ = fs::remove_dir(folder);
+}

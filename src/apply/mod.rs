@@ -1,0 +1,4 @@
+//! The only code that writes.
+pub mod audit;
+pub mod disk;
+pub mod fault;

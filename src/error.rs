@@ -1,0 +1,100 @@
+//! The one error type. It names a file, a cause and a next step, and never
+//! holds conversation text or tokens: it ends up in logs and notifications.
+use std::{fmt, io, path::Path};
+
+use rusqlite::ErrorCode;
+use serde::Serialize;
+
+use crate::exit::Exit;
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Problem {
+    /// Empty where no file is to blame.
+    pub path: String,
+    pub message: String,
+    pub hint: Option<String>,
+    #[serde(skip)]
+    pub exit: Exit,
+}
+
+impl Problem {
+    pub fn new(path: impl AsRef<Path>, message: impl Into<String>) -> Self {
+        Self { path: path.as_ref().display().to_string(), message: message.into(), hint: None, exit: Exit::Failed }
+    }
+
+    pub fn wrong_call(message: impl Into<String>) -> Self {
+        Self { exit: Exit::WrongCall, ..Self::new("", message) }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Names the file for a problem found by code that only saw its bytes.
+    pub fn in_file(self, path: impl AsRef<Path>) -> Self {
+        if self.path.is_empty() { Self { path: path.as_ref().display().to_string(), ..self } } else { self }
+    }
+
+    /// The cause and the next step on one line, for a report's `reason`.
+    pub fn reason(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}; {hint}", self.message),
+            None => self.message.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.path.is_empty() {
+            write!(f, "{}: ", self.path)?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Turns a library's error into a [`Problem`]: `fs::read(p).at(p, "read it")`.
+pub trait At<T> {
+    fn at(self, path: impl AsRef<Path>, action: &str) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: impl AsRef<Path>, action: &str) -> Result<T> {
+        self.map_err(|error| {
+            let hint = match error.kind() {
+                io::ErrorKind::PermissionDenied => AS_OWNER,
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => MAKE_ROOM,
+                io::ErrorKind::ReadOnlyFilesystem => "mount the filesystem read-write, or work on a copy",
+                io::ErrorKind::NotFound => "check the path, then run the command again",
+                _ => "check the file and its disk, then run the command again",
+            };
+            Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
+        })
+    }
+}
+
+impl<T> At<T> for rusqlite::Result<T> {
+    fn at(self, path: impl AsRef<Path>, action: &str) -> Result<T> {
+        self.map_err(|error| {
+            let hint = match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                    "another program holds the database; run the command again once it lets go"
+                }
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                    "the database is corrupt; stop the gateway and run `openclaw doctor`"
+                }
+                Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+                    "the database and its folder must be writable; run ocm as their owner"
+                }
+                Some(ErrorCode::DiskFull) => "free some room on the database's disk",
+                _ => "check the database with `openclaw doctor --session-sqlite inspect`",
+            };
+            Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
+        })
+    }
+}
+
+const AS_OWNER: &str = "check its permissions, and run ocm as the owner of the state folder";
+const MAKE_ROOM: &str = "free some room, or put backups on another disk with --backup-dir";

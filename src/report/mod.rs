@@ -1,0 +1,73 @@
+//! One serializable result per command, shown as text or as JSON.
+//! Data goes to stdout; progress and errors go to stderr.
+pub mod progress;
+pub mod table;
+
+use std::io::{self, BufWriter, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::{cli::Global, env::Env, error::Problem, exit::Exit, text::printable};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+
+/// Escapes `text` and styles it. Styles are stripped again where stdout is no terminal.
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", printable(text))
+}
+
+pub trait Report: Serialize {
+    fn errors(&self) -> &[Problem];
+
+    /// Whether the exit code is 3 even though nothing failed.
+    fn needs_attention(&self) -> bool {
+        false
+    }
+
+    fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()>;
+}
+
+/// Prints a report. With `--quiet`, text is only printed where something needs attention.
+pub fn show(report: &impl Report, global: &Global, env: &Env) -> Exit {
+    let printed = if global.json {
+        print_json(report)
+    } else if !global.quiet || report.needs_attention() {
+        let mut out = BufWriter::new(anstream::stdout().lock());
+        report.render(&mut out, env).and_then(|()| out.flush())
+    } else {
+        Ok(())
+    };
+    let unprinted = printed.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+    let unprinted = unprinted.map(|error| Problem::new("", format!("cannot print the report: {error}")));
+    let problems = report.errors().iter().chain(&unprinted);
+    problems.map(complain).fold(Exit::attention_if(report.needs_attention()), Exit::max)
+}
+
+/// Reports a problem that stopped a command before it had a report.
+pub fn show_failure(problem: &Problem, global: &Global) -> Exit {
+    if global.json {
+        let _ = print_json(&serde_json::json!({ "errors": [problem] }));
+    }
+    complain(problem)
+}
+
+fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    serde_json::to_writer(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+fn complain(problem: &Problem) -> Exit {
+    let mut err = anstream::stderr().lock();
+    let _ = writeln!(err, "{} {}", paint(RED.bold(), "error:"), printable(&problem.to_string()));
+    if let Some(hint) = &problem.hint {
+        let _ = writeln!(err, "{} {}", paint(BOLD, "hint:"), printable(hint));
+    }
+    problem.exit
+}

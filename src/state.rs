@@ -1,0 +1,161 @@
+//! Finds state folders by OpenClaw's rules, and names what `ocm` keeps in them.
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use crate::{
+    cli::Global,
+    config::{self, Settings},
+    env::Env,
+    error::{At, Problem, Result},
+    text,
+};
+
+const CONFIG_NAMES: [&str; 2] = ["openclaw.json", "clawdbot.json"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+pub struct State {
+    /// Absolute, with links resolved.
+    pub root: PathBuf,
+    /// Everything that `ocm` creates here is given to this user.
+    pub owner: Owner,
+    pub config_path: PathBuf,
+    /// OpenClaw's config; `Null` where there is none.
+    pub openclaw: Value,
+    pub settings: Settings,
+    /// How to call `ocm` on this folder from this shell.
+    call: String,
+}
+
+impl State {
+    /// The folders that the options select: one, unless `--all-profiles` is given.
+    pub fn select(global: &Global, env: &Env, named: &[String]) -> Result<Vec<Self>> {
+        let usual = usual_candidates(env);
+        let usual_root = usual.iter().find_map(|path| path.canonicalize().ok());
+        let candidates = if let Some(folder) = &global.state_dir {
+            vec![folder.clone()]
+        } else if let Some(name) = &global.profile {
+            vec![profile_root(env, name)]
+        } else if global.all_profiles {
+            all_profiles(env)
+        } else {
+            // A transcript named by its path brings its own state folder or, failing all else, is given one.
+            let path = named.iter().filter(|name| looks_like_path(name)).find_map(|name| fs::canonicalize(name).ok());
+            let around = path.as_deref().and_then(enclosing_root).map(Path::to_owned);
+            let beside = path.and_then(|path| path.ancestors().find(|path| path.is_dir()).map(Path::to_owned));
+            around.into_iter().chain(usual).chain(beside).collect()
+        };
+
+        let mut roots: Vec<_> =
+            candidates.iter().filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_dir()).collect();
+        if global.all_profiles {
+            roots.sort();
+            roots.dedup();
+        } else {
+            roots.truncate(1);
+        }
+        if roots.is_empty() {
+            let places: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+            let message = format!("found no OpenClaw state folder; looked in {}", places.join(", "));
+            return Err(
+                Problem::new("", message).hint("name it with --state-dir DIR, --profile NAME or OPENCLAW_STATE_DIR")
+            );
+        }
+        roots.iter().map(|root| Self::open(root, usual_root.as_ref() == Some(root), env)).collect()
+    }
+
+    fn open(root: &Path, is_usual: bool, env: &Env) -> Result<Self> {
+        let metadata = fs::metadata(root).at(root, "open the state folder")?;
+        let own_config = CONFIG_NAMES.iter().map(|name| root.join(name)).find(|path| path.exists());
+        // The variable describes the usual folder; another folder's own config goes first.
+        let from_variable = env.var("OPENCLAW_CONFIG_PATH").map(|path| env.path(path));
+        let config_path = if is_usual { from_variable.or(own_config) } else { own_config.or(from_variable) };
+        let config_path = config_path.unwrap_or_else(|| root.join(CONFIG_NAMES[0]));
+        let mut call = text::shell_word(&env.program);
+        if !is_usual {
+            call = format!("{call} --state-dir {}", text::shell_word(&root.to_string_lossy()));
+        }
+        Ok(Self {
+            root: root.to_owned(),
+            owner: Owner { uid: metadata.uid(), gid: metadata.gid() },
+            openclaw: config::read_json5(&config_path)?.unwrap_or_default(),
+            settings: Settings::load(root)?,
+            config_path,
+            call,
+        })
+    }
+
+    pub fn ocm_dir(&self) -> PathBuf {
+        self.root.join("ocm")
+    }
+
+    pub fn logs_dir(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
+    /// A command line that runs `ocm` on this folder, to show to the user.
+    pub fn command(&self, words: &[&str]) -> String {
+        words.iter().fold(self.call.clone(), |line, word| format!("{line} {}", text::shell_word(word)))
+    }
+
+    /// A path as it is stored: relative where it is inside, so that it survives a move.
+    pub fn relative(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root).unwrap_or(path).to_owned()
+    }
+
+    /// The state folder that `path` lies in, where that is not this one.
+    pub fn other_root_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        enclosing_root(path)
+            .filter(|root| !root.starts_with(&self.root) && root.canonicalize().ok().as_ref() != Some(&self.root))
+    }
+}
+
+/// Keys and ids hold no slash and no such ending.
+pub fn looks_like_path(name: &str) -> bool {
+    !name.starts_with("agent:")
+        && (name.contains('/') || name.ends_with(".jsonl") || name.ends_with(".json") || name == "." || name == "..")
+}
+
+fn enclosing_root(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        is_profile_name(&name)
+            || CONFIG_NAMES.iter().any(|config| folder.join(config).is_file())
+            || path
+                .strip_prefix(folder.join("agents"))
+                .is_ok_and(|rest| rest.iter().nth(1).is_some_and(|part| part == "sessions"))
+    })
+}
+
+fn is_profile_name(name: &str) -> bool {
+    name == ".openclaw" || name == ".clawdbot" || name.starts_with(".openclaw-")
+}
+
+fn usual_candidates(env: &Env) -> Vec<PathBuf> {
+    match (env.var("OPENCLAW_STATE_DIR"), env.var("OPENCLAW_PROFILE")) {
+        (Some(folder), _) => vec![env.path(folder)],
+        (None, Some(name)) => vec![profile_root(env, name)],
+        (None, None) => vec![env.path("~/.openclaw"), env.path("~/.clawdbot")],
+    }
+}
+
+fn profile_root(env: &Env, name: &str) -> PathBuf {
+    let suffix = if name.eq_ignore_ascii_case("default") { String::new() } else { format!("-{name}") };
+    env.openclaw_home().join(format!(".openclaw{suffix}"))
+}
+
+fn all_profiles(env: &Env) -> Vec<PathBuf> {
+    let in_home = fs::read_dir(env.openclaw_home()).into_iter().flatten().flatten();
+    let profiles =
+        in_home.filter(|entry| is_profile_name(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
+    usual_candidates(env).into_iter().chain(profiles).collect()
+}

@@ -1,10 +1,25 @@
 //! The audit logs in `<state>/logs/`: one JSON object a line, free of conversation text.
+//!
+//! A full log moves into a compressed file beside it. Writers take turns by
+//! `flock`, and the log is emptied in place, so nobody appends to a file that has left.
+use std::{
+    fs::File,
+    io::{self, Seek},
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
 use serde::Serialize;
 
-use super::disk;
-use crate::{error::Result, state::State, time::Time};
+use super::disk::{self, Attributes, Writing};
+use crate::{
+    error::{At, Result},
+    state::{Owner, State},
+    time::Time,
+};
 
 const FORMAT_VERSION: u32 = 1;
+const FULL_BYTES: u64 = 5_000_000;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Log {
@@ -60,8 +75,44 @@ impl<'a> Audit<'a> {
         crate::json::push_line(&mut self.lines, &line);
     }
 
-    pub fn write(self, state: &State) -> Result<()> {
+    pub fn write(mut self, state: &State) -> Result<()> {
         let path = state.logs_dir().join(self.log.file_name());
-        disk::append(&disk::open_own(&path, state.owner)?, &path, &self.lines)
+        let log = disk::open_own(&path, state.owner)?;
+        log.lock().at(&path, "lock it")?;
+        if log.metadata().at(&path, "read it")?.len() >= FULL_BYTES {
+            // A disk too full for this must not stop the run that frees it. The next run tries again.
+            let _ = compress_and_empty(&log, &path, state.owner);
+        }
+        if ends_mid_line(&log).at(&path, "read it")? {
+            self.lines.insert(0, b'\n');
+        }
+        disk::append(&log, &path, &self.lines)
     }
+}
+
+/// A crash between the two steps leaves the lines in both files, never in neither.
+fn compress_and_empty(mut log: &File, path: &Path, owner: Owner) -> Result<()> {
+    let folder = disk::folder_of(path);
+    let target = path.with_extension(format!("{}.jsonl.zst", Time::now().format("%Y%m%dT%H%M%S%3fZ")));
+    let mut compress = |into: Writing| {
+        let mut encoder = zstd::Encoder::new(into, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+        encoder.include_checksum(true)?;
+        log.rewind()?;
+        io::copy(&mut log, &mut encoder)?;
+        encoder.finish()
+    };
+    let written = compress(Writing::new_in(folder)?).at(&target, "write it")?;
+    let staged = written.finish(&target, Attributes::private(owner))?;
+    staged.sync()?;
+    staged.create()?;
+    disk::sync(folder)?;
+    disk::empty(log, path)
+}
+
+fn ends_mid_line(log: &File) -> io::Result<bool> {
+    let mut last = [b'\n'];
+    if let Some(offset) = log.metadata()?.len().checked_sub(1) {
+        log.read_exact_at(&mut last, offset)?;
+    }
+    Ok(last != [b'\n'])
 }

@@ -184,6 +184,10 @@ pub fn append(mut file: &File, path: &Path, bytes: &[u8]) -> Result<()> {
     written.at(path, "write to it")
 }
 
+pub fn empty(file: &File, path: &Path) -> Result<()> {
+    fault::point().and_then(|()| file.set_len(0)).at(path, "empty it")
+}
+
 /// Syncs a file or a folder.
 pub fn sync(path: &Path) -> Result<()> {
     sync_quietly(path).at(path, "sync it")

@@ -66,6 +66,12 @@ impl Time {
         self.format("%F")
     }
 
+    /// When `cron` next fires on this machine's clock.
+    pub fn next_local(self, cron: &croner::Cron) -> Option<Self> {
+        let next = cron.find_next_occurrence(&self.utc().with_timezone(&chrono::Local), false).ok()?;
+        Some(Self(next.timestamp_millis()))
+    }
+
     fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or_default()
     }

@@ -1,23 +1,34 @@
 //! `<state>/ocm/config.json5`. Every key is optional, flags win, and a misspelt key is an error.
+//!
+//! An archive's threshold is the flag, else [`Settings::threshold_for`], else [`ArchiveJob::threshold`].
+mod archive_job;
+mod json5_file;
+mod values;
+
 use std::{
     collections::BTreeMap,
-    fs, io,
+    num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use bytesize::ByteSize;
-use serde::{Deserialize, Deserializer, de};
+pub use archive_job::ArchiveJob;
+pub use json5_file::read_json5;
+use serde::Deserialize;
+pub use values::{Age, Span, Targets, Timing};
+use values::{Size, Version};
 
 use crate::{
-    error::{At, Problem, Result},
+    error::Result,
     plan::policy::{Rule, Slim, Tier},
-    time,
 };
+
+pub const FILE: &str = "ocm/config.json5";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    pub version: Version,
     pub tiers: Option<Vec<TierSetting>>,
     pub agents: BTreeMap<String, AgentSettings>,
     /// Session keys or ids that are only changed when named; `*` stands for any text.
@@ -27,6 +38,9 @@ pub struct Settings {
     pub keep_backups: Option<Age>,
     /// Token budgets by job name or id.
     pub job_budgets: BTreeMap<String, u64>,
+    pub notify: Targets,
+    pub schedule: ScheduleSettings,
+    pub health: HealthSettings,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -39,35 +53,56 @@ pub struct AgentSettings {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TierSetting {
-    over: ByteSize,
-    keep: Option<usize>,
+    over: Size,
+    keep: Option<NonZeroUsize>,
     #[serde(default)]
     slim: Slim,
 }
 
-/// Days as a number, or text such as `"36h"`.
-#[derive(Debug, Clone, Copy)]
-pub struct Age(pub Duration);
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ScheduleSettings {
+    pub archive: Option<Timing>,
+    pub cleanup: Option<Timing>,
+    pub health: Option<Timing>,
+    pub window: Option<Timing>,
+    /// Whether the scheduled health check restarts the service.
+    pub recover: bool,
+    /// The window's token budget for every bound job.
+    pub max_tokens: Option<u64>,
+}
 
-impl<'de> Deserialize<'de> for Age {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
-        time::parse_age(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            .map(Self)
-            .map_err(de::Error::custom)
-    }
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HealthSettings {
+    pub url: Option<String>,
+    pub space: Option<String>,
+    /// What `--recover` runs when it is given no command.
+    pub restart_command: Option<String>,
+    pub after: Option<Span>,
+    pub confirm: Option<Span>,
 }
 
 impl Settings {
     pub fn load(root: &Path) -> Result<Self> {
-        Ok(read_json5(&root.join("ocm/config.json5"))?.unwrap_or_default())
+        Ok(read_json5(&root.join(FILE))?.unwrap_or_default())
+    }
+
+    /// Only `notify`, whatever is wrong with the other keys: enough to tell someone about them.
+    pub fn only_notify(root: &Path) -> Self {
+        #[derive(Deserialize)]
+        struct Part {
+            notify: Targets,
+        }
+        let part: Option<Part> = read_json5(&root.join(FILE)).ok().flatten();
+        Self { notify: part.map(|part| part.notify).unwrap_or_default(), ..Self::default() }
     }
 
     pub fn tiers_for(&self, agent: &str) -> Vec<Tier> {
         let own = self.agents.get(agent).and_then(|agent| agent.tiers.as_ref());
         let tier = |tier: &TierSetting| Tier {
             over: tier.over.0,
-            rule: Rule { keep: tier.keep, max_tokens: None, slim: tier.slim },
+            rule: Rule { keep: tier.keep.map(usize::from), max_tokens: None, slim: tier.slim },
         };
         own.or(self.tiers.as_ref()).map_or_else(Tier::defaults, |tiers| tiers.iter().map(tier).collect())
     }
@@ -81,19 +116,4 @@ impl Settings {
             self.leave_alone.iter().any(|pattern| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name))
         })
     }
-}
-
-/// `None` for a file that is missing or blank.
-pub fn read_json5<T: de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        result => result.at(path, "read it")?,
-    };
-    let text = String::from_utf8_lossy(&bytes);
-    if text.trim_start_matches('\u{feff}').trim().is_empty() {
-        return Ok(None);
-    }
-    json5::from_str(&text)
-        .map(Some)
-        .map_err(|error| Problem::new(path, format!("cannot use it: {error}")).hint("correct that line"))
 }

@@ -1,0 +1,89 @@
+//! The kinds of value that the config holds, each checked as it is read.
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use crate::{notify::Target, schedule::When, time};
+
+/// Implements `Deserialize` by a function from any JSON value, so that an error gets its line.
+macro_rules! read_with {
+    ($kind:ty, $parse:expr) => {
+        impl<'de> Deserialize<'de> for $kind {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let parse: fn(Value) -> Result<Self, String> = $parse;
+                parse(Value::deserialize(deserializer)?).map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+fn as_typed(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
+}
+
+/// Days as a number, or text such as `"36h"`.
+#[derive(Debug, Clone, Copy)]
+pub struct Age(pub Duration);
+
+read_with!(Age, |value| {
+    let age = time::parse_age(&as_typed(&value));
+    age.map(Self).map_err(|_| format!("{value} is no age: expected days, or text such as \"36h\""))
+});
+
+/// Text such as `"10m"`.
+#[derive(Debug, Clone, Copy)]
+pub struct Span(pub Duration);
+
+read_with!(Span, |value| {
+    let span = time::parse_span(&as_typed(&value));
+    span.map(Self).map_err(|_| format!("{value} is no span: expected text such as \"10m\""))
+});
+
+/// Bytes as a number, or text such as `"2MB"`.
+#[derive(Debug, Clone, Copy)]
+pub struct Size(pub u64);
+
+read_with!(Size, |value| {
+    let text = as_typed(&value);
+    // Whoever writes `over: 2` means megabytes, and as bytes it would trim every session.
+    if text.parse().is_ok_and(|number: f64| number != 0.0 && number < 1000.0) {
+        return Err(format!("{value} needs a unit, as in \"{text}MB\""));
+    }
+    let size = text.parse::<ByteSize>();
+    size.map(|size| Self(size.0)).map_err(|_| format!("{value} is no size: expected text such as \"2MB\""))
+});
+
+/// One target or a list. An error never quotes one, since a webhook's address is often its password.
+#[derive(Debug, Clone, Default)]
+pub struct Targets(pub Vec<Target>);
+
+read_with!(Targets, |value| {
+    let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+    let targets: Result<_, String> = items.iter().map(|item| item.as_str().unwrap_or_default().parse()).collect();
+    targets.map(Self).map_err(|cause| format!("`notify`: {cause}"))
+});
+
+/// `false`, `true` for the usual time, or a cron expression.
+#[derive(Debug, Clone)]
+pub enum Timing {
+    Off,
+    Usual,
+    At(When),
+}
+
+read_with!(Timing, |value| match value {
+    Value::Bool(false) => Ok(Self::Off),
+    Value::Bool(true) => Ok(Self::Usual),
+    other => as_typed(&other).parse().map(Self::At),
+});
+
+/// The config's format, which may be left out.
+#[derive(Debug, Default)]
+pub struct Version;
+
+read_with!(Version, |value| match value.as_u64() {
+    Some(1) => Ok(Self),
+    _ => Err(format!("this ocm reads `version` 1, not {value}")),
+});

@@ -1,0 +1,186 @@
+//! The active branch and the model's context, found by OpenClaw's rules.
+use foldhash::{HashMap, HashMapExt};
+
+use super::{Id, Kind, Transcript};
+use crate::json;
+
+/// From this format on, OpenClaw joins a record whose parent is gone to the leaf before it.
+const HEALS_GAPS_FROM: u32 = 4;
+
+/// Where the walk from the leaf towards the root ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Root,
+    /// At a record whose parent is missing.
+    Gap,
+    /// At a record whose parent is one of its own descendants.
+    Cycle,
+}
+
+/// A *position* counts along `path`; an *index* counts the transcript's records.
+pub struct Branch<'t> {
+    pub transcript: &'t Transcript<'t>,
+    /// Indices from the root to the leaf, without the header and `leaf` controls.
+    pub path: Vec<usize>,
+    pub end: End,
+    /// The position of the newest compaction or reset.
+    pub boundary: Option<usize>,
+    /// The first position that the model still sees.
+    pub context_from: usize,
+}
+
+impl<'t> Branch<'t> {
+    pub fn of(transcript: &'t Transcript<'t>) -> Self {
+        let records = &transcript.records;
+        let (path, end) = if transcript.is_linked() {
+            Tree::of(transcript).walk()
+        } else {
+            ((0..records.len()).filter(|&index| records[index].kind != Kind::Header).collect(), End::Root)
+        };
+        let boundary = path.iter().rposition(|&index| matches!(records[index].kind, Kind::Compaction | Kind::Reset));
+        let context_from = boundary.map_or(0, |boundary| {
+            let kept = transcript.inspect(path[boundary], |record| {
+                let by_index = record.get("firstKeptEntryIndex").and_then(json::number).map(|index| index as usize);
+                let by_id = Some(Id::of(record.get("firstKeptEntryId"))).filter(|id| id.is_set());
+                path[..boundary].iter().position(|&index| by_id == Some(records[index].id) || by_index == Some(index))
+            });
+            kept.unwrap_or(boundary)
+        });
+        Self { transcript, path, end, boundary, context_from }
+    }
+
+    pub fn record(&self, position: usize) -> &'t super::Record {
+        &self.transcript.records[self.path[position]]
+    }
+
+    pub fn in_context(&self, position: usize) -> bool {
+        let record = self.record(position);
+        match record.kind {
+            Kind::Compaction => self.boundary == Some(position),
+            Kind::Message(_) | Kind::Insert | Kind::SystemPrompt => {
+                position >= self.context_from && !record.is_excluded
+            }
+            _ => false,
+        }
+    }
+
+    /// The positions of what the model is sent.
+    pub fn context(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (self.context_from..self.path.len()).filter(|&position| self.in_context(position))
+    }
+
+    /// An estimate, without the system prompt and the tools' definitions.
+    pub fn context_tokens(&self) -> u64 {
+        self.context().map(|position| u64::from(self.record(position).tokens)).sum()
+    }
+
+    /// The positions of the messages, in the context or not.
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.path.len()).filter(|&position| self.record(position).is_message())
+    }
+
+    /// How many messages a gap or a cycle cuts off from the leaf.
+    pub fn cut_off_messages(&self) -> usize {
+        let first = self.path.iter().min().filter(|_| self.end != End::Root);
+        first.map_or(0, |&first| self.transcript.records[..first].iter().filter(|record| record.is_message()).count())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Root,
+    To(u32),
+    /// Not among the records before; it may come later in the file.
+    Unseen,
+}
+
+struct Tree<'t> {
+    transcript: &'t Transcript<'t>,
+    by_id: HashMap<Id, u32>,
+    parents: Vec<Link>,
+    leaf: Link,
+}
+
+impl<'t> Tree<'t> {
+    fn of(transcript: &'t Transcript<'t>) -> Self {
+        let count = transcript.records.len();
+        let mut tree = Self {
+            transcript,
+            by_id: HashMap::with_capacity(count),
+            parents: vec![Link::Root; count],
+            leaf: Link::Root,
+        };
+        let heals = transcript.version() >= Some(HEALS_GAPS_FROM);
+        // What OpenClaw gives the next record as its parent. After a side record it is not the leaf.
+        let mut cursor = Link::Root;
+        for (index, record) in transcript.records.iter().enumerate().filter(|(_, record)| record.kind != Kind::Header) {
+            let this = Link::To(index as u32);
+            let named = tree.find(record.parent);
+            if record.kind == Kind::Leaf {
+                tree.parents[index] = match tree.control(index) {
+                    Some((target, next)) => {
+                        (tree.leaf, cursor) = (target, next);
+                        target
+                    }
+                    None => named,
+                };
+            } else {
+                let continues = !record.is_side && (named == cursor || (heals && named == Link::Unseen));
+                let parent = if record.parent == Id::ABSENT || continues { tree.leaf } else { named };
+                tree.parents[index] = parent;
+                // A record of unknown type never changes the branch, but rides along on it.
+                if !record.is_side && (record.kind != Kind::Unknown || parent == tree.leaf) {
+                    tree.leaf = this;
+                }
+                if record.id.is_set() && (record.kind != Kind::Unknown || record.parent != Id::ABSENT) {
+                    cursor = this;
+                }
+            }
+            if record.id.is_set() {
+                tree.by_id.insert(record.id, index as u32);
+            }
+        }
+        tree
+    }
+
+    fn find(&self, id: Id) -> Link {
+        if id.is_set() { self.by_id.get(&id).map_or(Link::Unseen, |&index| Link::To(index)) } else { Link::Root }
+    }
+
+    /// The leaf and the cursor that a valid `leaf` record selects.
+    fn control(&self, index: usize) -> Option<(Link, Link)> {
+        self.transcript.inspect(index, |record| {
+            let target = self.find(Id::of(Some(record.get("targetId")?)));
+            let cursor = record.get("appendParentId").map_or(target, |id| self.find(Id::of(Some(id))));
+            (target != Link::Unseen && cursor != Link::Unseen).then_some((target, cursor))
+        })
+    }
+
+    fn walk(self) -> (Vec<usize>, End) {
+        let records = &self.transcript.records;
+        let mut seen = vec![false; records.len()];
+        let mut path = Vec::new();
+        let mut link = self.leaf;
+        let end = loop {
+            let index = match link {
+                Link::Root => break End::Root,
+                Link::Unseen => break End::Gap,
+                Link::To(index) => index as usize,
+            };
+            if std::mem::replace(&mut seen[index], true) {
+                break End::Cycle;
+            }
+            if records[index].kind != Kind::Leaf {
+                path.push(index);
+            }
+            link = match self.parents[index] {
+                // Some writers make the header the first record's parent.
+                Link::Unseen if self.transcript.has_header() && records[index].parent == records[0].id => Link::Root,
+                Link::Unseen => self.find(records[index].parent),
+                link => link,
+            };
+        };
+        path.reverse();
+        (path, end)
+    }
+}

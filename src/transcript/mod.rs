@@ -1,0 +1,171 @@
+//! Reads a transcript's bytes into an outline of its records, in one parallel pass.
+mod branch;
+mod form;
+mod line;
+mod pairs;
+mod record;
+mod tally;
+
+use std::{borrow::Cow, ops::Range};
+
+pub use branch::{Branch, End};
+pub use form::{Form, count_records};
+pub use pairs::{Pair, pairs};
+use rayon::prelude::*;
+pub use record::{Id, Kind, Record, Role};
+pub use tally::{Sizes, Source, Spend, Tally, Tokens, ToolUse};
+
+use crate::{
+    error::{Problem, Result},
+    json::{self, Object},
+    text,
+    time::Time,
+};
+
+/// Far above what a model takes or gives, and low enough that no record exhausts memory.
+pub const MAX_RECORD_BYTES: usize = 256_000_000;
+
+pub struct Transcript<'a> {
+    /// Without a BOM.
+    pub bytes: &'a [u8],
+    pub form: Form,
+    pub records: Vec<Record>,
+    /// Lines that are not JSON objects. OpenClaw skips them too.
+    pub unreadable: Vec<Range<usize>>,
+    pub tally: Tally,
+}
+
+/// The outline of one stretch of a transcript.
+#[derive(Default)]
+struct Part {
+    records: Vec<Record>,
+    unreadable: Vec<Range<usize>>,
+    tally: Tally,
+}
+
+impl Part {
+    fn read(bytes: &[u8], spans: impl Iterator<Item = Range<usize>>) -> Result<Self> {
+        let mut part = Self::default();
+        for span in spans {
+            if span.len() > MAX_RECORD_BYTES {
+                let (line, size, limit) = (line_at(bytes, span.start), span.len() as u64, MAX_RECORD_BYTES as u64);
+                let message =
+                    format!("line {line} is {}; a record may be {} at most", text::size(size), text::size(limit));
+                return Err(Problem::new("", message).hint("shorten or remove that line"));
+            }
+            match line::read(&bytes[span.clone()], part.records.len(), &mut part.tally) {
+                Some(record) => part.records.push(record.placed(span)),
+                None => part.unreadable.push(span),
+            }
+        }
+        Ok(part)
+    }
+}
+
+impl<'a> Transcript<'a> {
+    pub fn read(bytes: &'a [u8]) -> Result<Self> {
+        let bytes = json::without_bom(bytes);
+        let (form, spans) = Form::detect(bytes)?;
+        let parts: Vec<Part> = match spans {
+            Some(spans) => {
+                spans.par_chunks(1024).map(|spans| Part::read(bytes, spans.iter().cloned())).collect::<Result<_>>()?
+            }
+            None => form::stretches(bytes)
+                .into_par_iter()
+                .map(|stretch| Part::read(bytes, form::lines(bytes, stretch)))
+                .collect::<Result<_>>()?,
+        };
+        let records = Vec::with_capacity(parts.iter().map(|part| part.records.len()).sum());
+        let mut whole = Self { bytes, form, records, unreadable: Vec::new(), tally: Tally::default() };
+        for part in parts {
+            whole.tally.append(part.tally, whole.records.len());
+            whole.records.extend(part.records);
+            whole.unreadable.extend(part.unreadable);
+        }
+        Ok(whole)
+    }
+
+    pub fn text(&self, index: usize) -> &'a [u8] {
+        &self.bytes[self.records[index].span()]
+    }
+
+    /// Looks closely at one record.
+    pub fn inspect<T>(&self, index: usize, look: impl FnOnce(&Object) -> Option<T>) -> Option<T> {
+        look(&Object::parse(&json::readable(self.text(index))).ok()?)
+    }
+
+    /// A top-level field of a record, as JSON.
+    pub fn field(&self, index: usize, name: &str) -> Option<String> {
+        let text = json::readable(self.text(index));
+        let value = Object::parse(&text).ok()?.get(name)?;
+        Some(String::from_utf8_lossy(&self.text(index)[json::span_in(&text, value.get())]).into_owned())
+    }
+
+    pub fn has_header(&self) -> bool {
+        self.records.first().is_some_and(|record| record.kind == Kind::Header)
+    }
+
+    pub fn session_id(&self) -> Option<String> {
+        self.has_header().then(|| self.inspect(0, |header| header.string("id").map(Cow::into_owned)))?
+    }
+
+    /// OpenClaw's format version; `None` without a header.
+    pub fn version(&self) -> Option<u32> {
+        self.has_header()
+            .then(|| self.inspect(0, |header| json::number(header.get("version")?)).map_or(1, |version| version as u32))
+    }
+
+    /// Whether `parentId` orders the records. Format 1 and plain records are in file order.
+    pub fn is_linked(&self) -> bool {
+        self.version().is_none_or(|version| version >= 2)
+            && self.records.iter().any(|record| record.parent != Id::ABSENT)
+    }
+
+    pub fn message_count(&self) -> usize {
+        self.records.iter().filter(|record| record.is_message()).count()
+    }
+
+    pub fn last_active(&self) -> Time {
+        self.records.iter().map(|record| record.at).max().unwrap_or_default()
+    }
+
+    pub fn line_at(&self, offset: usize) -> usize {
+        line_at(self.bytes, offset)
+    }
+
+    pub fn line_of(&self, index: usize) -> usize {
+        self.line_at(self.records[index].span().start)
+    }
+
+    /// The text blocks of a message, joined by newlines.
+    pub fn said(&self, index: usize) -> String {
+        let said = self.inspect(index, |record| {
+            let content = record.object("message").map_or(record.get("content"), |message| message.get("content"))?;
+            if let Some(text) = json::string(content) {
+                return Some(text.trim().to_owned());
+            }
+            let blocks = json::elements(content)?.into_iter().filter_map(Object::of).filter(is_text_block);
+            Some(
+                blocks
+                    .filter_map(|block| block.string("text"))
+                    .filter(|text| !text.trim().is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )
+        });
+        said.unwrap_or_default()
+    }
+}
+
+pub fn is_text_block(block: &Object) -> bool {
+    matches!(block.string("type").as_deref(), Some("text" | "input_text" | "output_text"))
+}
+
+/// The outline of a single record.
+pub fn outline(text: &[u8]) -> Option<Record> {
+    line::read(text, 0, &mut Tally::default())
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &bytes[..offset]).count() + 1
+}

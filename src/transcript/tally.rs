@@ -1,0 +1,116 @@
+//! What is added up while a transcript is read: usage, tool calls and bytes by kind.
+use serde::{Deserialize, Serialize};
+
+use super::Id;
+use crate::time::Time;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+/// What started a turn.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    #[default]
+    Chat,
+    /// With the job's id.
+    Cron(String),
+    Heartbeat,
+}
+
+/// The usage of one assistant message.
+#[derive(Debug, Clone, Copy)]
+pub struct Spend {
+    pub record: u32,
+    /// An index into [`Tally::models`].
+    pub model: u32,
+    /// The same in every copy of the message, so that it is counted once.
+    pub key: u64,
+    pub at: Time,
+    pub tokens: Tokens,
+    pub cost: f64,
+}
+
+/// One side of a tool pair.
+#[derive(Debug, Clone, Copy)]
+pub struct ToolUse {
+    pub record: u32,
+    pub is_call: bool,
+    pub id: Id,
+}
+
+/// Bytes by kind. What these leave of the whole is JSON structure and bookkeeping.
+#[derive(Debug, Clone, Default)]
+pub struct Sizes {
+    pub conversation: u64,
+    pub thinking: u64,
+    pub images: u64,
+    pub details: u64,
+    pub tool_calls: u64,
+    pub tool_output: foldhash::HashMap<String, u64>,
+}
+
+impl Sizes {
+    pub fn add(&mut self, other: Self) {
+        self.conversation += other.conversation;
+        self.thinking += other.thinking;
+        self.images += other.images;
+        self.details += other.details;
+        self.tool_calls += other.tool_calls;
+        for (tool, bytes) in other.tool_output {
+            *self.tool_output.entry(tool).or_default() += bytes;
+        }
+    }
+
+    pub(super) fn add_output(&mut self, tool: &str, bytes: u64) {
+        match self.tool_output.get_mut(tool) {
+            Some(total) => *total += bytes,
+            None => drop(self.tool_output.insert(tool.to_owned(), bytes)),
+        }
+    }
+}
+
+/// Each list is in file order.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub spends: Vec<Spend>,
+    pub models: indexmap::IndexSet<String, foldhash::fast::RandomState>,
+    pub tools: Vec<ToolUse>,
+    /// The user messages at which the source changes.
+    pub sources: Vec<(u32, Source)>,
+    pub sizes: Sizes,
+}
+
+impl Tally {
+    pub(super) fn model_index(&mut self, model: &str) -> u32 {
+        self.models.get_index_of(model).unwrap_or_else(|| self.models.insert_full(model.to_owned()).0) as u32
+    }
+
+    /// Adds the tally of the records that follow the first `offset`.
+    pub(super) fn append(&mut self, later: Self, offset: usize) {
+        let offset = offset as u32;
+        let models: Vec<_> = later.models.iter().map(|model| self.model_index(model)).collect();
+        let moved =
+            |spend: Spend| Spend { record: spend.record + offset, model: models[spend.model as usize], ..spend };
+        self.spends.extend(later.spends.into_iter().map(moved));
+        self.tools.extend(later.tools.into_iter().map(|tool| ToolUse { record: tool.record + offset, ..tool }));
+        self.sources.extend(later.sources.into_iter().map(|(record, source)| (record + offset, source)));
+        self.sizes.add(later.sizes);
+    }
+
+    pub fn tools_of(&self, record: usize) -> impl Iterator<Item = &ToolUse> {
+        let first = self.tools.partition_point(|tool| (tool.record as usize) < record);
+        self.tools[first..].iter().take_while(move |tool| tool.record as usize == record)
+    }
+
+    /// What started the turn that a record belongs to.
+    pub fn source_of(&self, record: u32) -> &Source {
+        let started = self.sources.partition_point(|(start, _)| *start <= record);
+        started.checked_sub(1).map_or(&Source::Chat, |last| &self.sources[last].1)
+    }
+}

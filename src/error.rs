@@ -17,11 +17,19 @@ pub struct Problem {
     pub hint: Option<String>,
     #[serde(skip)]
     pub exit: Exit,
+    #[serde(skip)]
+    pub is_disk_full: bool,
 }
 
 impl Problem {
     pub fn new(path: impl AsRef<Path>, message: impl Into<String>) -> Self {
-        Self { path: path.as_ref().display().to_string(), message: message.into(), hint: None, exit: Exit::Failed }
+        Self {
+            path: path.as_ref().display().to_string(),
+            message: message.into(),
+            hint: None,
+            exit: Exit::Failed,
+            is_disk_full: false,
+        }
     }
 
     pub fn wrong_call(message: impl Into<String>) -> Self {
@@ -30,6 +38,11 @@ impl Problem {
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// For a session that was passed over on purpose, where nothing failed.
+    pub fn needing_attention(self) -> Self {
+        Self { exit: Exit::NeedsAttention, ..self }
     }
 
     /// Names the file for a problem found by code that only saw its bytes.
@@ -70,7 +83,10 @@ impl<T> At<T> for io::Result<T> {
                 io::ErrorKind::NotFound => "check the path, then run the command again",
                 _ => "check the file and its disk, then run the command again",
             };
-            Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
+            Problem {
+                is_disk_full: hint == MAKE_ROOM,
+                ..Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
+            }
         })
     }
 }

@@ -9,6 +9,7 @@ pub mod config;
 pub mod env;
 pub mod error;
 pub mod exit;
+pub mod history;
 pub mod http;
 pub mod json;
 pub mod notify;
@@ -16,8 +17,10 @@ pub mod plan;
 pub mod report;
 pub mod schedule;
 pub mod state;
+pub mod store;
 pub mod text;
 pub mod time;
+pub mod transcript;
 
 use cli::{Cli, Command};
 pub use env::Env;

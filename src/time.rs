@@ -31,6 +31,11 @@ impl Time {
         utc.ok().map(|time| Self(time.and_utc().timestamp_millis()))
     }
 
+    /// The inverse of [`Self::format`].
+    pub fn parse_as(text: &str, pattern: &str) -> Option<Self> {
+        NaiveDateTime::parse_from_str(text, pattern).ok().map(|time| Self(time.and_utc().timestamp_millis()))
+    }
+
     /// Epoch seconds or milliseconds; the two ranges only meet before 1973.
     pub fn from_number(number: f64) -> Self {
         Self(if number.abs() < 1e11 { number * 1000.0 } else { number } as i64)

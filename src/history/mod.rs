@@ -1,0 +1,87 @@
+//! What `ocm` has stored: run records, backups, the usage ledger and archives. `docs/formats.md` describes them.
+pub mod frames;
+pub mod ledger;
+mod run;
+
+use std::io;
+
+pub use run::{Change, EntryChange, Line, Marks, Rewrite, RunRecord, read_runs, run_id, runs_dir};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Problem, Result};
+
+/// Of every format in this module.
+pub const FORMAT_VERSION: u32 = 1;
+
+pub fn check_version(version: u32) -> Result<()> {
+    if version > FORMAT_VERSION {
+        return Err(Problem::new("", format!("it is in format {version}, from a newer ocm")).hint("update ocm"));
+    }
+    Ok(())
+}
+
+/// Tells one content from another. It guards against accidents, not attackers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    pub bytes: u64,
+    #[serde(with = "hex")]
+    pub xxh3: u64,
+}
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { bytes: bytes.len() as u64, xxh3: xxh3_64(bytes) }
+    }
+
+    pub fn starts(self, bytes: &[u8]) -> bool {
+        bytes.get(..self.bytes as usize).is_some_and(|start| Self::of(start) == self)
+    }
+}
+
+/// Passes bytes on, and digests them.
+pub struct Digesting<W> {
+    inner: W,
+    hasher: xxhash_rust::xxh3::Xxh3Default,
+    bytes: u64,
+}
+
+impl<W> Digesting<W> {
+    pub fn new(inner: W) -> Self {
+        Self { inner, hasher: Default::default(), bytes: 0 }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest { bytes: self.bytes, xxh3: self.hasher.digest() }
+    }
+
+    pub fn into_inner(self) -> W {
+        self.inner
+    }
+}
+
+impl<W: io::Write> io::Write for Digesting<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        self.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}
+
+/// A hash as text, since `jq` rounds large numbers.
+mod hex {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(hash: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{hash:016x}"))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        u64::from_str_radix(&String::deserialize(deserializer)?, 16).map_err(Error::custom)
+    }
+}

@@ -1,0 +1,135 @@
+//! The record of a run, `ocm/runs/<run>.jsonl.zst`. A change is recorded, and
+//! synced, before it is made, so a killed run can be undone like any other.
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, check_version, frames};
+use crate::{
+    error::{Problem, Result},
+    state::State,
+    store::{StoreKind, files::name_of},
+    time::Time,
+};
+
+pub const ENDING: &str = ".jsonl.zst";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Line {
+    Run {
+        version: u32,
+        command: String,
+        started: Time,
+    },
+    Change(Change),
+    /// The change of this number, counted from 0, was not made after all.
+    Withdrawn(usize),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Rewrite(Box<Rewrite>),
+}
+
+/// A transcript was replaced. Paths are relative to the state folder where they lie inside it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rewrite {
+    pub agent: String,
+    pub id: String,
+    pub keys: Vec<String>,
+    pub store: StoreKind,
+    /// The transcript, or the database.
+    pub path: PathBuf,
+    pub backup: PathBuf,
+    /// The backup of a database's `.rows`.
+    pub rows: Option<(PathBuf, Digest)>,
+    pub before: Digest,
+    pub after: Digest,
+    /// The id in the header that was written.
+    pub header_id: Option<String>,
+    pub written: Marks,
+    pub entries: Vec<EntryChange>,
+}
+
+/// One hash for each record: see `plan::merge`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Marks {
+    pub by_id: bool,
+    pub hashes: Vec<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EntryChange {
+    pub key: String,
+    pub before: String,
+    pub after: Digest,
+}
+
+pub struct RunRecord {
+    pub id: String,
+    pub command: String,
+    pub started: Time,
+    pub changes: Vec<Change>,
+}
+
+pub fn runs_dir(state: &State) -> PathBuf {
+    state.ocm_dir().join("runs")
+}
+
+const ID_PATTERN: &str = "%Y%m%d-%H%M%S-%3f";
+
+/// Ids sort by time. Where the clock has been set back, the new id still sorts last.
+pub fn run_id<'a>(states: impl Iterator<Item = &'a State>, now: Time) -> String {
+    let newest = states
+        .flat_map(record_paths)
+        .filter_map(|path| Time::parse_as(name_of(&path).strip_suffix(ENDING)?, ID_PATTERN))
+        .max();
+    newest.map_or(now, |newest| now.max(Time(newest.0 + 1))).format(ID_PATTERN)
+}
+
+fn record_paths(state: &State) -> Vec<PathBuf> {
+    let paths = fs::read_dir(runs_dir(state)).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| name_of(path).ends_with(ENDING)).collect()
+}
+
+/// The runs that changed something, oldest first, and the records that could not be read.
+pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
+    let mut paths = record_paths(state);
+    paths.sort();
+    let (mut runs, problems): (Vec<_>, _) = paths.par_iter().partition_map(|path| match RunRecord::read(path) {
+        Ok(run) => rayon::iter::Either::Left(run),
+        Err(problem) => rayon::iter::Either::Right(problem.in_file(path)),
+    });
+    runs.retain(|run| !run.changes.is_empty());
+    (runs, problems)
+}
+
+impl RunRecord {
+    pub fn path(state: &State, id: &str) -> PathBuf {
+        runs_dir(state).join(format!("{id}{ENDING}"))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let id = name_of(path).trim_end_matches(ENDING).to_owned();
+        let mut run = Self { id, command: String::new(), started: Time::default(), changes: Vec::new() };
+        let mut changes = Vec::new();
+        for line in serde_json::Deserializer::from_slice(&frames::read_log(path)?).into_iter() {
+            match line.map_err(|error| frames::damaged(path, &format!("line {} is not a run's", error.line())))? {
+                Line::Run { version, command, started } => {
+                    check_version(version)?;
+                    (run.command, run.started) = (command, started);
+                }
+                Line::Change(change) => changes.push(Some(change)),
+                Line::Withdrawn(number) => drop(changes.get_mut(number).map(Option::take)),
+            }
+        }
+        run.changes = changes.into_iter().flatten().collect();
+        Ok(run)
+    }
+}

@@ -1,0 +1,53 @@
+//! Decides whether a turn may be in flight. A transcript replaced during a turn loses the reply.
+use crate::{
+    store::Entry,
+    time::{HOUR, MINUTE, Time},
+    transcript::Transcript,
+};
+
+/// What a store shows of a session at one moment.
+pub struct Activity {
+    pub changed: Time,
+    pub entries: Vec<Entry>,
+    /// A sign that needs no weighing, such as a live lock.
+    pub held: Option<&'static str>,
+}
+
+/// How a transcript ends.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tail {
+    is_open: bool,
+    at: Time,
+}
+
+impl Tail {
+    pub fn of(transcript: &Transcript) -> Self {
+        // A log without a header is not one that a gateway writes to.
+        let last = transcript
+            .records
+            .iter()
+            .rfind(|record| record.is_message() && !record.is_side)
+            .filter(|_| transcript.has_header());
+        last.map_or_else(Self::default, |record| Self { is_open: record.leaves_turn_open(), at: record.at })
+    }
+}
+
+/// Why the session counts as busy, if it does.
+pub fn reason(activity: &Activity, tail: Tail, gateway_started: Option<Time>, now: Time) -> Option<&'static str> {
+    // A crash leaves the same signs as a turn, so they expire.
+    let is_recent = |time: Time| now.since(time) < HOUR && gateway_started.is_none_or(|started| time >= started);
+    let has_ended = |entry: &Entry| !entry.is_running && entry.ended >= activity.changed;
+    let is_running = |entry: &Entry| {
+        // A job that timed out leaves `running` behind its closing message. Counters follow a reply within moments.
+        let has_replied = !tail.is_open
+            && entry.started.known().is_some_and(|started| tail.at >= started && now.since(tail.at) > MINUTE);
+        entry.is_running && is_recent(activity.changed.max(entry.started)) && !has_replied
+    };
+    if activity.held.is_some() {
+        activity.held
+    } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended) {
+        Some("its last turn has no answer yet")
+    } else {
+        activity.entries.iter().any(is_running).then_some("a turn is running")
+    }
+}

@@ -1,0 +1,80 @@
+//! A new transcript as a list of old records and their edits. It is rendered
+//! a stretch at a time, so it never has to fit in memory.
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
+
+use rayon::prelude::*;
+
+use super::edit::Edit;
+use crate::transcript::{Form, Transcript};
+
+const STRETCH_RECORDS: usize = 2048;
+
+pub struct Step<'a> {
+    pub text: Cow<'a, [u8]>,
+    pub edit: Edit,
+}
+
+impl<'a> Step<'a> {
+    pub fn copy(from: &Transcript<'a>, index: usize) -> Self {
+        Self { text: from.text(index).into(), edit: Edit::default() }
+    }
+
+    pub fn new(text: Vec<u8>) -> Self {
+        Self { text: text.into(), edit: Edit::default() }
+    }
+
+    /// Sets a top-level field to this JSON.
+    pub fn set(&mut self, name: &'static str, json: impl Into<String>) {
+        self.edit.fields.push((name, Some(json.into())));
+    }
+
+    pub fn remove(&mut self, name: &'static str) {
+        self.edit.fields.push((name, None));
+    }
+}
+
+pub struct Draft<'a> {
+    pub steps: Vec<Step<'a>>,
+    opening: &'a [u8],
+    separator: &'a [u8],
+    closing: &'a [u8],
+}
+
+impl<'a> Draft<'a> {
+    /// In the form, and with the line ends, of `model`.
+    pub fn like(model: &Transcript<'a>, steps: Vec<Step<'a>>) -> Self {
+        let bytes = model.bytes;
+        if let (Form::Array, Some(first), Some(last)) = (model.form, model.records.first(), model.records.last()) {
+            let between = model.records.get(1).map(|second| &bytes[first.span().end..second.span().start]);
+            let separator = between.filter(|between| between.trim_ascii() == b",").unwrap_or(b",");
+            return Self {
+                steps,
+                opening: &bytes[..first.span().start],
+                separator,
+                closing: &bytes[last.span().end..],
+            };
+        }
+        let is_crlf = memchr::memchr(b'\n', bytes).is_some_and(|end| bytes[..end].ends_with(b"\r"));
+        let newline: &[u8] = if is_crlf { b"\r\n" } else { b"\n" };
+        Self { steps, opening: b"", separator: newline, closing: newline }
+    }
+
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut out = io::BufWriter::with_capacity(1 << 18, out);
+        out.write_all(self.opening)?;
+        let mut separator: &[u8] = b"";
+        for stretch in self.steps.chunks(STRETCH_RECORDS) {
+            let texts: Vec<_> =
+                stretch.par_iter().with_min_len(32).map(|step| step.edit.apply(&step.text).text).collect();
+            for text in texts {
+                out.write_all(std::mem::replace(&mut separator, self.separator))?;
+                out.write_all(&text)?;
+            }
+        }
+        out.write_all(self.closing)?;
+        out.flush()
+    }
+}

@@ -1,0 +1,98 @@
+//! Changes one record, leaving all its other bytes as they are.
+use std::borrow::Cow;
+
+use super::{
+    policy::Slim,
+    shorten,
+    slim::{Slimmer, text_block},
+};
+use crate::json::{self, Object, Splices};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Edit {
+    /// Top-level fields to set to this JSON, or to remove.
+    pub fields: Vec<(&'static str, Option<String>)>,
+    pub slim: Slim,
+    /// A signature is bound to the conversation before it, so it is void once that changes.
+    pub drop_signed_thinking: bool,
+    /// OpenClaw reads the context's size from `usage`, and would compact on a stale one.
+    pub zero_usage: bool,
+}
+
+pub struct Edited<'a> {
+    pub text: Cow<'a, [u8]>,
+    /// Slimming changed something that the model reads.
+    pub content_slimmed: bool,
+}
+
+impl Edit {
+    pub fn slim(slim: Slim) -> Self {
+        Self { slim, ..Self::default() }
+    }
+
+    pub fn apply<'a>(&self, original: &'a [u8]) -> Edited<'a> {
+        let unchanged = Edited { text: original.into(), content_slimmed: false };
+        if *self == Self::default() {
+            return unchanged;
+        }
+        let text = json::readable(original);
+        let Ok(record) = Object::parse(&text) else { return unchanged };
+        let nested = record.object("message").filter(|_| record.get("role").is_none());
+        let message = nested.as_ref().unwrap_or(&record);
+
+        let mut splices = Splices::new(&text);
+        if !self.fields.is_empty() {
+            splices.update(&record, &self.fields);
+        }
+        let content_slimmed = Slimmer::new(self.slim, &mut splices).is_some_and(|mut slimmer| {
+            slimmer.details(message);
+            slimmer.content(message)
+        });
+        if self.drop_signed_thinking {
+            drop_signed_thinking(message, &mut splices);
+        }
+        if let Some(usage) = message.object("usage").filter(|_| self.zero_usage) {
+            zero(&usage, &mut splices);
+        }
+        if splices.count() == 0 { unchanged } else { Edited { text: splices.apply(original).into(), content_slimmed } }
+    }
+}
+
+fn drop_signed_thinking(message: &Object, splices: &mut Splices) {
+    let elements = message.get("content").and_then(json::elements).unwrap_or_default();
+    let blocks: Vec<_> = elements.iter().map(|element| Object::of(element)).collect();
+    let is_signed: Vec<_> = blocks.iter().map(|block| block.as_ref().is_some_and(is_signed_thinking)).collect();
+    if !is_signed.contains(&true) {
+        return;
+    }
+    if is_signed.contains(&false) {
+        splices.retain_elements(&elements, |at| !is_signed[at]);
+    } else {
+        // Providers refuse an empty message.
+        let bytes = elements.iter().map(|element| element.get().len()).sum();
+        splices.replace(elements[0].get(), text_block(&shorten::marker_for(bytes, "thinking")));
+        splices.retain_elements(&elements, |at| at == 0);
+    }
+    // OpenAI refuses a message id whose reasoning is gone.
+    for block in blocks.iter().flatten() {
+        splices.update(block, &[("textSignature", None)]);
+    }
+}
+
+fn is_signed_thinking(block: &Object) -> bool {
+    let has = |name| block.string(name).is_some_and(|signature| !signature.is_empty());
+    match block.string("type").as_deref() {
+        Some("thinking") => has("thinkingSignature") || has("signature"),
+        kind => kind == Some("redacted_thinking"),
+    }
+}
+
+fn zero(usage: &Object, splices: &mut Splices) {
+    splices.update(usage, &[("contextUsage", None)]);
+    let inner: Vec<_> = usage.members.iter().filter_map(|member| Object::of(member.value)).collect();
+    for member in [usage].into_iter().chain(&inner).flat_map(|object| &object.members) {
+        if json::number(member.value).is_some_and(|number| number != 0.0) {
+            splices.replace(member.value.get(), "0");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds the gateway of a state folder by its locks, without taking any.
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use rustix::process::{Flock, FlockType, fcntl_getlk};
+
+use super::{files::name_of, lock};
+use crate::{env::Env, state::State, time::Time};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Gateway {
+    /// `None` where no live gateway was found, which does not prove that there is none.
+    pub started: Option<Time>,
+    /// Known for certain, but only for the versions that use SQLite.
+    pub holds_state: bool,
+}
+
+impl Gateway {
+    pub fn of(state: &State, env: &Env) -> Self {
+        let locks_in = |temporary: &Path| -> Vec<PathBuf> {
+            let entries =
+                fs::read_dir(temporary.join(format!("openclaw-{}", state.owner.uid))).into_iter().flatten().flatten();
+            entries.map(|entry| entry.path()).filter(|path| name_of(path).starts_with("gateway.")).collect()
+        };
+        let own = locks_in(&state.root.join("tmp"));
+        let holds_state =
+            own.iter().filter(|path| name_of(path).ends_with(".lock.sqlite")).any(|path| is_write_locked(path));
+
+        let is_for_this_state = |lock: &lock::Lock| {
+            let resolved = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+            lock.config_path.as_ref().map(resolved) == Some(resolved(&state.config_path))
+        };
+        let read = |path: PathBuf| name_of(&path).ends_with(".lock").then(|| lock::inspect(&path)).flatten();
+        let shared = env.var("TMPDIR").into_iter().chain(["/tmp"]).flat_map(|folder| locks_in(Path::new(folder)));
+        let locks = own
+            .into_iter()
+            .filter_map(read)
+            .filter(|_| holds_state)
+            .chain(shared.filter_map(read).filter(is_for_this_state));
+        Self { started: locks.filter(lock::Lock::holder_lives).map(|lock| lock.created).min(), holds_state }
+    }
+}
+
+fn is_write_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(fcntl_getlk(&file, &Flock::from(FlockType::ReadLock)), Ok(Some(_))))
+}

@@ -1,0 +1,159 @@
+//! The seam between the two kinds of store. Either lends a session as JSON
+//! Lines, so reading, planning and reporting never ask which kind it is.
+pub mod bytes;
+mod discover;
+mod entry;
+pub mod files;
+pub mod gateway;
+pub mod index;
+pub mod lock;
+mod names;
+pub mod select;
+pub mod sqlite;
+
+use std::path::PathBuf;
+
+pub use bytes::{Bytes, Spool};
+pub use discover::Inventory;
+pub use entry::Entry;
+pub use names::{FileKind, family_of};
+use serde::{Deserialize, Serialize};
+
+use crate::{error::Result, plan::busy::Activity, time::Time, transcript::count_records};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoreKind {
+    File,
+    Sqlite,
+}
+
+pub struct Store {
+    pub agent: String,
+    /// `sessions.json`, which may be missing, or the database.
+    pub path: PathBuf,
+    pub sessions: Vec<Session>,
+    /// Files that belong to no session.
+    pub leftovers: Vec<OtherFile>,
+    /// Entries that have no transcript.
+    pub unfiled: Vec<Entry>,
+    /// A file store of an agent that has moved to SQLite. Its transcripts may still await import.
+    pub is_superseded: bool,
+    pub backend: Backend,
+}
+
+pub enum Backend {
+    Files(files::Files),
+    Sqlite(sqlite::Database),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Session {
+    pub agent: String,
+    pub id: String,
+    /// The entries that name it, newest first. Several keys can share a transcript.
+    pub entries: Vec<Entry>,
+    /// For a SQLite transcript that is no longer its key's current one.
+    pub former_key: Option<String>,
+    /// The transcript, or the database.
+    pub path: PathBuf,
+    pub live: bool,
+    /// Of the transcript, uncompressed.
+    pub bytes: u64,
+    /// Where the store knows it without reading the transcript.
+    pub records: Option<usize>,
+    /// When the transcript was last written.
+    pub modified: Time,
+    /// Its traces, and the checkpoints that its entries list.
+    pub side_files: Vec<OtherFile>,
+}
+
+#[derive(Debug, Clone)]
+pub struct OtherFile {
+    pub kind: FileKind,
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub modified: Time,
+}
+
+/// A session as it was at one moment.
+pub struct Snapshot {
+    pub transcript: Bytes,
+    pub fingerprint: Fingerprint,
+    /// What a database holds beyond the transcript's text: see [`sqlite::rows`].
+    pub rows: Option<Bytes>,
+}
+
+/// Differs whenever the transcript does.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fingerprint {
+    File(files::Stamp),
+    Rows(sqlite::Version),
+}
+
+impl Session {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| entry.key.as_str())
+    }
+
+    /// The plainest of its keys, else its id.
+    pub fn name(&self) -> &str {
+        self.keys().min_by_key(|key| key.len()).unwrap_or(&self.id)
+    }
+
+    pub fn last_active(&self) -> Time {
+        self.entries.iter().map(|entry| entry.updated).fold(self.modified, Time::max)
+    }
+}
+
+impl Store {
+    pub fn kind(&self) -> StoreKind {
+        match self.backend {
+            Backend::Files(_) => StoreKind::File,
+            Backend::Sqlite(_) => StoreKind::Sqlite,
+        }
+    }
+
+    pub fn read(&self, session: &Session) -> Result<Snapshot> {
+        match &self.backend {
+            Backend::Files(_) => files::read(&session.path),
+            Backend::Sqlite(database) => database.read(&session.id, true),
+        }
+    }
+
+    /// As [`Self::read`], for a caller that will not write.
+    pub fn read_transcript(&self, session: &Session) -> Result<Bytes> {
+        match &self.backend {
+            Backend::Files(_) => files::read(&session.path),
+            Backend::Sqlite(database) => database.read(&session.id, false),
+        }
+        .map(|snapshot| snapshot.transcript)
+    }
+
+    pub fn count_records(&self, session: &Session) -> Result<usize> {
+        let count = || count_records(&self.read_transcript(session)?).map_err(|problem| problem.in_file(&session.path));
+        session.records.map_or_else(count, Ok)
+    }
+
+    /// What the store shows, right now, of a turn in flight. Fails where the session must not be written at all.
+    pub fn activity(&self, session: &Session) -> Result<Activity> {
+        match &self.backend {
+            Backend::Files(files) => files.activity(session),
+            Backend::Sqlite(database) => database.writable_status(&session.id).map(|status| status.activity()),
+        }
+    }
+
+    pub fn files(&self) -> Option<&files::Files> {
+        match &self.backend {
+            Backend::Files(files) => Some(files),
+            Backend::Sqlite(_) => None,
+        }
+    }
+
+    pub fn database(&self) -> Option<&sqlite::Database> {
+        match &self.backend {
+            Backend::Files(_) => None,
+            Backend::Sqlite(database) => Some(database),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The SQLite store of OpenClaw 2026.8 and later: reading it.
+mod list;
+pub mod rows;
+pub mod schema;
+mod status;
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+pub(super) use list::list;
+use rusqlite::{Connection, OpenFlags, Row, types::ValueRef};
+use schema::Schema;
+pub use status::{Status, Version};
+
+use super::{Fingerprint, Snapshot, Spool, files::Stamp};
+use crate::error::{At, Problem, Result};
+
+/// As long as the gateway itself waits.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Database {
+    pub path: PathBuf,
+    pub schema: Schema,
+    /// Some process had it open before `ocm` did.
+    pub was_open: bool,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// Opens any of OpenClaw's databases so that nothing can be written. It is opened
+/// read-write all the same: a read-only connection leaves `-wal` and `-shm` files behind.
+pub fn open_to_read(path: &Path) -> Result<Connection> {
+    let connection = open(path)?;
+    connection.execute_batch("PRAGMA query_only = 1").at(path, "open the database")?;
+    Ok(connection)
+}
+
+pub fn open(path: &Path) -> Result<Connection> {
+    let connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX);
+    connection
+        .and_then(|connection| connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection))
+        .at(path, "open the database")
+}
+
+/// A database with its write-ahead log.
+pub fn size_on_disk(path: &Path) -> u64 {
+    [path.to_owned(), sidecar(path, "-wal")].iter().filter_map(|file| Stamp::at(file)).map(|stamp| stamp.bytes).sum()
+}
+
+fn sidecar(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}
+
+impl Database {
+    fn open(path: &Path) -> Result<Self> {
+        let was_open = sidecar(path, "-shm").exists();
+        let connection = open_to_read(path)?;
+        let schema = Schema::of(&connection).at(path, "read the database")?;
+        Ok(Self { path: path.to_owned(), schema, was_open, idle: Mutex::new(vec![connection]) })
+    }
+
+    /// Runs `query` in one read transaction.
+    pub fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().pop();
+        let connection = spare.map_or_else(|| open_to_read(&self.path), Ok)?;
+        let result = connection.unchecked_transaction().and_then(|transaction| query(&transaction));
+        idle().push(connection);
+        result.at(&self.path, "read the database")
+    }
+
+    pub(super) fn read(&self, id: &str, with_rows: bool) -> Result<Snapshot> {
+        let (mut transcript, mut notes) = (Spool::default(), with_rows.then(Spool::default));
+        let version = self.query(|connection| {
+            let mut statement = connection.prepare_cached(&self.schema.select_events(with_rows))?;
+            let mut events = statement.query([id])?;
+            let mut decoder = rows::Decoder::default();
+            while let Some(row) = events.next()? {
+                if let Err(cause) = copy_event(row, &mut decoder, &mut transcript, notes.as_mut()) {
+                    return Ok(Err((row.get::<_, i64>("seq")?, cause)));
+                }
+            }
+            Version::of(connection, &self.schema, id).map(Ok)
+        })?;
+        let version = version.map_err(|(seq, cause)| {
+            Problem::new(&self.path, format!("cannot read event {seq} of session {id}: {cause}"))
+                .hint("check the room in the temporary folder, and the database with `openclaw doctor --session-sqlite inspect`")
+        })?;
+        let finish = |spool: Spool| spool.finish().at(std::env::temp_dir(), "write a temporary file");
+        Ok(Snapshot {
+            transcript: finish(transcript)?,
+            fingerprint: Fingerprint::Rows(version),
+            rows: notes.map(finish).transpose()?,
+        })
+    }
+
+    /// Fails, with the reason, where the session must not be written.
+    pub fn writable_status(&self, id: &str) -> Result<Status> {
+        self.schema.check_writable().map_err(|problem| problem.in_file(&self.path))?;
+        let status = self.query(|connection| Status::of(connection, &self.schema, id))?;
+        status.obstacle().map_or(Ok(status), |problem| Err(problem.in_file(&self.path)))
+    }
+}
+
+fn copy_event(
+    row: &Row,
+    decoder: &mut rows::Decoder,
+    transcript: &mut Spool,
+    notes: Option<&mut Spool>,
+) -> std::io::Result<()> {
+    let column = |at: usize| row.get_ref(at).ok().and_then(|value: ValueRef| value.as_bytes_or_null().ok()?);
+    let compressed = column(2);
+    let text = match compressed {
+        Some(frame) => decoder.decode(frame)?,
+        None => column(1).unwrap_or_default(),
+    };
+    if memchr::memchr(b'\n', text).is_some() {
+        return Err(std::io::Error::other("it is not one line of JSON"));
+    }
+    transcript.write_all(text)?;
+    transcript.write_all(b"\n")?;
+    notes.map_or(Ok(()), |notes| rows::Note::of(row, text, compressed).map_err(std::io::Error::other)?.write(notes))
+}

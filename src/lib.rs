@@ -9,6 +9,7 @@ pub mod config;
 pub mod env;
 pub mod error;
 pub mod exit;
+pub mod health;
 pub mod history;
 pub mod http;
 pub mod json;
@@ -16,6 +17,7 @@ pub mod notify;
 pub mod plan;
 pub mod report;
 pub mod schedule;
+pub mod secrets;
 pub mod state;
 pub mod store;
 pub mod text;
@@ -27,9 +29,15 @@ pub use env::Env;
 use exit::Exit;
 
 pub fn run(cli: Cli, env: Env) -> Exit {
-    let call = commands::Call { global: cli.global, env };
-    let result = match cli.command {
-        Command::Completions { shell } => commands::completions::run(&call, shell),
+    let call = commands::Call { global: cli.global, env, notify: cli.command.notify() };
+    commands::schedule::recorded(&call, || dispatch(&call, cli.command))
+}
+
+fn dispatch(call: &commands::Call, command: Command) -> Exit {
+    let result = match command {
+        Command::Health(flags) => commands::health::run(call, &flags),
+        Command::Schedule(flags) => commands::schedule::run(call, &flags),
+        Command::Completions { shell } => commands::completions::run(call, shell),
     };
-    result.unwrap_or_else(|problem| report::show_failure(&problem, &call.global))
+    result.unwrap_or_else(|problem| call.notify_and_show_failure(problem))
 }

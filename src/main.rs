@@ -1,7 +1,6 @@
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    ocm::run(ocm::cli::Cli::parse(), ocm::Env::of_process()).into()
+    let env = ocm::Env::of_process();
+    ocm::run(ocm::cli::Cli::parse_as(env.program_name()), env).into()
 }

@@ -36,9 +36,25 @@ pub struct State {
     call: String,
 }
 
+/// What becomes of a config that cannot be used.
+#[derive(Clone, Copy)]
+enum Faults {
+    Refuse,
+    PassOver,
+}
+
 impl State {
     /// The folders that the options select: one, unless `--all-profiles` is given.
     pub fn select(global: &Global, env: &Env, named: &[String]) -> Result<Vec<Self>> {
+        Self::select_with(global, env, named, Faults::Refuse)
+    }
+
+    /// For work that must go on when a config is faulty, such as telling someone about it.
+    pub fn select_despite_faults(global: &Global, env: &Env) -> Result<Vec<Self>> {
+        Self::select_with(global, env, &[], Faults::PassOver)
+    }
+
+    fn select_with(global: &Global, env: &Env, named: &[String], faults: Faults) -> Result<Vec<Self>> {
         let usual = usual_candidates(env);
         let usual_root = usual.iter().find_map(|path| path.canonicalize().ok());
         let candidates = if let Some(folder) = &global.state_dir {
@@ -70,10 +86,10 @@ impl State {
                 Problem::new("", message).hint("name it with --state-dir DIR, --profile NAME or OPENCLAW_STATE_DIR")
             );
         }
-        roots.iter().map(|root| Self::open(root, usual_root.as_ref() == Some(root), env)).collect()
+        roots.iter().map(|root| Self::open(root, usual_root.as_ref() == Some(root), env, faults)).collect()
     }
 
-    fn open(root: &Path, is_usual: bool, env: &Env) -> Result<Self> {
+    fn open(root: &Path, is_usual: bool, env: &Env, faults: Faults) -> Result<Self> {
         let metadata = fs::metadata(root).at(root, "open the state folder")?;
         let own_config = CONFIG_NAMES.iter().map(|name| root.join(name)).find(|path| path.exists());
         // The variable describes the usual folder; another folder's own config goes first.
@@ -84,14 +100,28 @@ impl State {
         if !is_usual {
             call = format!("{call} --state-dir {}", text::shell_word(&root.to_string_lossy()));
         }
+        let (openclaw, settings) = match (config::read_json5(&config_path), faults) {
+            (openclaw, Faults::Refuse) => (openclaw?, Settings::load(root)?),
+            (openclaw, Faults::PassOver) => (openclaw.ok().flatten(), Settings::only_notify(root)),
+        };
         Ok(Self {
             root: root.to_owned(),
             owner: Owner { uid: metadata.uid(), gid: metadata.gid() },
-            openclaw: config::read_json5(&config_path)?.unwrap_or_default(),
-            settings: Settings::load(root)?,
+            openclaw: openclaw.unwrap_or_default(),
+            settings,
             config_path,
             call,
         })
+    }
+
+    /// The `NAME` of `.openclaw-NAME`.
+    pub fn profile(&self) -> Option<&str> {
+        self.root.file_name()?.to_str()?.strip_prefix(".openclaw-")
+    }
+
+    /// Whether root is at work in another user's folder.
+    pub fn is_borrowed_by_root(&self) -> bool {
+        self.owner.uid != 0 && rustix::process::geteuid().is_root()
     }
 
     pub fn ocm_dir(&self) -> PathBuf {

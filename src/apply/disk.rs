@@ -140,6 +140,12 @@ pub fn replace(path: &Path, bytes: &[u8], attributes: Attributes) -> Result<()> 
     sync(folder_of(path))
 }
 
+/// Replaces a record of `ocm`'s own, and creates its folder where missing.
+pub fn replace_own_json(path: &Path, record: &impl Serialize, owner: Owner) -> Result<()> {
+    create_folders(folder_of(path), owner)?;
+    replace(path, crate::json::encode(record).as_bytes(), Attributes::private(owner))
+}
+
 pub fn create_folders(path: &Path, owner: Owner) -> Result<()> {
     if path.is_dir() {
         return Ok(());

@@ -1,4 +1,9 @@
 //! The command line: clap types only. `man/` and `completions/` are generated from them.
+pub mod health;
+pub mod name;
+pub mod notify;
+pub mod schedule;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
@@ -46,10 +51,17 @@ pub struct Global {
     /// Print nothing unless something failed or needs attention
     #[arg(long, short, global = true)]
     pub quiet: bool,
+    /// Marks a crontab line as ocm's, and records how its run went
+    #[arg(long, global = true, hide = true, value_name = "TASK")]
+    pub scheduled: Option<crate::schedule::Task>,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Check the gateway, and restart it when it stays down
+    Health(health::Health),
+    /// Print crontab lines that keep the sessions small, or install them
+    Schedule(schedule::Schedule),
     /// Print completions for a shell
     #[command(after_help = "Examples:\n  ocm completions zsh > ~/.zfunc/_ocm\n  source <(ocm completions bash)")]
     Completions { shell: clap_complete::Shell },

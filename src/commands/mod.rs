@@ -1,8 +1,11 @@
 //! One module a command. They only wire the stages together: discover, read, plan, apply, report.
 pub mod completions;
+pub mod health;
+mod notify;
+pub mod schedule;
 
 use crate::{
-    cli::Global,
+    cli::{Global, notify::Notify},
     env::Env,
     error::Result,
     exit::Exit,
@@ -14,6 +17,8 @@ use crate::{
 pub struct Call {
     pub global: Global,
     pub env: Env,
+    /// The command's name and its `--notify`, where it has one.
+    pub notify: Option<(&'static str, Notify)>,
 }
 
 impl Call {

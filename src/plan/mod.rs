@@ -2,11 +2,15 @@
 pub mod busy;
 mod check;
 pub mod cleanup;
+pub mod crontab;
 mod cut;
 pub mod draft;
 pub mod edit;
 pub mod entry;
+pub mod health;
 pub mod merge;
 pub mod policy;
+pub mod policy;
+pub mod schedule;
 mod shorten;
 mod slim;

@@ -1,6 +1,8 @@
 //! One serializable result per command, shown as text or as JSON.
 //! Data goes to stdout; progress and errors go to stderr.
+pub mod health;
 pub mod progress;
+pub mod schedule;
 pub mod table;
 
 use std::io::{self, BufWriter, Write};
@@ -48,12 +50,12 @@ pub fn show(report: &impl Report, global: &Global, env: &Env) -> Exit {
     problems.map(complain).fold(Exit::attention_if(report.needs_attention()), Exit::max)
 }
 
-/// Reports a problem that stopped a command before it had a report.
-pub fn show_failure(problem: &Problem, global: &Global) -> Exit {
+/// Reports the problems of a command that stopped before it had a report.
+pub fn show_failures(problems: &[Problem], global: &Global) -> Exit {
     if global.json {
-        let _ = print_json(&serde_json::json!({ "errors": [problem] }));
+        let _ = print_json(&serde_json::json!({ "errors": problems }));
     }
-    complain(problem)
+    problems.iter().map(complain).fold(Exit::Failed, Exit::max)
 }
 
 fn print_json(value: &impl Serialize) -> io::Result<()> {

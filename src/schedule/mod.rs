@@ -1,5 +1,6 @@
 //! The tasks that `ocm` can put in a crontab, and what is known of their runs.
 mod record;
+pub mod surroundings;
 mod when;
 
 use std::fmt;
@@ -9,6 +10,9 @@ use serde::Serialize;
 pub use when::When;
 
 use crate::config::{ScheduleSettings, Timing};
+
+/// How far the sliding window looks ahead: further than the time between two of its runs.
+pub const DUE_WITHIN: &str = "15m";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Task, When};
+use super::{DUE_WITHIN, Task, When};
 use crate::{
     config::{Timing, read_json5},
     state::State,
@@ -100,7 +100,7 @@ fn lapse(state: &State, task: Task, record: &Record, now: Time) -> Option<Lapse>
             record.failures_in_a_row
         ),
         fix: match task {
-            Task::Window => state.command(&["cleanup", "--due-within", "15m"]),
+            Task::Window => state.command(&["cleanup", "--due-within", DUE_WITHIN]),
             _ => state.command(&[&task.to_string()]),
         },
     })

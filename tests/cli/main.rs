@@ -2,4 +2,9 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod config;
+mod health;
+mod logs;
+mod notify;
+mod schedule;
 mod support;

@@ -52,6 +52,17 @@ impl Home {
         command
     }
 
+    /// Puts a shell script in `~/bin`, and returns a PATH that finds it first.
+    pub fn script(&self, name: &str, body: &str) -> String {
+        let bin = self.path.join("bin");
+        fs::create_dir_all(&bin).unwrap();
+        // Written by a child: a file that this process holds open while another test forks cannot be run.
+        let mut write = self.program("/bin/sh");
+        write.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#]).arg(bin.join(name)).arg(body);
+        Run::of(&mut write).exits(0);
+        format!("{}:/usr/bin:/bin", bin.display())
+    }
+
     pub fn run(&self, args: &[&str]) -> Run {
         Run::of(&mut self.command(args))
     }

@@ -9,6 +9,7 @@ pub mod fixture;
 pub mod generate;
 pub mod home;
 pub mod prose;
+pub mod server;
 pub mod snapshot;
 pub mod state;
 

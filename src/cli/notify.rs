@@ -1,0 +1,26 @@
+use clap::Args;
+
+use super::Command;
+use crate::notify::Target;
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct Notify {
+    /// Send news to telegram:CHAT_ID[:topic:N] or a webhook's URL [default: `notify` in the config]
+    ///
+    /// A message goes out when something changed, failed or needs attention. May be repeated.
+    #[arg(long, value_name = "TARGET")]
+    pub notify: Vec<Target>,
+    /// Send nothing, whatever the config says
+    #[arg(long, conflicts_with = "notify")]
+    pub no_notify: bool,
+}
+
+impl Command {
+    /// The name and the flags of a command that sends notifications.
+    pub fn notify(&self) -> Option<(&'static str, Notify)> {
+        match self {
+            Self::Health(flags) => Some(("health", flags.notify.clone())),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+use std::time::Duration;
+
+use super::Call;
+use crate::{
+    apply::{
+        health::{self, Watch},
+        restart::Restart,
+    },
+    cli::health::Health,
+    error::{Problem, Result},
+    exit::Exit,
+    health::{Condition, Outage, Reading, Service},
+    plan::health::{outage_after, restart_due},
+    report::health::{Check, HealthReport, Recovery},
+    state::State,
+    time::{MINUTE, Time},
+};
+
+const USUAL_AFTER: Duration = MINUTE.saturating_mul(10);
+const USUAL_CONFIRM: Duration = MINUTE;
+
+pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
+    if call.global.all_profiles && (flags.url.is_some() || flags.space.is_some()) {
+        return Err(Problem::wrong_call("--url and --space name one service").hint("leave out --all-profiles"));
+    }
+    let states = call.states(&[])?;
+    let run = format!("{}-{}", call.env.started.format("%Y%m%d-%H%M%S"), std::process::id());
+    let mut report = HealthReport { run, dry_run: flags.dry_run, checks: Vec::new(), errors: Vec::new() };
+    let port_variable = call.env.var("OPENCLAW_GATEWAY_PORT").filter(|_| !call.global.all_profiles);
+    for state in &states {
+        match Service::select(flags, state, &call.env, port_variable) {
+            Ok(service) => {
+                let check = Checkup { call, flags, state, service, report: &mut report }.run();
+                report.checks.push(check);
+            }
+            Err(problem) => report.errors.push(problem),
+        }
+    }
+    Ok(call.notify_and_show(&mut report, &states))
+}
+
+/// One service's turn. A failure is noted in the report, and the rest goes on.
+struct Checkup<'a> {
+    call: &'a Call,
+    flags: &'a Health,
+    state: &'a State,
+    service: Service,
+    report: &'a mut HealthReport,
+}
+
+impl Checkup<'_> {
+    fn run(mut self) -> Check {
+        let watch = (!self.flags.dry_run).then(|| Watch::take(self.state, &self.service));
+        let in_other_run = matches!(watch, Some(Ok(None)));
+        let watch = watch.and_then(|taken| self.note(taken)).flatten();
+
+        let probed = self.service.probe(self.flags.timeout);
+        let reading = probed.clone().unwrap_or_else(|problem| Reading::unknown(&problem));
+        self.note(probed);
+        self.log("check", &reading);
+
+        let now = Time::now();
+        let earlier = Outage::read(&Outage::path(self.state, &self.service));
+        let outage = outage_after(earlier, reading.condition, now);
+        if let Some(watch) = &watch {
+            self.note(watch.record(outage.as_ref()));
+        }
+        let ended = earlier.filter(|_| reading.condition == Condition::Up);
+        let bad_since = outage.or(ended).map(|outage| outage.since);
+        let mut check = Check { service: self.service.name(), reading, bad_since, recovery: None, restart_due: None };
+
+        let wants_restart = self.flags.recover.is_some() && check.reading.condition == Condition::Down;
+        let Some(outage) = outage.filter(|_| wants_restart) else { return check };
+        let due = restart_due(&outage, self.after());
+        if in_other_run {
+            check.recovery = Some(Recovery::InOtherRun);
+        } else if now < due {
+            check.recovery = Some(if outage.restarts == 0 { Recovery::Waiting } else { Recovery::BackingOff });
+            check.restart_due = Some(due);
+        } else if self.flags.dry_run {
+            check.recovery = Some(Recovery::WouldRestart);
+        } else if let Some(watch) = &watch {
+            self.restart(&mut check, outage, watch);
+        }
+        check
+    }
+
+    fn restart(&mut self, check: &mut Check, mut outage: Outage, watch: &Watch) {
+        outage.restarts = outage.restarts.saturating_add(1);
+        outage.last_restart = Some(Time::now());
+        // A restart that is not on record could be repeated without end.
+        if self.note(watch.record(Some(&outage))).is_none() {
+            return;
+        }
+        self.log("recovery_triggered", &check.reading);
+        let configured = self.state.settings.health.confirm.map(|span| span.0);
+        let restart = Restart {
+            command: self.flags.recover.as_ref().and_then(Option::as_deref),
+            confirm: self.flags.confirm.or(configured).unwrap_or(USUAL_CONFIRM),
+            timeout: self.flags.timeout,
+        };
+        let logged = match restart.run(&self.service, self.state, &self.call.env) {
+            Ok(reading) => {
+                check.reading = reading;
+                check.reading.clone()
+            }
+            Err(problem) => {
+                let reading = Reading { detail: problem.message.clone(), ..check.reading.clone() };
+                self.report.errors.push(problem);
+                reading
+            }
+        };
+        if check.reading.condition == Condition::Up {
+            check.recovery = Some(Recovery::Succeeded);
+            self.note(watch.record(None));
+            self.log("recovery_success", &logged);
+        } else {
+            check.recovery = Some(Recovery::Failed);
+            check.restart_due = Some(restart_due(&outage, self.after()));
+            self.log("recovery_failed", &logged);
+        }
+    }
+
+    fn after(&self) -> Duration {
+        self.flags.after.or(self.state.settings.health.after.map(|span| span.0)).unwrap_or(USUAL_AFTER)
+    }
+
+    fn log(&mut self, action: &str, reading: &Reading) {
+        self.note(health::log(self.state, &self.report.run, action, &self.service.name(), reading, self.flags.dry_run));
+    }
+
+    fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|problem| self.report.errors.push(problem)).ok()
+    }
+}

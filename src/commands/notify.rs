@@ -1,0 +1,42 @@
+//! Sends a command's outcome to whoever asked to be told.
+use serde::Serialize;
+use serde_json::json;
+
+use super::Call;
+use crate::{
+    error::Problem,
+    exit::Exit,
+    notify::{self, Message, Notice},
+    report,
+    state::State,
+};
+
+impl Call {
+    /// As [`Call::show`], for a command that takes `--notify`.
+    pub fn notify_and_show(&self, report: &mut impl Notice, states: &[State]) -> Exit {
+        let news = report.news();
+        if !news.is_empty() || !report.errors().is_empty() {
+            let undelivered = self.send(states, report, news, report.errors());
+            report.errors_mut().extend(undelivered);
+        }
+        self.show(report)
+    }
+
+    /// For a problem that stopped a command before it had a report: that is when nobody else would tell.
+    pub fn notify_and_show_failure(&self, problem: Problem) -> Exit {
+        let mut problems = vec![problem];
+        // Whoever made a wrong call by hand is there to read the answer.
+        if self.notify.is_some() && (problems[0].exit != Exit::WrongCall || self.global.scheduled.is_some()) {
+            let states = State::select_despite_faults(&self.global, &self.env).unwrap_or_default();
+            problems.extend(self.send(&states, &json!({ "errors": problems }), Vec::new(), &problems));
+        }
+        report::show_failures(&problems, &self.global)
+    }
+
+    fn send(&self, states: &[State], report: &impl Serialize, news: Vec<String>, errors: &[Problem]) -> Vec<Problem> {
+        let Some((command, flags)) = &self.notify else { return Vec::new() };
+        let message = Message::new(command, states, report, news, errors);
+        let targets = notify::targets(flags, states).into_iter();
+        targets.filter_map(|(target, state)| notify::deliver(target, &message, state, &self.env).err()).collect()
+    }
+}

@@ -1,0 +1,141 @@
+use serde_json::json;
+
+use super::Call;
+use crate::{
+    apply::{self, crontab::Crontab},
+    cli::{notify::Notify, schedule::Schedule},
+    config::{self, ArchiveJob},
+    error::{Problem, Result},
+    exit::Exit,
+    notify::{self, Message, Target},
+    plan::{
+        crontab::{self, Caller, Line},
+        schedule::Wishes,
+    },
+    report::schedule::{Action, ScheduleReport},
+    schedule::{Task, surroundings},
+    secrets::Secrets,
+    state::State,
+};
+
+pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
+    let action = match flags {
+        Schedule { install: true, .. } => Action::Install,
+        Schedule { remove: true, .. } => Action::Remove,
+        Schedule { test: true, .. } => Action::Test,
+        _ => Action::Print,
+    };
+    if action != Action::Test && flags.notify.iter().any(|target| matches!(target, Target::Webhook(_))) {
+        return Err(Problem::wrong_call("a webhook's address may be a secret, so it cannot stand in a crontab line")
+            .hint(format!("set `notify` in the state folder's {}", config::FILE)));
+    }
+    let mut report = ScheduleReport::new(action, flags.dry_run);
+    if action == Action::Remove {
+        let states = State::select_despite_faults(&call.global, &call.env)?;
+        let no_lines = states.iter().map(|state| (state, Vec::new())).collect();
+        put_in_crontab(call, no_lines, &mut report)?;
+        return Ok(call.show(&report));
+    }
+
+    let states = call.states(&[])?;
+    let notify = Notify { notify: flags.notify.clone(), no_notify: false };
+    let targets = notify::targets(&notify, &states);
+    if flags.test && targets.is_empty() {
+        return Err(Problem::wrong_call("there is no notification target to test")
+            .hint(format!("give one with --notify, or set `notify` in the state folder's {}", config::FILE)));
+    }
+    let mut planned = Vec::new();
+    for state in states.iter().filter(|_| action != Action::Test) {
+        planned.push((state, lines_for(call, flags, state, &mut report)?));
+    }
+    if action == Action::Install {
+        put_in_crontab(call, planned, &mut report)?;
+    } else {
+        report.lines = planned.into_iter().flat_map(|(_, lines)| lines).collect();
+    }
+    report.warnings.extend(targets.iter().filter_map(|(target, state)| unreachable_from_cron(call, target, state)));
+    if flags.test {
+        send_trial(call, &states, &targets, &mut report);
+    }
+    Ok(call.show(&report))
+}
+
+/// Runs a command and, where cron has called it, records how it went.
+pub fn recorded(call: &Call, command: impl FnOnce() -> Exit) -> Exit {
+    let Some(task) = call.global.scheduled else { return command() };
+    let states = State::select_despite_faults(&call.global, &call.env).unwrap_or_default();
+    // A disk too full for a record must not stop the run that frees it; `doctor` will say that a run is missing.
+    for state in &states {
+        let _ = apply::schedule::note_start(state, task, call.env.started);
+    }
+    let exit = command();
+    for state in &states {
+        let _ = apply::schedule::note_end(state, task, exit);
+    }
+    exit
+}
+
+fn lines_for(call: &Call, flags: &Schedule, state: &State, report: &mut ScheduleReport) -> Result<Vec<Line>> {
+    let archive_job = ArchiveJob::load(&state.root)?;
+    let wishes = Wishes {
+        flags,
+        agent: call.global.agent.as_deref(),
+        settings: &state.settings.schedule,
+        archive_job: archive_job.as_ref(),
+    };
+    if let Some(job) = wishes.deciding_job() {
+        let effect = if job.enabled { "supplies the archive's defaults" } else { "turns the archive off" };
+        report.notes.push(format!("{} {effect}", job.path.display()));
+    }
+    let program = surroundings::program(&call.env)?;
+    let caller = Caller { program: &program, root: &state.root };
+    let mut lines = Vec::new();
+    for task in Task::ALL {
+        let Some(when) = wishes.when(task)? else { continue };
+        let variables = surroundings::variables(task, wishes.recovers(), state, &call.env);
+        lines.push(caller.line(task, when, &variables, &wishes.arguments(task))?);
+        if task == Task::Health {
+            report.warnings.extend(surroundings::health_warnings(wishes.recovers(), state, &call.env));
+        }
+    }
+    Ok(lines)
+}
+
+fn put_in_crontab(call: &Call, planned: Vec<(&State, Vec<Line>)>, report: &mut ScheduleReport) -> Result<()> {
+    let mut crontab = Crontab::read(&call.env)?;
+    let mut bytes = crontab.bytes.clone();
+    for (state, lines) in &planned {
+        let swap = crontab::swap(&bytes, &state.root, lines)?;
+        bytes = swap.crontab;
+        report.removed += swap.removed;
+    }
+    report.changed = bytes != crontab.bytes;
+    if report.changed && !report.dry_run {
+        crontab.replace(bytes)?;
+    }
+    for (state, lines) in planned {
+        if !report.dry_run {
+            report.errors.extend(apply::schedule::note_installed(state, &lines, call.env.started).err());
+        }
+        report.lines.extend(lines);
+    }
+    Ok(())
+}
+
+fn unreachable_from_cron(call: &Call, target: &Target, state: &State) -> Option<String> {
+    let Target::Telegram(_) = target else { return None };
+    let problem = Secrets::new(state, &call.env).as_under_cron().telegram_token().err()?;
+    Some(format!("cron has none of this shell's variables, and could not notify {target}: {}", problem.reason()))
+}
+
+fn send_trial(call: &Call, states: &[State], targets: &[(&Target, &State)], report: &mut ScheduleReport) {
+    let body = json!({ "test": true, "errors": [] });
+    let news = vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
+    let message = Message::new("schedule", states, &body, news, &[]);
+    for (target, state) in targets {
+        match notify::deliver(target, &message, state, &call.env) {
+            Ok(()) => report.notified.push(target.to_string()),
+            Err(problem) => report.errors.push(problem),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::common::{
+    Home, Run,
+    home::text,
+    server::{Answer, Server},
+};
+
+const TOKEN: &str = "123:SECRET";
+const TRIAL: [&str; 4] = ["schedule", "--test", "--notify", "telegram:-1001:topic:314"];
+
+fn home_with(telegram: &Server) -> Home {
+    home_with_channel(json!({"botToken": TOKEN, "apiRoot": telegram.url}))
+}
+
+fn home_with_channel(channel: Value) -> Home {
+    let home = Home::new();
+    home.state.configure(json!({"channels": {"telegram": channel}}));
+    home
+}
+
+fn too_many(seconds: u64) -> Answer {
+    let description = format!("Too Many Requests: retry after {seconds}");
+    Answer::Json(429, json!({"ok": false, "description": description, "parameters": {"retry_after": seconds}}))
+}
+
+#[test]
+fn a_trial_message_reaches_the_topic_as_plain_text() {
+    let telegram = Server::willing();
+    home_with(&telegram).run(&TRIAL).exits(0).says("Sent a trial message to telegram:-1001:topic:314");
+    let request = telegram.only_request();
+    assert_eq!(request.line, format!("POST /bot{TOKEN}/sendMessage"));
+    assert_eq!((&request.body["chat_id"], &request.body["message_thread_id"]), (&json!("-1001"), &json!(314)));
+    assert!(text(&request.body["text"]).contains("trial message"));
+    assert!(request.body.get("parse_mode").is_none());
+}
+
+#[test]
+fn the_general_topic_is_addressed_without_its_id() {
+    let telegram = Server::willing();
+    home_with(&telegram).run(&["schedule", "--test", "--notify", "telegram:-1001:topic:1"]).exits(0);
+    assert!(telegram.only_request().body.get("message_thread_id").is_none());
+}
+
+#[test]
+fn the_token_is_found_wherever_openclaw_keeps_it() {
+    let channels = [
+        (json!({}), "1:dotenv"),
+        (json!({"botToken": "${BOT}"}), "2:named"),
+        (json!({"botToken": {"source": "env", "provider": "default", "id": "BOT"}}), "2:named"),
+        (json!({"botToken": TOKEN, "tokenFile": "~/.openclaw/token"}), "3:file"),
+        (json!({"defaultAccount": "b", "accounts": {"a": {"botToken": "4:a"}, "b": {"botToken": "4:b"}}}), "4:b"),
+        (json!({"accounts": {"only": {"botToken": "5:only"}}}), "5:only"),
+    ];
+    for (mut channel, token) in channels {
+        let telegram = Server::willing();
+        channel["apiRoot"] = format!("{}/", telegram.url).into();
+        let home = home_with_channel(channel);
+        home.state
+            .write(".env", "\u{feff}TELEGRAM_BOT_TOKEN=1:dotenv\r\nit's no line\r\nexport BOT=\"2:named\" # ours\r\n");
+        home.state.write("token", "3:file\r\n");
+        home.run(&TRIAL).exits(0);
+        assert_eq!(telegram.only_request().line, format!("POST /bot{token}/sendMessage"));
+    }
+}
+
+#[test]
+fn the_variable_goes_first_and_a_trial_warns_where_cron_would_have_no_token() {
+    let telegram = Server::willing();
+    let trial = |home: Home| Run::of(home.command(&TRIAL).env("TELEGRAM_BOT_TOKEN", "9:shell")).exits(0);
+    assert!(!trial(home_with(&telegram)).stdout.contains("Warning"));
+    assert_eq!(telegram.only_request().line, "POST /bot9:shell/sendMessage");
+    trial(home_with_channel(json!({"apiRoot": telegram.url}))).says("cron has none of this shell's variables");
+    home_with_channel(json!({"apiRoot": telegram.url})).run(&TRIAL).exits(1).says("found no Telegram bot token");
+}
+
+#[test]
+fn a_429_is_waited_out() {
+    let telegram = Server::new(|seen| if seen.len() == 1 { too_many(2) } else { Answer::ok() });
+    home_with(&telegram).run(&TRIAL).exits(0);
+    let requests = telegram.requests();
+    assert!(requests[1].at - requests[0].at >= Duration::from_secs(2));
+}
+
+#[test]
+fn a_429_that_is_long_or_does_not_end_is_a_failure() {
+    for (seconds, tries) in [(3600, 1), (0, 3)] {
+        let telegram = Server::new(move |_| too_many(seconds));
+        home_with(&telegram).run(&TRIAL).exits(1).says("Too Many Requests");
+        assert_eq!(telegram.requests().len(), tries);
+    }
+}
+
+#[test]
+fn a_refusal_is_a_failure_whatever_its_status_and_never_shows_the_token() {
+    for status in [200, 400] {
+        let telegram = Server::new(move |seen| {
+            Answer::Json(status, json!({"ok": false, "description": format!("chat not found: {}", seen[0].line)}))
+        });
+        let run = Run::of(home_with(&telegram).command(&TRIAL).arg("--json")).exits(1);
+        assert!(text(&run.json()["errors"][0]["message"]).contains("chat not found"));
+        assert!(!run.to_string().contains("SECRET"), "{run}");
+    }
+}
+
+#[test]
+fn a_hang_ends_in_a_failure_and_no_second_message() {
+    let telegram = Server::new(|_| Answer::Hang);
+    let run = home_with(&telegram).run(&TRIAL).exits(1).says("no answer in time");
+    assert!(!run.to_string().contains("SECRET"), "{run}");
+    assert_eq!(telegram.requests().len(), 1);
+}
+
+#[test]
+fn a_webhook_that_refuses_or_redirects_fails_alone_and_keeps_its_path_secret() {
+    for status in [500, 302] {
+        let (bad, good) = (Server::new(move |_| Answer::Header(status, "location: /login")), Server::willing());
+        let bad_url = format!("{}/SECRET", bad.url);
+        let run = Home::new().run(&["schedule", "--test", "--notify", &bad_url, "--notify", &good.url]).exits(1);
+        assert!(!run.says(&status.to_string()).to_string().contains("SECRET"));
+        assert_eq!(bad.only_request().line, "POST /SECRET");
+        assert_eq!(good.only_request().headers["content-type"], "application/json");
+    }
+}
+
+#[test]
+fn flags_replace_the_configs_targets() {
+    let (home, configured, flagged) = (Home::new(), Server::willing(), Server::willing());
+    let down = Server::new(|_| Answer::HangUp);
+    home.state.write("ocm/config.json5", json!({"notify": configured.url, "health": {"url": down.url}}).to_string());
+    home.run(&["health", "--no-notify"]).exits(3);
+    home.run(&["health", "--notify", &flagged.url]).exits(3);
+    assert_eq!((configured.requests().len(), flagged.requests().len()), (0, 1));
+    home.run(&["health"]).exits(3);
+    assert_eq!(configured.only_request().body["command"], "health");
+}
+
+#[test]
+fn a_run_that_stops_at_a_misspelt_key_still_tells_the_configs_target() {
+    let telegram = Server::willing();
+    let home = home_with(&telegram);
+    home.state.write("ocm/config.json5", "{notify: ['telegram:7'], treshold: 3}");
+    home.run(&["health"]).exits(1);
+    assert!(text(&telegram.only_request().body["text"]).contains("`treshold`"));
+}
+
+#[test]
+fn a_malformed_or_missing_target_is_a_wrong_call() {
+    let home = Home::new();
+    for target in ["telegram:", "telegram:12:topic:x", "slack:general"] {
+        home.run(&["schedule", "--test", "--notify", target]).exits(2).says("telegram:CHAT_ID");
+    }
+    home.run(&["schedule", "--test"]).exits(2).says("no notification target");
+}

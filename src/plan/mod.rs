@@ -10,7 +10,6 @@ pub mod entry;
 pub mod health;
 pub mod merge;
 pub mod policy;
-pub mod policy;
 pub mod schedule;
 mod shorten;
 mod slim;

@@ -12,6 +12,7 @@ pub mod exit;
 pub mod health;
 pub mod history;
 pub mod http;
+pub mod jobs;
 pub mod json;
 pub mod notify;
 pub mod plan;

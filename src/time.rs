@@ -77,6 +77,13 @@ impl Time {
         Some(Self(next.timestamp_millis()))
     }
 
+    /// When `cron` next fires in a zone such as `Europe/Berlin`; `None` for an unknown zone.
+    pub fn next_in_zone(self, cron: &croner::Cron, zone: &str) -> Option<Self> {
+        let zone = chrono_tz::TZ_VARIANTS.iter().find(|known| known.name().eq_ignore_ascii_case(zone))?;
+        let next = cron.find_next_occurrence(&self.utc().with_timezone(zone), false).ok()?;
+        Some(Self(next.timestamp_millis()))
+    }
+
     fn utc(self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.0).unwrap_or_default()
     }

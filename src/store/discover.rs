@@ -164,7 +164,7 @@ fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathB
 }
 
 /// The config of a copied or moved state folder still names the original, which must not be touched.
-fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf {
+pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf {
     let path = if configured.starts_with('~') { env.path(configured) } else { state.root.join(configured) };
     let path = path
         .parent()

@@ -14,7 +14,7 @@ pub mod sqlite;
 use std::path::PathBuf;
 
 pub use bytes::{Bytes, Spool};
-pub use discover::Inventory;
+pub use discover::{Inventory, inside_this_state};
 pub use entry::Entry;
 pub use names::{FileKind, family_of};
 use serde::{Deserialize, Serialize};

@@ -99,8 +99,19 @@ impl Names<'_> {
     }
 }
 
-/// The one candidate that `name` is the key or id of, or else a prefix of.
+/// What is being looked for, for the error where it is not found.
+pub struct Noun {
+    pub name: &'static str,
+    pub where_listed: &'static str,
+}
+
 pub fn find(name: &str, candidates: &[Names]) -> Result<usize> {
+    let where_listed = "`ocm scan` lists sessions, and `ocm restore --list` what can be restored";
+    find_as(Noun { name: "session", where_listed }, name, candidates)
+}
+
+/// The one candidate that `name` is the key or id of, or else a prefix of.
+pub fn find_as(Noun { name: noun, where_listed }: Noun, name: &str, candidates: &[Names]) -> Result<usize> {
     let matching = |test: &dyn Fn(&str) -> bool| -> Vec<usize> {
         (0..candidates.len()).filter(|&at| candidates[at].all().any(test)).collect()
     };
@@ -128,12 +139,11 @@ pub fn find(name: &str, candidates: &[Names]) -> Result<usize> {
             near.sort_by(|a, b| b.0.total_cmp(&a.0));
             let near: Vec<_> = near.into_iter().take(3).map(|(_, at)| at).collect();
             let nearest = if near.is_empty() { String::new() } else { format!("; the nearest: {}", list(&near)) };
-            Err(Problem::wrong_call(format!("no session matches {name:?}{nearest}"))
-                .hint("`ocm scan` lists sessions, and `ocm restore --list` what can be restored"))
+            Err(Problem::wrong_call(format!("no {noun} matches {name:?}{nearest}")).hint(where_listed))
         }
         _ => {
             let message =
-                format!("{name:?} is ambiguous: it matches {} sessions, such as {}", found.len(), list(&found));
+                format!("{name:?} is ambiguous: it matches {} {noun}s, such as {}", found.len(), list(&found));
             Err(Problem::wrong_call(message).hint("give more of the key or id, or narrow it with --agent or --profile"))
         }
     }

@@ -1,0 +1,85 @@
+//! One finished run of a job. Every store has the same fields for it.
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{flag, millis, number, text, time};
+use crate::time::Time;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Ok,
+    TimedOut,
+    Failed,
+    Skipped,
+}
+
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub started: Time,
+    pub duration: Option<Duration>,
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    /// What the agent answered. It is conversation: never print it.
+    pub summary: Option<String>,
+    /// `delivered`, `not-delivered`, `not-requested` or `unknown`.
+    pub delivery_status: Option<String>,
+    pub delivered: Option<bool>,
+    pub delivery_error: Option<String>,
+    pub session_id: Option<String>,
+    pub session_key: Option<String>,
+    pub total_tokens: Option<u64>,
+}
+
+impl Run {
+    /// From an entry of a run log. `None` for one that is not a finished run.
+    pub(super) fn of(entry: &Value) -> Option<Self> {
+        if text(&entry["action"]).is_some_and(|action| !action.eq_ignore_ascii_case("finished")) {
+            return None;
+        }
+        let owned = |field: &str| text(&entry[field]).map(str::to_owned);
+        let duration = millis(&entry["durationMs"]);
+        Some(Self {
+            started: time(&entry["runAtMs"])
+                .or_else(|| Some(time(&entry["ts"])?.minus(duration.unwrap_or_default())))?,
+            duration,
+            outcome: outcome_of(entry)?,
+            error: owned("error"),
+            summary: owned("summary"),
+            delivery_status: owned("deliveryStatus").map(|status| status.to_ascii_lowercase()),
+            delivered: flag(&entry["delivered"]),
+            delivery_error: owned("deliveryError"),
+            session_id: owned("sessionId"),
+            session_key: owned("sessionKey"),
+            total_tokens: number(&entry["usage"]["total_tokens"]).map(|tokens| tokens as u64),
+        })
+    }
+
+    /// From a job's state, which repeats its newest run.
+    pub(super) fn last_of(state: &Value) -> Option<Self> {
+        Self::of(&serde_json::json!({
+            "runAtMs": state["lastRunAtMs"],
+            "durationMs": state["lastDurationMs"],
+            "status": state.get("lastRunStatus").unwrap_or(&state["lastStatus"]),
+            "error": state["lastError"],
+            "errorReason": state["lastErrorReason"],
+            "deliveryStatus": state["lastDeliveryStatus"],
+            "deliveryError": state["lastDeliveryError"],
+            "delivered": state["lastDelivered"],
+        }))
+    }
+}
+
+fn outcome_of(entry: &Value) -> Option<Outcome> {
+    let lower = |field: &str| text(&entry[field]).unwrap_or_default().to_ascii_lowercase();
+    Some(match lower("status").as_str() {
+        "" | "running" | "queued" => return None,
+        "ok" | "succeeded" | "success" => Outcome::Ok,
+        "skipped" | "cancelled" => Outcome::Skipped,
+        "timed_out" | "timeout" => Outcome::TimedOut,
+        _ if lower("errorReason") == "timeout" || lower("error").contains("timed out") => Outcome::TimedOut,
+        _ => Outcome::Failed,
+    })
+}

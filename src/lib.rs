@@ -20,6 +20,7 @@ pub mod report;
 pub mod schedule;
 pub mod secrets;
 pub mod state;
+pub mod stats;
 pub mod store;
 pub mod text;
 pub mod time;

@@ -1,0 +1,100 @@
+//! How heavy one session is for the model, and how fast it grows.
+use std::time::Duration;
+
+use crate::{
+    plan::policy::Tier,
+    store::Session,
+    time::{DAY, Time},
+    transcript::{Branch, Role},
+};
+
+/// What OpenClaw assumes of a model that it does not know.
+const USUAL_WINDOW: u64 = 200_000;
+/// Growth is averaged over this many of the latest days.
+const GROWTH_DAYS: u32 = 7;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Vitals {
+    /// What the next turn will send.
+    pub context_tokens: u64,
+    /// No provider has counted the context as it is now, so `context_tokens` comes from its bytes.
+    pub is_estimate: bool,
+    pub context_window: u64,
+    /// The bytes of the records in the context. The rest of the transcript costs disk, not tokens.
+    pub context_bytes: u64,
+    /// User messages on the active branch.
+    pub turns: usize,
+    /// The median time from a user message to the last reply to it.
+    pub seconds_per_turn: Option<f64>,
+    pub bytes_per_day: u64,
+}
+
+impl Vitals {
+    pub fn of(branch: &Branch, session: &Session, now: Time) -> Self {
+        let indexed = session.entries.first().and_then(|entry| entry.total_tokens).filter(|&tokens| tokens > 0);
+        let (context_tokens, is_estimate) = indexed.map_or_else(|| tokens_by_usage(branch), |tokens| (tokens, false));
+        let window = session.entries.iter().find_map(|entry| entry.context_window.filter(|&window| window > 0));
+        Self {
+            context_tokens,
+            is_estimate,
+            context_window: window.unwrap_or(USUAL_WINDOW),
+            context_bytes: branch.context().map(|position| branch.record(position).span().len() as u64 + 1).sum(),
+            turns: branch.messages().filter(|&position| branch.record(position).is(Role::User)).count(),
+            seconds_per_turn: median_turn(branch).map(|turn| turn.as_secs_f64()),
+            bytes_per_day: bytes_per_day(branch, now),
+        }
+    }
+
+    /// From 0, and above 1 where the context no longer fits.
+    pub fn window_share(&self) -> f64 {
+        self.context_tokens as f64 / self.context_window.max(1) as f64
+    }
+
+    /// The next of `tiers` above `bytes`, and the days until the session gets there, if it grows.
+    pub fn next_tier(&self, tiers: &[Tier], bytes: u64) -> Option<(Tier, Option<u64>)> {
+        let tier = tiers.iter().filter(|tier| tier.over >= bytes).min_by_key(|tier| tier.over)?;
+        Some((*tier, (self.bytes_per_day > 0).then(|| (tier.over - bytes).div_ceil(self.bytes_per_day))))
+    }
+}
+
+/// The usage of the newest reply, plus an estimate of what follows it; and whether anything was estimated.
+fn tokens_by_usage(branch: &Branch) -> (u64, bool) {
+    let spends = &branch.transcript.tally.spends;
+    let mut later = 0;
+    for position in branch.context().rev() {
+        let record = branch.record(position);
+        // A reply from before a compaction counted a context that is gone.
+        let is_current = branch.boundary.is_none_or(|boundary| position > boundary) && !record.is_failed;
+        let spend = || spends.binary_search_by_key(&branch.path[position], |spend| spend.record as usize).ok();
+        let counted = is_current.then(spend).flatten().map(|at| spends[at].tokens.total());
+        if let Some(counted) = counted.filter(|&counted| counted > 0) {
+            return (counted + later, later > 0);
+        }
+        later += u64::from(record.tokens);
+    }
+    (later, true)
+}
+
+fn median_turn(branch: &Branch) -> Option<Duration> {
+    let mut turns = Vec::new();
+    let mut answered = None;
+    for record in branch.messages().rev().map(|position| branch.record(position)) {
+        if record.is(Role::Assistant) {
+            answered = answered.or(record.at.known());
+        } else if record.is(Role::User) {
+            turns.extend(answered.take().zip(record.at.known()).map(|(answered, asked)| answered.since(asked)));
+        }
+    }
+    turns.sort_unstable();
+    Some((*turns.get(turns.len() / 2)? + turns[(turns.len() - 1) / 2]) / 2)
+}
+
+fn bytes_per_day(branch: &Branch, now: Time) -> u64 {
+    let records = &branch.transcript.records;
+    // Not from the header, which a trim leaves far behind the messages that it keeps.
+    let first = records.iter().filter(|record| record.is_message()).find_map(|record| record.at.known());
+    let from = first.unwrap_or(now).max(now.minus(GROWTH_DAYS * DAY));
+    let added: usize = records.iter().filter(|record| record.at >= from).map(|record| record.span().len() + 1).sum();
+    // An hour's burst is no trend.
+    (added as f64 / now.since(from).max(DAY).div_duration_f64(DAY)) as u64
+}

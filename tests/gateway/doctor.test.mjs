@@ -1,0 +1,132 @@
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { after, describe, test } from "node:test";
+import { Chat, recordOf, spoilThinking } from "./rig/chat.mjs";
+import { BoundJob } from "./rig/job.mjs";
+import { ocm, restore } from "./rig/ocm.mjs";
+import { said } from "./rig/outline.mjs";
+import { assertStoreSound, gateway, sqlite, store } from "./rig/world.mjs";
+
+const filesOnly = { skip: sqlite && "file stores only" };
+const only20264 = { skip: gateway.release >= 202607 && "this version mends it by itself" };
+
+/** A repair may drop or complete a broken tool pair, but keeps all that was said. */
+const spoken = (labels) => labels.filter((label) => label !== "call" && label !== "result");
+
+async function findings(...args) {
+  const report = await ocm("doctor", ...args);
+  return { ...report, checks: report.findings.filter((f) => f.severity !== "info").map((f) => f.check) };
+}
+
+/** Doctor must name the fault, and --fix must leave nothing to report about that chat. */
+async function mend(chat, ...checks) {
+  const before = await findings(chat.key);
+  for (const check of checks) assert.ok(before.checks.includes(check), before.output);
+  const fix = await ocm("doctor", chat.key, "--fix");
+  assert.equal(fix.code, 0, fix.output);
+  const mended = await findings(chat.key);
+  assert.deepEqual([mended.code, mended.checks], [0, []], mended.output);
+}
+
+async function brokenChat(name, fault) {
+  const chat = new Chat(name);
+  const turns = await chat.sayAll("", "@@think @@exec=3", "");
+  await chat.plant((records) => fault(records, turns));
+  return chat;
+}
+
+/** The model must refuse the chat as it is, and accept it with all its history once it is mended. */
+async function refusedUntilMended(chat, why, check) {
+  const history = said(chat.turns);
+  const refused = await chat.attempt();
+  assert.match(refused.rejected[0] ?? "accepted", why);
+  await mend(chat, check);
+  assert.deepEqual(spoken((await chat.say()).context), spoken([...history, refused.labels[0]]));
+}
+
+describe("doctor", () => {
+  after(assertStoreSound);
+
+  test("a healthy chat raises no alarm, also in mid-turn", async () => {
+    const chat = new Chat("healthy");
+    await chat.sayAll("", "@@think @@exec=3");
+    const silent = () => findings(chat.key).then(({ code, checks, output }) => assert.deepEqual([code, checks], [0, []], output));
+    await silent();
+    await chat.during(silent);
+  });
+
+  test("--fix reaches history behind a missing parent, and can be undone", filesOnly, async () => {
+    const chat = await brokenChat("gap", (records, turns) => (recordOf(records, turns[2].labels[0]).parentId = "gone"));
+    assert.deepEqual((await chat.say()).context, said(chat.turns[2]));
+    const broken = chat.lines();
+
+    await mend(chat, "broken-chain");
+    await restore("--run", "last");
+    assert.deepEqual(chat.lines(), broken);
+    await mend(chat, "broken-chain");
+    await chat.continuesFrom(...chat.turns);
+  });
+
+  test("--fix mends a chain that is cut in mid-turn", async () => {
+    const chat = await brokenChat("cut", (records, turns) => (recordOf(records, turns[1].labels.at(-1)).parentId = null));
+    await refusedUntilMended(chat, /first message must use the user role/, "broken-chain");
+  });
+
+  test("--fix mends a torn line", filesOnly, async () => {
+    const chat = new Chat("torn");
+    await chat.sayAll("", "@@exec=3", "");
+    store.writeLines(chat.key, chat.lines().map((line) => (line.includes('"toolResult"') ? line.slice(0, 150) : line)));
+    await mend(chat, "unreadable-line");
+    const history = said(chat.turns);
+    assert.deepEqual(spoken((await chat.say()).context), spoken(history));
+  });
+
+  test("--fix drops thinking whose signature the model refuses", only20264, async () => {
+    await refusedUntilMended(await brokenChat("signature", spoilThinking), /invalid signature/, "bad-signature");
+  });
+
+  test("--fix saves a transcript with no header from being wiped", only20264, async () => {
+    const [twin, chat] = [await brokenChat("wiped", (records) => records.shift()), await brokenChat("headless", (records) => records.shift())];
+    await twin.continuesFrom();
+    await mend(chat, "missing-header");
+    await chat.continuesFrom(...chat.turns);
+  });
+
+  test("--fix keeps the history where it mends faults that OpenClaw copes with", async () => {
+    const chat = await brokenChat("pairs", (records, turns) => {
+      recordOf(records, "result").message.toolCallId = "toolu_unknown";
+      recordOf(records, turns[0].labels.at(-1)).message.content[0].text += " \ud83d";
+    });
+    await mend(chat, "orphan-result", "unanswered-call", "lone-surrogate");
+    const history = said(chat.turns);
+    assert.deepEqual(spoken((await chat.say()).context), spoken(history));
+  });
+
+  test("--fix rebuilds an emptied index, and the chat answers with its history", filesOnly, async () => {
+    const chat = new Chat("unindexed");
+    await chat.sayAll("", "@@exec=3");
+    fs.truncateSync(store.index);
+    const { checks, output } = await findings();
+    assert.ok(checks.includes("bad-index"), output);
+
+    await ocm("doctor", "--fix");
+    await chat.continuesFrom(...chat.turns);
+  });
+
+  test("--fix --isolate moves a bound job out of its session, and keeps its delivery", async () => {
+    const job = await BoundJob.add("isolate");
+    const runs = await job.sayAll("", "@@exec=3");
+    assert.deepEqual(runs[1].context, said(runs[0]));
+    const before = await job.definition();
+    const bound = async () => (await ocm("doctor", "--job", job.id)).findings.some((f) => f.check === "job-bound-session");
+    assert.ok(await bound());
+
+    const { code, output } = await ocm("doctor", "--job", job.id, "--fix", "--isolate");
+    assert.equal(code, 0, output);
+    const { sessionTarget, delivery, schedule, payload } = await job.definition();
+    assert.deepEqual([sessionTarget, delivery, schedule, payload], ["isolated", before.delivery, before.schedule, before.payload]);
+    assert.ok(!(await bound()));
+    for (const run of await job.sayAll("", "")) assert.deepEqual(run.context, []);
+    job.assertStored(runs);
+  });
+});

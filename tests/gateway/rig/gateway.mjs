@@ -1,0 +1,124 @@
+// A real OpenClaw gateway in a scratch HOME, kept offline and pointed at the mock model.
+import { execFile, spawn } from "node:child_process";
+import crypto from "node:crypto";
+import { once } from "node:events";
+import fs from "node:fs";
+import net from "node:net";
+import path from "node:path";
+import { pathToFileURL } from "node:url";
+import { connect } from "./client.mjs";
+import { until } from "./wait.mjs";
+
+const SWITCHES = `NO_RESPAWN NO_AUTO_UPDATE DISABLE_BONJOUR SKIP_CHANNELS SKIP_BROWSER_CONTROL_SERVER SKIP_CANVAS_HOST
+  SKIP_GMAIL_WATCHER SKIP_ACPX_RUNTIME`.split(/\s+/);
+const readJson = (file) => JSON.parse(fs.readFileSync(file, "utf8"));
+
+async function freePort() {
+  const server = net.createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** 2026.4 runs `npm install` for bundled providers even with plugins off, so it is shown only the core libraries. */
+function corePluginsOnly(pkg, dir) {
+  for (const name of ["speech-core", "media-understanding-core", "image-generation-core", "video-generation-core"]) {
+    const target = pathToFileURL(path.join(pkg, "dist/extensions", name, "runtime-api.js"));
+    fs.mkdirSync(path.join(dir, name), { recursive: true });
+    fs.writeFileSync(path.join(dir, name, "runtime-api.js"), `export * from "${target}";\n`);
+  }
+  fs.writeFileSync(path.join(dir, "package.json"), '{ "type": "module" }\n');
+  return dir;
+}
+
+export class Gateway {
+  #process;
+  #token = crypto.randomUUID();
+
+  /** `pkg` is the folder of the openclaw package; everything written goes under `home`. */
+  constructor(pkg, home) {
+    const [year, month] = readJson(path.join(pkg, "package.json")).version.split(".").map(Number);
+    this.release = year * 100 + month;
+    this.home = home;
+    this.state = path.join(home, ".openclaw");
+    this.log = path.join(home, "gateway.log");
+    const [bin, tmp] = [path.join(home, "bin"), path.join(home, "tmp")];
+    for (const dir of [this.state, bin, tmp]) fs.mkdirSync(dir, { mode: 0o700 });
+
+    // `ocm doctor --isolate` looks for `openclaw` on the path.
+    this.cli = path.join(bin, "openclaw");
+    const command = [process.execPath, "--import", path.join(import.meta.dirname, "offline.mjs"), path.join(pkg, "openclaw.mjs")];
+    fs.writeFileSync(this.cli, `#!/bin/sh\nexec ${command.map((word) => `'${word}'`).join(" ")} "$@"\n`, { mode: 0o700 });
+
+    this.env = {
+      PATH: [bin, path.dirname(process.execPath), "/usr/bin", "/bin"].join(":"),
+      HOME: home,
+      TMPDIR: tmp,
+      TZ: "UTC",
+      NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
+      npm_config_offline: "true",
+      ...Object.fromEntries(SWITCHES.map((name) => [`OPENCLAW_${name}`, "1"])),
+    };
+    if (this.release < 202607) {
+      this.env.OPENCLAW_BUNDLED_PLUGINS_DIR = corePluginsOnly(pkg, path.join(home, "plugins"));
+      this.env.OPENCLAW_LOG_LEVEL = "silent"; // it ignores `logging.file`, and would write outside `home`
+    }
+  }
+
+  async configure(modelUrl) {
+    const config = readJson(path.join(import.meta.dirname, "openclaw.json"));
+    config.gateway.port = this.port = await freePort();
+    config.gateway.auth.token = this.#token;
+    config.logging = { file: path.join(this.home, "openclaw.log") };
+    // The daily reset is on, as restore must cope with it, but cannot fall within a test run.
+    config.session = { reset: { mode: "daily", atHour: (new Date().getUTCHours() + 12) % 24 } };
+    config.models.providers.mock.baseUrl = modelUrl;
+    if (this.release >= 202609) config.models.catalogRefresh = { enabled: false };
+    else if (this.release >= 202607) config.models.pricing = { enabled: false };
+    fs.writeFileSync(path.join(this.state, "openclaw.json"), JSON.stringify(config, null, 2), { mode: 0o600 });
+  }
+
+  /** Runs a program as the gateway's user would: same HOME, same PATH. */
+  exec(program, args) {
+    return new Promise((resolve) => {
+      const options = { env: this.env, cwd: this.home, timeout: 300_000, maxBuffer: Infinity };
+      execFile(program, args, options, (error, stdout, stderr) => resolve({ code: error ? (error.code ?? error.signal) : 0, stdout, stderr }));
+    });
+  }
+
+  get running() {
+    return this.#process?.exitCode === null && this.#process.signalCode === null;
+  }
+
+  async start() {
+    const log = fs.openSync(this.log, "a");
+    this.#process = spawn(this.cli, ["gateway", "run"], { env: this.env, cwd: this.home, detached: true, stdio: ["ignore", log, log] });
+    fs.closeSync(log);
+    this.client = await until("the gateway to start", () => this.#ready(), 300_000);
+  }
+
+  async #ready() {
+    if (!this.running) throw new Error(`the gateway exited:\n${fs.readFileSync(this.log, "utf8").slice(-2000)}`);
+    let client;
+    try {
+      client = await connect(this.port, this.#token);
+      await client.call("chat.history", { sessionKey: "agent:main:main", limit: 1 });
+      return client;
+    } catch (error) {
+      client?.close();
+      if (!/UNAVAILABLE|closed/.test(error.message)) throw error;
+    }
+  }
+
+  /** Signals the process group, since the launcher may run the gateway as a child. */
+  signal(name) {
+    if (this.running) process.kill(-this.#process.pid, name);
+  }
+
+  async stop(signal = "SIGTERM") {
+    this.client?.close();
+    this.signal(signal);
+    await until("the gateway to stop", () => !this.running);
+  }
+}

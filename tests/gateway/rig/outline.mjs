@@ -1,0 +1,29 @@
+// Reduces messages, as stored or as sent to the model, to labels that tests can compare:
+// "ask NAME", "call", "result", "reply NAME" and "summary". Text that OpenClaw adds has no label.
+import { blocks, SUMMARY_MARK } from "./mock.mjs";
+
+function label(block) {
+  if (block.type === "tool_use" || block.type === "toolCall") return ["call"];
+  if (block.type === "tool_result") return ["result"];
+  if (block.type !== "text") return [];
+  if (block.text.includes(SUMMARY_MARK)) return ["summary"];
+  return [...block.text.matchAll(/(@@turn=|^re:)([\w.-]+)/g)].map(([, mark, name]) => `${mark === "re:" ? "reply" : "ask"} ${name}`);
+}
+
+export const outline = (messages) => messages.flatMap((m) => (m.role === "toolResult" ? ["result"] : blocks(m).flatMap(label)));
+
+/** The labels of whole turns, in order. */
+export const said = (...turns) => turns.flat().flatMap((turn) => turn.labels);
+
+export const messagesOf = (records) => records.filter((r) => r.type === "message").map((r) => r.message);
+
+/** The records from the root to the leaf. Stops at a gap, as OpenClaw does. */
+export function activeBranch(records) {
+  const byId = new Map(records.slice(1).map((r) => [r.id, r]));
+  const last = records.slice(1).findLast((r) => r.appendMode !== "side");
+  const branch = [];
+  for (let r = last; r; r = byId.get(r.type === "leaf" ? r.targetId : r.parentId)) {
+    if (r.type !== "leaf") branch.unshift(r);
+  }
+  return branch;
+}

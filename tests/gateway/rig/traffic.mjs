@@ -1,0 +1,61 @@
+// Turns on several chats at once, with ocm commands looping beside them.
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ocm } from "./ocm.mjs";
+import { said } from "./outline.mjs";
+import { sqlite } from "./world.mjs";
+
+const SCRIPTS = ["", "@@exec=60", "@@think", "@@think @@exec=3"];
+const random = (from, to) => from + Math.random() * (to - from);
+
+/**
+ * The fragile moment is a turn that starts just as ocm writes. On SQLite, ocm writes once a session has
+ * been quiet for 2 s, so the pauses are spread around that; a file store has no quiet period.
+ */
+const pause = () => sleep(sqlite ? random(1700, 2600) : random(0, 400));
+
+/** A chat that is only ever trimmed must be sent its newest turns, with no hole and at least the last one. */
+export function assertNoHole(chat) {
+  for (const [i, { name, context }] of chat.turns.entries()) {
+    const length = Math.max(context.length, chat.turns[i - 1]?.labels.length ?? 0);
+    assert.deepEqual(context, said(chat.turns.slice(0, i)).slice(-length), `the context of ${name}`);
+  }
+}
+
+/**
+ * Runs `turns` turns, spread over the chats, while looping over the `ocm` calls that `commands` returns.
+ * A race in which ocm changed nothing proves nothing, so it goes on until each outcome in `atLeast` has been
+ * seen that often. Returns the count of turns and of each outcome.
+ */
+export async function race({ chats, turns, commands, atLeast }) {
+  const seen = { turns: 0 };
+  const enough = () => Object.entries({ ...atLeast, turns }).every(([name, count]) => seen[name] >= count);
+  let over = false;
+
+  async function talk(chat) {
+    for (await pause(); !over && !enough(); await pause()) {
+      assert.ok(seen.turns++ < turns + 200, `ocm does not get its turn: ${JSON.stringify(seen)}`);
+      await chat.say(SCRIPTS[chat.turns.length % SCRIPTS.length]);
+    }
+  }
+
+  async function loop() {
+    while (!over) {
+      for (const args of commands()) {
+        const { code, sessions = [], errors, output } = await ocm(...args);
+        assert.ok([0, 3].includes(code) && !errors.length, output);
+        for (const { outcome } of sessions) seen[outcome] = (seen[outcome] ?? 0) + 1;
+      }
+    }
+  }
+
+  const [talking, looping] = [chats.map(talk), loop()];
+  try {
+    await Promise.race([Promise.all(talking), looping]);
+  } finally {
+    over = true;
+    await Promise.allSettled([...talking, looping]);
+  }
+  await looping;
+  return seen;
+}

@@ -1,0 +1,51 @@
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
+import { test } from "node:test";
+import { Chat } from "./rig/chat.mjs";
+import { BoundJob } from "./rig/job.mjs";
+import { cleanup, restore } from "./rig/ocm.mjs";
+import { messagesOf, outline, said } from "./rig/outline.mjs";
+import { assertNoHole, race } from "./rig/traffic.mjs";
+import { assertStoreSound, gateway } from "./rig/world.mjs";
+
+const turns = Number(process.env.SOAK_TURNS ?? 40);
+
+/** Every message in ocm's archives and backups, read with `zstd` alone. */
+async function messagesPutAway() {
+  const files = fs.readdirSync(gateway.state, { recursive: true }).filter((name) => name.endsWith(".zst"));
+  const { code, stdout, stderr } = await gateway.exec("zstd", ["-dc", "--long=31", ...files.map((name) => path.join(gateway.state, name))]);
+  assert.equal(code, 0, stderr);
+  return messagesOf(stdout.split("\n").filter((line) => line.startsWith('{"type":"message"')).map((line) => JSON.parse(line)));
+}
+
+test(`all writing commands looped against ${turns} turns of chats and a job fail no turn and lose no message`, async (t) => {
+  const trimmed = [new Chat("soak-a"), new Chat("soak-b"), new Chat("soak-c"), await BoundJob.add("soak-job")];
+  const archived = [new Chat("soak-x"), new Chat("soak-y")];
+  const chats = [...trimmed, ...archived];
+  const keys = chats.map((chat) => chat.key);
+  for (const chat of chats) await chat.sayAll("", "", "");
+  const rule = ["--keep", 4, "--slim"];
+  const first = await cleanup(...trimmed.map((chat) => chat.key), ...rule);
+  for (const chat of archived) await cleanup(chat.key, ...rule);
+
+  const anyOf = (some) => some[Math.floor(Math.random() * some.length)].key;
+  const commands = () =>
+    [
+      ["cleanup", ...keys, ...rule],
+      ["archive", anyOf(archived), "--threshold", 0],
+      ["restore", anyOf(trimmed)],
+      ["doctor", "--fix", ...keys],
+      ["restore", anyOf(archived), "--replace"],
+    ].map((args) => [...args, "--wait", "0s"]);
+  t.diagnostic(JSON.stringify(await race({ chats, turns, commands, atLeast: { cleaned: 5, archived: 3, restored: 5 } })));
+  trimmed.forEach(assertNoHole);
+
+  await restore("--run", first.run);
+  for (const chat of trimmed) await chat.continuesFrom(...chat.turns);
+
+  // An archived chat starts afresh, so its history is spread over many sessions.
+  const kept = new Set(outline([...(await messagesPutAway()), ...archived.flatMap((chat) => messagesOf(chat.records()))]));
+  assert.deepEqual(said(...archived.map((chat) => chat.turns)).filter((label) => !kept.has(label)), [], "lost messages");
+  await assertStoreSound();
+});

@@ -18,7 +18,15 @@ pub struct Problem {
     #[serde(skip)]
     pub exit: Exit,
     #[serde(skip)]
-    pub is_disk_full: bool,
+    pub retry: Retry,
+}
+
+/// When the same step may succeed within the same run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Retry {
+    No,
+    WhenIdle,
+    WithRoom,
 }
 
 impl Problem {
@@ -28,7 +36,7 @@ impl Problem {
             message: message.into(),
             hint: None,
             exit: Exit::Failed,
-            is_disk_full: false,
+            retry: Retry::No,
         }
     }
 
@@ -38,6 +46,19 @@ impl Problem {
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn busy(cause: &str) -> Self {
+        Self {
+            retry: Retry::WhenIdle,
+            ..Self::new("", format!("busy: {cause}"))
+                .hint("run the command again, or with a longer --wait")
+                .needing_attention()
+        }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.exit != Exit::NeedsAttention
     }
 
     /// For a session that was passed over on purpose, where nothing failed.
@@ -84,7 +105,7 @@ impl<T> At<T> for io::Result<T> {
                 _ => "check the file and its disk, then run the command again",
             };
             Problem {
-                is_disk_full: hint == MAKE_ROOM,
+                retry: if hint == MAKE_ROOM { Retry::WithRoom } else { Retry::No },
                 ..Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
             }
         })

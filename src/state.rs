@@ -90,6 +90,9 @@ impl State {
     }
 
     fn open(root: &Path, is_usual: bool, env: &Env, faults: Faults) -> Result<Self> {
+        if root.to_str().is_none() {
+            return Err(Problem::new(root, "its path is not valid UTF-8").hint("rename the folder"));
+        }
         let metadata = fs::metadata(root).at(root, "open the state folder")?;
         let own_config = CONFIG_NAMES.iter().map(|name| root.join(name)).find(|path| path.exists());
         // The variable describes the usual folder; another folder's own config goes first.
@@ -130,6 +133,17 @@ impl State {
 
     pub fn logs_dir(&self) -> PathBuf {
         self.root.join("logs")
+    }
+
+    /// Where each run gets its folder of backups. `flag` is `--backup-dir`.
+    pub fn backup_root(&self, flag: Option<&Path>, env: &Env) -> PathBuf {
+        let configured = self.settings.backup_dir.as_ref().map(|folder| match folder.to_str() {
+            Some(folder) if folder.starts_with('~') => env.path(folder),
+            _ => self.root.join(folder),
+        });
+        flag.and_then(|folder| std::path::absolute(folder).ok())
+            .or(configured)
+            .unwrap_or_else(|| self.ocm_dir().join("backups"))
     }
 
     /// A command line that runs `ocm` on this folder, to show to the user.

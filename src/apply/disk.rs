@@ -8,6 +8,7 @@ use std::{
     time::SystemTime,
 };
 
+use rustix::fs::{CWD, RenameFlags};
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
@@ -70,8 +71,10 @@ impl Writing {
         Ok(Self { file, path })
     }
 
-    pub fn file(&self) -> &File {
-        &self.file
+    /// Takes back a write that failed half way.
+    pub fn cut_to(&mut self, length: u64) -> io::Result<()> {
+        self.file.set_len(length)?;
+        io::Seek::seek(&mut self.file, io::SeekFrom::End(0)).map(drop)
     }
 
     /// Closes the file, so that thousands can wait for one round of syncs.
@@ -120,6 +123,27 @@ impl Staged {
     /// Takes the target's place. Sync the file before and its folder after.
     pub fn replace(self) -> Result<()> {
         fault::point().and_then(|()| Ok(self.path.persist(&self.target)?)).at(&self.target, "put it in place")
+    }
+
+    /// Takes the target's place only if `is_expected` holds for the file that it displaces.
+    /// The two are swapped, so no write can slip in between the look and the rename.
+    pub fn replace_if(self, is_expected: impl Fn(&Path) -> bool) -> Result<bool> {
+        let swap = || {
+            fault::point()?;
+            io::Result::Ok(rustix::fs::renameat_with(CWD, &*self.path, CWD, &self.target, RenameFlags::EXCHANGE)?)
+        };
+        if !is_expected(&self.target) {
+            return Ok(false);
+        }
+        match swap() {
+            Ok(()) if is_expected(&self.path) => Ok(true),
+            Ok(()) => swap().map(|()| false).at(&self.target, "put it back"),
+            // Network filesystems cannot swap.
+            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
+                self.replace().map(|()| true)
+            }
+            Err(error) => Err(error).at(&self.target, "put it in place"),
+        }
     }
 
     /// As [`Self::replace`], but fails where the target exists.
@@ -202,6 +226,28 @@ pub fn sync(path: &Path) -> Result<()> {
 fn sync_quietly(path: &Path) -> io::Result<()> {
     fault::point()?;
     File::open(path)?.sync_all()
+}
+
+/// Runs many syncs at once, so that the filesystem commits them together.
+pub fn sync_each<T: Sync>(items: &[T], sync: impl Fn(&T) -> Result<()> + Sync) -> Vec<Result<()>> {
+    const THREADS: usize = 32;
+    if items.len() < 2 {
+        return items.iter().map(sync).collect();
+    }
+    let share = |share: &[T]| share.iter().map(&sync).collect::<Vec<_>>();
+    std::thread::scope(|scope| {
+        let spawn = |items| {
+            std::thread::Builder::new()
+                .stack_size(128 << 10)
+                .spawn_scoped(scope, move || share(items))
+                .map_err(|_| items)
+        };
+        let threads: Vec<_> = items.chunks(items.len().div_ceil(THREADS)).map(spawn).collect();
+        let finish = |thread: std::thread::ScopedJoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        threads.into_iter().flat_map(|thread| thread.map_or_else(share, finish)).collect()
+    })
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {

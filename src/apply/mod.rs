@@ -1,8 +1,20 @@
 //! The only code that writes.
+pub mod archive;
 pub mod audit;
+mod backup;
+mod commit;
 pub mod crontab;
 pub mod disk;
 pub mod fault;
 pub mod health;
+mod index;
+mod locks;
+pub mod replace;
 pub mod restart;
+pub mod rewrite;
+mod rounds;
+pub mod run;
 pub mod schedule;
+pub mod sqlite;
+mod tidy;
+pub mod turn;

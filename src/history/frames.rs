@@ -14,10 +14,11 @@ use zstd::{
     zstd_safe::{find_frame_compressed_size, get_frame_content_size},
 };
 
-use super::Digest;
+use super::Backup;
 use crate::{
     error::{At, Problem, Result},
-    store::Bytes,
+    state::State,
+    store::{Bytes, Spool},
 };
 
 pub const LEVEL: i32 = 1;
@@ -66,10 +67,12 @@ pub fn pack(bytes: &[u8], out: &mut (impl Write + Send), on_progress: impl Fn(u6
 }
 
 pub fn packed(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut frames = Vec::new();
-    pack(bytes, &mut frames, |_| {})?;
-    frames.shrink_to_fit();
-    Ok(frames)
+    Ok(bytes.par_chunks(FRAME_BYTES).map(verified_frame).collect::<io::Result<Vec<_>>>()?.concat())
+}
+
+/// As [`packed`], on this thread alone: for a caller that holds a mutex, which another task could want.
+pub fn packed_here(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    Ok(bytes.chunks(FRAME_BYTES).map(verified_frame).collect::<io::Result<Vec<_>>>()?.concat())
 }
 
 /// Converts pieces in parallel, and writes each as soon as those before it are written.
@@ -120,16 +123,25 @@ pub fn read_log(path: &Path) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-/// Writes a backup's content, and fails unless it is what was backed up.
-pub fn unpack_backup(path: &Path, expected: Digest, out: &mut (dyn Write + Send)) -> Result<()> {
-    let frames = Bytes::read(path)
-        .at(path, "read the backup")
-        .map_err(|problem| problem.hint("put the backup back at that path"))?;
-    let mut out = super::Digesting::new(out);
-    match in_order(whole_frames(&frames), &mut out, unpack_frame) {
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(damaged(path, &error)),
-        Ok(()) if out.digest() != expected => Err(damaged(path, &"its content is not what was backed up")),
-        result => result.at("", "write the restored transcript"),
+impl Backup {
+    pub fn unpacked(&self, state: &State) -> Result<Bytes> {
+        let mut spool = Spool::default();
+        self.unpack(state, &mut spool)?;
+        spool.finish().at(std::env::temp_dir(), "write a temporary file")
+    }
+
+    /// Writes the content, and fails unless it is what was backed up.
+    pub fn unpack(&self, state: &State, out: &mut (dyn Write + Send)) -> Result<()> {
+        let path = &state.root.join(&self.path);
+        let frames = Bytes::read(path)
+            .at(path, "read the backup")
+            .map_err(|problem| problem.hint("put the backup back at that path"))?;
+        let mut out = super::Digesting::new(out);
+        match in_order(whole_frames(&frames), &mut out, unpack_frame) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(damaged(path, &error)),
+            Ok(()) if out.digest() != self.content => Err(damaged(path, &"its content is not what was backed up")),
+            result => result.at("", "write the restored transcript"),
+        }
     }
 }
 

@@ -1,11 +1,17 @@
 //! What `ocm` has stored: run records, backups, the usage ledger and archives. `docs/formats.md` describes them.
+pub mod catalogue;
+pub mod foreign;
 pub mod frames;
 pub mod ledger;
+pub mod packs;
 mod run;
 
 use std::io;
 
-pub use run::{Change, EntryChange, Line, Marks, Rewrite, RunRecord, read_runs, run_id, runs_dir};
+pub use run::{
+    Backup, Change, EntryChange, FileChange, Line, Marks, Moved, Rewrite, RunRecord, read_runs, run_id, runs_dir,
+    started_at,
+};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -53,6 +59,10 @@ impl<W> Digesting<W> {
 
     pub fn digest(&self) -> Digest {
         Digest { bytes: self.bytes, xxh3: self.hasher.digest() }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     pub fn into_inner(self) -> W {

@@ -35,6 +35,75 @@ pub enum Line {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Rewrite(Box<Rewrite>),
+    File(Box<FileChange>),
+    Archived(Moved),
+    Unarchived(Moved),
+}
+
+impl Moved {
+    pub fn of(item: &super::catalogue::Item, path: PathBuf) -> Self {
+        Self {
+            agent: item.agent.clone(),
+            id: item.id.clone(),
+            keys: item.keys.clone(),
+            is_leftover: item.leftover.is_some(),
+            path,
+            number: item.number,
+        }
+    }
+}
+
+impl Change {
+    pub fn agent(&self) -> &str {
+        match self {
+            Self::Rewrite(rewrite) => &rewrite.agent,
+            Self::File(file) => &file.agent,
+            Self::Archived(moved) | Self::Unarchived(moved) => &moved.agent,
+        }
+    }
+
+    pub fn rewrite(&self) -> Option<&Rewrite> {
+        if let Self::Rewrite(rewrite) = self { Some(rewrite) } else { None }
+    }
+
+    pub fn backups(&self) -> impl Iterator<Item = &Backup> {
+        let backups = match self {
+            Self::Rewrite(rewrite) => [Some(&rewrite.backup), rewrite.rows.as_ref()],
+            Self::File(file) => [file.before.as_ref(), None],
+            _ => [None, None],
+        };
+        backups.into_iter().flatten()
+    }
+}
+
+/// A session or a leftover went into an archive, or came back to its place.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Moved {
+    pub agent: String,
+    pub id: String,
+    pub keys: Vec<String>,
+    pub is_leftover: bool,
+    /// The archive folder, and the item's `number` there; for what came back, the path that it has now.
+    pub path: PathBuf,
+    pub number: usize,
+}
+
+/// A plain file, such as an index or a lock, was replaced, created or removed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FileChange {
+    pub agent: String,
+    pub path: PathBuf,
+    /// `None` where there was no such file.
+    pub before: Option<Backup>,
+    /// `None` where it was removed.
+    pub after: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Backup {
+    pub path: PathBuf,
+    /// Of its content, unpacked.
+    pub content: Digest,
 }
 
 /// A transcript was replaced. Paths are relative to the state folder where they lie inside it.
@@ -46,10 +115,12 @@ pub struct Rewrite {
     pub store: StoreKind,
     /// The transcript, or the database.
     pub path: PathBuf,
-    pub backup: PathBuf,
+    pub opening: String,
+    pub started: Option<Time>,
+    pub last_active: Time,
+    pub backup: Backup,
     /// The backup of a database's `.rows`.
-    pub rows: Option<(PathBuf, Digest)>,
-    pub before: Digest,
+    pub rows: Option<Backup>,
     pub after: Digest,
     /// The id in the header that was written.
     pub header_id: Option<String>,
@@ -86,11 +157,13 @@ const ID_PATTERN: &str = "%Y%m%d-%H%M%S-%3f";
 
 /// Ids sort by time. Where the clock has been set back, the new id still sorts last.
 pub fn run_id<'a>(states: impl Iterator<Item = &'a State>, now: Time) -> String {
-    let newest = states
-        .flat_map(record_paths)
-        .filter_map(|path| Time::parse_as(name_of(&path).strip_suffix(ENDING)?, ID_PATTERN))
-        .max();
+    let newest =
+        states.flat_map(record_paths).filter_map(|path| started_at(name_of(&path).strip_suffix(ENDING)?)).max();
     newest.map_or(now, |newest| now.max(Time(newest.0 + 1))).format(ID_PATTERN)
+}
+
+pub fn started_at(run: &str) -> Option<Time> {
+    Time::parse_as(run, ID_PATTERN)
 }
 
 fn record_paths(state: &State) -> Vec<PathBuf> {

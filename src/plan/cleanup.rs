@@ -144,7 +144,7 @@ fn relinked<'t>(branch: &Branch<'t>, positions: &[usize], kept: &[usize]) -> Vec
         if record.is_side {
             step.remove("appendMode");
         }
-        if record.id.is_set() && (record.kind != Kind::Unknown || record.parent != Id::ABSENT) {
+        if record.can_be_parent() {
             previous = Some(index);
         }
     }

@@ -2,6 +2,7 @@
 use crate::{
     history::{Digest, EntryChange},
     json::{self, Object, Splices},
+    time::Time,
 };
 
 /// OpenClaw compacts on these without looking at the transcript.
@@ -55,4 +56,98 @@ pub fn updated(entry: &str, changes: impl FnOnce(&Object) -> Vec<(String, Option
     let mut splices = Splices::new(&text);
     splices.update(&object, &changes(&object));
     String::from_utf8_lossy(&splices.apply(entry.as_bytes())).into_owned()
+}
+
+/// What describes a transcript, or is cached for one, and so leaves with it.
+const HISTORY: [&str; 12] = [
+    "sessionFile",
+    "compactionCount",
+    "compactionCheckpoints",
+    "memoryFlushAt",
+    "memoryFlushCompactionCount",
+    "memoryFlushContextHash",
+    "skillsSnapshot",
+    "systemPromptReport",
+    "systemSent",
+    "cliSessionIds",
+    "cliSessionBindings",
+    "claudeCliSessionId",
+];
+
+/// What the user has chosen for a chat, and where its replies go. So does every `…Override` and `queue…`.
+const SETTINGS: [&str; 20] = [
+    "sendPolicy",
+    "groupActivation",
+    "deliveryContext",
+    "delivery",
+    "route",
+    "lastChannel",
+    "lastTo",
+    "groupId",
+    "thinkingLevel",
+    "verboseLevel",
+    "reasoningLevel",
+    "elevatedLevel",
+    "fastMode",
+    "ttsAuto",
+    "responseUsage",
+    "execHost",
+    "execSecurity",
+    "execAsk",
+    "pinnedAt",
+    "acp",
+];
+
+/// Without these renewed, OpenClaw's daily or idle reset ends a restored session at its first message.
+const FRESHNESS: [&str; 3] = ["updatedAt", "sessionStartedAt", "lastInteractionAt"];
+
+pub fn is_cron_key(key: &str) -> bool {
+    key.starts_with("cron:") || key.split(':').nth(2) == Some("cron")
+}
+
+pub fn is_cron_run_key(key: &str) -> bool {
+    is_cron_key(key) && key.contains(":run:")
+}
+
+/// An entry without its history, counters and cached bulk.
+pub fn without_history(entry: &str) -> String {
+    updated(entry, |_| COUNTERS.iter().chain(&HISTORY).map(|name| ((*name).to_owned(), None)).collect())
+}
+
+/// Whether an entry must outlive its transcript: a muted group must stay muted.
+pub fn holds_settings(key: &str, entry: &str) -> bool {
+    let is_setting = |name: &str| SETTINGS.contains(&name) || name.ends_with("Override") || name.starts_with("queue");
+    let has_any =
+        |entry: Object| entry.members.iter().any(|member| is_setting(&member.name) && member.value.get() != "null");
+    !is_cron_run_key(key) && Object::parse(&json::readable(entry.as_bytes())).is_ok_and(has_any)
+}
+
+/// An archived entry, back in the place of `current`. Settings changed meanwhile are kept.
+/// `renewed` is the time from which it counts as fresh, `file` where its transcript now lies.
+pub fn reinstated(saved: &str, current: Option<&str>, file: Option<&str>, renewed: Option<Time>) -> String {
+    let entry = match current.filter(|current| *current != saved && *current != without_history(saved)) {
+        None => saved.to_owned(),
+        Some(current) => {
+            let saved = json::readable(saved.as_bytes());
+            let saved = Object::parse(&saved).ok();
+            let from_saved = |name: &&str| {
+                (
+                    (*name).to_owned(),
+                    saved.as_ref().and_then(|saved| saved.get(name)).map(|value| value.get().to_owned()),
+                )
+            };
+            updated(current, |_| COUNTERS.iter().chain(&HISTORY).chain(&["sessionId"]).map(from_saved).collect())
+        }
+    };
+    updated(&entry, |entry| {
+        let is_implied = |file: &&str| {
+            entry.get("sessionFile").is_none()
+                && entry.string("sessionId").is_some_and(|id| file.ends_with(&format!("/{id}.jsonl")))
+        };
+        let file =
+            file.filter(|file| !is_implied(file)).map(|file| ("sessionFile".to_owned(), Some(json::encode(file))));
+        let times =
+            renewed.into_iter().flat_map(|now| FRESHNESS.map(|name| (name.to_owned(), Some(now.0.to_string()))));
+        file.into_iter().chain(times).collect()
+    })
 }

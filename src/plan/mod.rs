@@ -1,4 +1,5 @@
 //! Decides what to change. Pure: no file, clock or environment is touched here.
+pub mod archive;
 pub mod busy;
 mod check;
 pub mod cleanup;
@@ -13,3 +14,4 @@ pub mod policy;
 pub mod schedule;
 mod shorten;
 mod slim;
+pub mod undo;

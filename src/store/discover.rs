@@ -3,6 +3,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use foldhash::HashSet;
@@ -29,16 +30,20 @@ const NOT_SEARCHED: [&str; 5] = ["archived", "cold", "session-sqlite-import-arch
 
 /// Everything in one state folder.
 pub struct Inventory {
-    pub state: State,
+    pub state: Arc<State>,
     pub gateway: Gateway,
+    pub agents: BTreeSet<String>,
     pub stores: Vec<Store>,
+    /// An empty store without an index, for a transcript that comes back to a folder of no store.
+    pub unindexed: Store,
     /// Stores that could not be listed.
     pub errors: Vec<Problem>,
 }
 
 impl Inventory {
     /// With `only_agent`, the databases of other agents are not opened.
-    pub fn of(state: State, env: &Env, only_agent: Option<&str>) -> Self {
+    pub fn of(state: impl Into<Arc<State>>, env: &Env, only_agent: Option<&str>) -> Self {
+        let state = state.into();
         let agents = agents(&state);
         let database_of = |agent: &str| state.root.join("agents").join(agent).join("agent/openclaw-agent.sqlite");
         let is_wanted = |agent: &&String| {
@@ -76,7 +81,8 @@ impl Inventory {
         for listed in databases.into_iter().filter_map(|(_, listed)| listed.transpose()) {
             listed.map(|store| stores.push(store)).unwrap_or_else(|problem| errors.push(problem));
         }
-        Self { gateway: Gateway::of(&state, env), state, stores, errors }
+        let unindexed = files::assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
+        Self { gateway: Gateway::of(&state, env), state, agents, stores, unindexed, errors }
     }
 
     /// Adds the folder of a transcript, or a folder, that the user has named and no store covers.

@@ -54,8 +54,9 @@ pub struct Files {
     reread: Mutex<Option<Reread>>,
 }
 
-/// The index as it was at a stamp, by transcript name.
-type Reread = (Option<Stamp>, Arc<HashMap<String, Vec<Entry>>>);
+type ByTranscript = HashMap<String, Vec<Entry>>;
+/// The index as it was at a stamp.
+type Reread = (Option<Stamp>, Arc<ByTranscript>);
 
 /// What a folder holds.
 #[derive(Default)]
@@ -155,6 +156,7 @@ pub(super) fn assemble(
         leftovers,
         unfiled,
         is_superseded: false,
+        by_name: Default::default(),
         backend: Backend::Files(files),
     }
 }
@@ -214,6 +216,11 @@ fn attach_side_files(sessions: &mut [Session], mut others: Vec<OtherFile>) -> Ve
 }
 
 pub fn read(path: &Path) -> Result<Snapshot> {
+    let (transcript, metadata) = read_with_metadata(path)?;
+    Ok(Snapshot { transcript, fingerprint: Fingerprint::File(Stamp::of(&metadata)), rows: None })
+}
+
+pub fn read_with_metadata(path: &Path) -> Result<(Bytes, Metadata)> {
     // Not blocking, so that a pipe with a transcript's name cannot hang the run.
     let opened = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
     if opened.is_err() && path.is_symlink() {
@@ -225,8 +232,7 @@ pub fn read(path: &Path) -> Result<Snapshot> {
     if !metadata.is_file() {
         return Err(Problem::new(path, "it is not a regular file").hint("move it out of the sessions folder"));
     }
-    let transcript = Bytes::of(&file, metadata.len()).at(path, "read it")?;
-    Ok(Snapshot { transcript, fingerprint: Fingerprint::File(Stamp::of(&metadata)), rows: None })
+    Ok((Bytes::of(&file, metadata.len()).at(path, "read it")?, metadata))
 }
 
 impl Files {
@@ -245,7 +251,7 @@ impl Files {
         Ok(names.find_map(|name| by_name.get(&name).cloned()).unwrap_or_default())
     }
 
-    fn index_if_changed(&self) -> Result<Option<Arc<HashMap<String, Vec<Entry>>>>> {
+    fn index_if_changed(&self) -> Result<Option<Arc<ByTranscript>>> {
         let Some(path) = &self.index else { return Ok(None) };
         let stamp = Stamp::at(path);
         if stamp == self.listed_index {

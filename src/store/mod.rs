@@ -40,6 +40,7 @@ pub struct Store {
     /// A file store of an agent that has moved to SQLite. Its transcripts may still await import.
     pub is_superseded: bool,
     pub backend: Backend,
+    by_name: std::sync::OnceLock<foldhash::HashMap<String, usize>>,
 }
 
 pub enum Backend {
@@ -114,6 +115,20 @@ impl Store {
         }
     }
 
+    /// The session with this key, or this place: the path of its file, or its id in a database.
+    pub fn find(&self, name: &str) -> Option<&Session> {
+        let place = |session: &Session| {
+            if self.database().is_some() { session.id.clone() } else { session.path.to_string_lossy().into_owned() }
+        };
+        let names = |(at, session): (usize, &Session)| {
+            session.keys().map(str::to_owned).chain([place(session)]).map(|name| (name, at)).collect::<Vec<_>>()
+        };
+        Some(
+            &self.sessions
+                [*self.by_name.get_or_init(|| self.sessions.iter().enumerate().flat_map(names).collect()).get(name)?],
+        )
+    }
+
     pub fn read(&self, session: &Session) -> Result<Snapshot> {
         match &self.backend {
             Backend::Files(_) => files::read(&session.path),
@@ -156,4 +171,12 @@ impl Store {
             Backend::Sqlite(database) => Some(database),
         }
     }
+}
+
+/// The text of a leftover that is compressed: newer versions do that to the transcripts that they retire.
+pub fn unpacked(path: &std::path::Path, stored: &[u8]) -> std::io::Result<Option<Bytes>> {
+    files::name_of(path)
+        .ends_with(".zst")
+        .then(|| Spool::filled(|spool| zstd::stream::copy_decode(stored, spool)))
+        .transpose()
 }

@@ -27,15 +27,19 @@ pub struct Branch<'t> {
     pub boundary: Option<usize>,
     /// The first position that the model still sees.
     pub context_from: usize,
+    /// The index of the record that OpenClaw will make the next one's parent.
+    pub append_parent: Option<usize>,
 }
 
 impl<'t> Branch<'t> {
     pub fn of(transcript: &'t Transcript<'t>) -> Self {
         let records = &transcript.records;
-        let (path, end) = if transcript.is_linked() {
-            Tree::of(transcript).walk()
+        let (append_parent, (path, end)) = if transcript.is_linked() {
+            let tree = Tree::of(transcript);
+            (tree.cursor.index(), tree.walk())
         } else {
-            ((0..records.len()).filter(|&index| records[index].kind != Kind::Header).collect(), End::Root)
+            let path: Vec<_> = (0..records.len()).filter(|&index| records[index].kind != Kind::Header).collect();
+            (path.last().copied(), (path, End::Root))
         };
         let boundary = path.iter().rposition(|&index| matches!(records[index].kind, Kind::Compaction | Kind::Reset));
         let context_from = boundary.map_or(0, |boundary| {
@@ -46,7 +50,7 @@ impl<'t> Branch<'t> {
             });
             kept.unwrap_or(boundary)
         });
-        Self { transcript, path, end, boundary, context_from }
+        Self { transcript, path, end, boundary, context_from, append_parent }
     }
 
     pub fn record(&self, position: usize) -> &'t super::Record {
@@ -94,47 +98,53 @@ enum Link {
     Unseen,
 }
 
+impl Link {
+    fn index(self) -> Option<usize> {
+        if let Self::To(index) = self { Some(index as usize) } else { None }
+    }
+}
+
 struct Tree<'t> {
     transcript: &'t Transcript<'t>,
     by_id: HashMap<Id, u32>,
     parents: Vec<Link>,
     leaf: Link,
+    /// What OpenClaw gives the next record as its parent. After a side record it is not the leaf.
+    cursor: Link,
 }
 
 impl<'t> Tree<'t> {
     fn of(transcript: &'t Transcript<'t>) -> Self {
         let count = transcript.records.len();
-        let mut tree = Self {
-            transcript,
-            by_id: HashMap::with_capacity(count),
-            parents: vec![Link::Root; count],
-            leaf: Link::Root,
-        };
+        let (by_id, parents) = (HashMap::with_capacity(count), vec![Link::Root; count]);
+        let mut tree = Self { transcript, by_id, parents, leaf: Link::Root, cursor: Link::Root };
         let heals = transcript.version() >= Some(HEALS_GAPS_FROM);
-        // What OpenClaw gives the next record as its parent. After a side record it is not the leaf.
-        let mut cursor = Link::Root;
+        // No record leads back behind a reset.
+        let mut reset = None;
         for (index, record) in transcript.records.iter().enumerate().filter(|(_, record)| record.kind != Kind::Header) {
             let this = Link::To(index as u32);
             let named = tree.find(record.parent);
             if record.kind == Kind::Leaf {
-                tree.parents[index] = match tree.control(index) {
-                    Some((target, next)) => {
-                        (tree.leaf, cursor) = (target, next);
-                        target
-                    }
-                    None => named,
-                };
+                let control = tree
+                    .control(index)
+                    .map(|links| if links.0.index() < reset { (tree.leaf, tree.leaf) } else { links });
+                (tree.leaf, tree.cursor) = control.unwrap_or((tree.leaf, tree.cursor));
+                tree.parents[index] = control.map_or(named, |(target, _)| target);
             } else {
-                let continues = !record.is_side && (named == cursor || (heals && named == Link::Unseen));
-                let parent = if record.parent == Id::ABSENT || continues { tree.leaf } else { named };
+                let continues = named == tree.cursor || named.index() < reset || (heals && named == Link::Unseen);
+                let parent =
+                    if record.parent == Id::ABSENT || (continues && !record.is_side) { tree.leaf } else { named };
                 tree.parents[index] = parent;
                 // A record of unknown type never changes the branch, but rides along on it.
                 if !record.is_side && (record.kind != Kind::Unknown || parent == tree.leaf) {
                     tree.leaf = this;
                 }
-                if record.id.is_set() && (record.kind != Kind::Unknown || record.parent != Id::ABSENT) {
-                    cursor = this;
+                if record.can_be_parent() {
+                    tree.cursor = this;
                 }
+            }
+            if record.kind == Kind::Reset {
+                reset = Some(index);
             }
             if record.id.is_set() {
                 tree.by_id.insert(record.id, index as u32);

@@ -25,6 +25,8 @@ use crate::{
 /// Far above what a model takes or gives, and low enough that no record exhausts memory.
 pub const MAX_RECORD_BYTES: usize = 256_000_000;
 
+const OPENING_CHARS: usize = 100;
+
 pub struct Transcript<'a> {
     /// Without a BOM.
     pub bytes: &'a [u8],
@@ -125,6 +127,10 @@ impl<'a> Transcript<'a> {
         self.records.iter().filter(|record| record.is_message()).count()
     }
 
+    pub fn started(&self) -> Option<Time> {
+        self.records.iter().find_map(|record| record.at.known())
+    }
+
     pub fn last_active(&self) -> Time {
         self.records.iter().map(|record| record.at).max().unwrap_or_default()
     }
@@ -135,6 +141,18 @@ impl<'a> Transcript<'a> {
 
     pub fn line_of(&self, index: usize) -> usize {
         self.line_at(self.records[index].span().start)
+    }
+
+    /// The start of the first thing the user said, to recognise the conversation by.
+    pub fn opening(&self) -> String {
+        let first = self.records.iter().position(|record| record.is(Role::User));
+        let said = first.map(|index| self.said(index)).unwrap_or_default();
+        // Channels put blocks of metadata, fenced as code, before what the user typed.
+        let typed = said
+            .rsplit_once("\n```\n")
+            .filter(|_| said.contains("(untrusted"))
+            .map_or(said.as_str(), |(_, typed)| typed);
+        typed.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(OPENING_CHARS).collect()
     }
 
     /// The text blocks of a message, joined by newlines.

@@ -97,6 +97,11 @@ impl Record {
         self.kind == Kind::Message(role)
     }
 
+    /// Whether OpenClaw counts it as a node of the tree.
+    pub fn can_be_parent(&self) -> bool {
+        self.id.is_set() && (self.kind != Kind::Unknown || self.parent != Id::ABSENT)
+    }
+
     /// Whether a turn that ends with this message is unfinished.
     pub fn leaves_turn_open(&self) -> bool {
         self.is(Role::User) || self.is(Role::ToolResult) || self.awaits_tools

@@ -57,7 +57,16 @@ pub fn list(agent: &str, path: &Path) -> Result<Option<Store>> {
     let mut unfiled: Vec<_> = entries.into_values().flatten().collect();
     unfiled.sort_unstable_by(|a, b| a.key.cmp(&b.key));
     let (agent, path, backend) = (agent.to_owned(), path.to_owned(), Backend::Sqlite(database));
-    Ok(Some(Store { agent, path, sessions, leftovers: Vec::new(), unfiled, is_superseded: false, backend }))
+    Ok(Some(Store {
+        agent,
+        path,
+        sessions,
+        leftovers: Vec::new(),
+        unfiled,
+        is_superseded: false,
+        by_name: Default::default(),
+        backend,
+    }))
 }
 
 fn entries(connection: &Connection) -> rusqlite::Result<HashMap<String, Vec<Entry>>> {

@@ -3,6 +3,7 @@ mod list;
 pub mod rows;
 pub mod schema;
 mod status;
+pub mod traces;
 
 use std::{
     io::Write,
@@ -12,12 +13,16 @@ use std::{
 };
 
 pub(super) use list::list;
-use rusqlite::{Connection, OpenFlags, Row, types::ValueRef};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, types::ValueRef};
 use schema::Schema;
+use serde_json::Value;
 pub use status::{Status, Version};
 
 use super::{Fingerprint, Snapshot, Spool, files::Stamp};
-use crate::error::{At, Problem, Result};
+use crate::{
+    error::{At, Problem, Result},
+    history::catalogue::SavedRow,
+};
 
 /// As long as the gateway itself waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -92,12 +97,43 @@ impl Database {
             Problem::new(&self.path, format!("cannot read event {seq} of session {id}: {cause}"))
                 .hint("check the room in the temporary folder, and the database with `openclaw doctor --session-sqlite inspect`")
         })?;
+        if with_rows && version.is_empty() {
+            self.writable_status(id)?;
+        }
         let finish = |spool: Spool| spool.finish().at(std::env::temp_dir(), "write a temporary file");
         Ok(Snapshot {
             transcript: finish(transcript)?,
             fingerprint: Fingerprint::Rows(version),
             rows: notes.map(finish).transpose()?,
         })
+    }
+
+    /// A session's window, and the nodes whose current transcript it is.
+    pub fn owning_rows(&self, id: &str) -> Result<Vec<SavedRow>> {
+        self.query(|connection| {
+            let mut saved = Vec::new();
+            for (table, column) in [("session_nodes", "current_session_id"), ("session_windows", "session_id")] {
+                let mut statement = connection.prepare_cached(&format!("SELECT * FROM {table} WHERE {column} = ?1"))?;
+                let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
+                let mut rows = statement.query([id])?;
+                while let Some(row) = rows.next()? {
+                    let value = |at: usize| {
+                        row.get::<_, i64>(at)
+                            .map(Value::from)
+                            .or_else(|_| row.get::<_, Option<String>>(at).map(Value::from))
+                    };
+                    let columns = names.iter().enumerate().map(|(at, name)| Ok((name.clone(), value(at)?)));
+                    saved.push((table.to_owned(), columns.collect::<rusqlite::Result<_>>()?));
+                }
+            }
+            Ok(saved)
+        })
+    }
+
+    /// The `entry_json` of a key.
+    pub fn entry(&self, key: &str) -> Result<Option<String>> {
+        let sql = "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND entry_valid <> -1";
+        self.query(|connection| connection.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())
     }
 
     /// Fails, with the reason, where the session must not be written.

@@ -83,6 +83,8 @@ const ONLY_UPDATED: [&str; 2] = ["session_nodes", "session_windows"];
 
 pub struct Schema {
     pub version: u32,
+    /// SQLite counts every change to the schema.
+    changes: u32,
     tables: BTreeSet<String>,
     /// Of the tables that `ocm` touches, in the notation of `PROVED`.
     shape: BTreeSet<(String, String)>,
@@ -111,7 +113,13 @@ impl Schema {
             shape.extend(pairs(&format!("SELECT '{table}', name FROM pragma_table_info('{table}')"))?);
         }
         let shape = shape.into_iter().filter(|(table, _)| touched.contains(table.as_str())).collect();
-        Ok(Self { version: connection.query_row("PRAGMA user_version", [], |row| row.get(0))?, tables, shape })
+        let (version, changes) = counters(connection)?;
+        Ok(Self { version, changes, tables, shape })
+    }
+
+    /// Whether the database's schema is still this one.
+    pub fn is_current(&self, connection: &Connection) -> rusqlite::Result<bool> {
+        Ok(counters(connection)? == (self.version, self.changes))
     }
 
     pub fn has_table(&self, table: &str) -> bool {
@@ -173,4 +181,9 @@ impl Schema {
              WHERE e.session_id = ?1 GROUP BY e.seq ORDER BY e.seq"
         )
     }
+}
+
+fn counters(connection: &Connection) -> rusqlite::Result<(u32, u32)> {
+    let read = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get(0));
+    Ok((read("PRAGMA user_version")?, read("PRAGMA schema_version")?))
 }

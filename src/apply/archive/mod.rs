@@ -1,0 +1,84 @@
+//! Moves sessions and leftovers into an archive. Killed at any point, each is in
+//! its place, in the archive or in both: pack, sync, lock, recheck, record, list, remove.
+mod gather;
+mod pack;
+pub mod purge;
+mod remove;
+pub mod restore;
+
+use std::path::Path;
+
+use gather::Gatherer;
+use indicatif::ProgressBar;
+
+use super::{
+    disk::{self, Attributes},
+    rounds,
+    run::Run,
+};
+use crate::{
+    error::Result,
+    history::catalogue::{self, Catalogue, FILE_NAME},
+    plan::archive::Candidate,
+    store::Inventory,
+};
+
+/// Originals are removed after each batch, so that a nearly full disk gets its room back early.
+const BATCH_BYTES: u64 = 4_000_000_000;
+
+/// For each candidate, the bytes that it took up, or `None` where its content shows that it is not idle.
+/// An error that is no failure means it was skipped.
+pub fn archive(
+    run: &Run,
+    inventory: &Inventory,
+    candidates: &[Candidate],
+    compress: bool,
+    bar: &ProgressBar,
+) -> Vec<Result<Option<u64>>> {
+    let mut order: Vec<_> = (0..candidates.len()).collect();
+    order.sort_by_key(|&at| (&candidates[at].store.path, candidates[at].family()));
+    let weights: Vec<_> = order.iter().map(|&at| candidates[at].bytes()).collect();
+    let attempt = |numbers: &[usize], bar: &ProgressBar| {
+        let batch: Vec<_> = numbers.iter().map(|&number| &candidates[order[number]]).collect();
+        let of_store = |batch: &[&Candidate]| {
+            let results = archive_store(run, inventory, batch, compress, bar)
+                .unwrap_or_else(|problem| vec![Err(problem); batch.len()]);
+            results
+                .into_iter()
+                .zip(batch)
+                .map(|(result, candidate)| result.map_err(|problem| problem.in_file(candidate.path())))
+                .collect::<Vec<_>>()
+        };
+        batch.chunk_by(|a, b| std::ptr::eq(a.store, b.store)).flat_map(of_store).collect()
+    };
+    let results = rounds::until_settled(&weights, BATCH_BYTES, run.wait, bar, attempt, |result| {
+        result.as_ref().err().map(|problem| problem.retry)
+    });
+    let mut results: Vec<_> = order.into_iter().zip(results).collect();
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+fn archive_store(
+    run: &Run,
+    inventory: &Inventory,
+    batch: &[&Candidate],
+    compress: bool,
+    bar: &ProgressBar,
+) -> Result<Vec<Result<Option<u64>>>> {
+    let store = batch[0].store;
+    let catalogue = Catalogue::read(&catalogue::folder_for(inventory, store))?;
+    let gatherer = Gatherer::new(run, inventory, store, batch)?;
+    let packed = pack::all(run, &catalogue.folder, &gatherer, batch, compress, bar);
+    remove::commit(run, inventory, catalogue, gatherer.into_index(), packed?)
+}
+
+/// Writes a catalogue, durably. One that `ocm` did not write gets another name first.
+fn save(run: &Run, catalogue: &mut Catalogue) -> Result<()> {
+    let path = catalogue.folder.join(FILE_NAME);
+    if catalogue.is_foreign {
+        disk::rename(&path, &Path::with_extension(&path, format!("before-{}.json", run.id)))?;
+        catalogue.is_foreign = false;
+    }
+    disk::replace(&path, &catalogue.to_json(), Attributes::private(run.state.owner))
+}

@@ -1,0 +1,285 @@
+//! Writes packs: tar files with one zstd frame for each family of files, so that
+//! copies cost little, any one unpacks alone, and damage to one frame spoils no other.
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use foldhash::HashSet;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+use super::gather::{Gathered, Gatherer};
+use crate::{
+    apply::{
+        disk::{self, Attributes, Staged, Writing},
+        run::Run,
+    },
+    error::{At, Problem, Result, Retry},
+    history::{
+        Digesting,
+        catalogue::{Frame, Part},
+        frames, packs,
+    },
+    plan::archive::{Candidate, What},
+    store::files::name_of,
+    text,
+};
+
+/// Up to this size a family is compressed in memory, into the pack that all small ones share.
+const SMALL_FAMILY: u64 = 400_000;
+/// From this window on, one family is packed at a time, to bound memory.
+const LARGE_WINDOW_LOG: u32 = 25;
+const TAR_BLOCK: usize = 512;
+const TAR_END: [u8; 2 * TAR_BLOCK] = [0; 2 * TAR_BLOCK];
+
+pub type Slot<'a> = Result<Option<Gathered<'a>>>;
+
+/// A batch, packed but not yet named or listed.
+#[derive(Default)]
+pub struct Packed<'a> {
+    /// One for each candidate.
+    pub slots: Vec<Slot<'a>>,
+    pub files: Vec<Staged>,
+    /// Ledger lines.
+    pub usage: Vec<u8>,
+}
+
+struct Packer<'p> {
+    run: &'p Run,
+    folder: &'p Path,
+    gatherer: &'p Gatherer<'p>,
+    bar: &'p ProgressBar,
+    /// The pack of the small families, once there is one, and its length.
+    shared: Mutex<Option<(PathBuf, Writing, u64)>>,
+    plain_names: Mutex<HashSet<String>>,
+}
+
+pub fn all<'a>(
+    run: &Run,
+    folder: &Path,
+    gatherer: &Gatherer,
+    batch: &[&'a Candidate<'a>],
+    compress: bool,
+    bar: &ProgressBar,
+) -> Result<Packed<'a>> {
+    let packer = Packer { run, folder, gatherer, bar, shared: Mutex::default(), plain_names: Mutex::default() };
+    let pack = |family: &[&'a Candidate<'a>]| {
+        let mut packed = Packed::default();
+        let written = if run.dry_run {
+            packer.each(family, &mut packed, |_, _| Ok(()))
+        } else if !compress {
+            packer.plain(family, &mut packed)
+        } else if family.iter().map(|candidate| candidate.bytes()).sum::<u64>() <= SMALL_FAMILY {
+            packer.small(family, &mut packed)
+        } else {
+            packer.large(family, &mut packed)
+        };
+        written.map_or_else(
+            |problem| Packed {
+                slots: family.iter().map(|_| Err(with_room_needed(problem.clone(), family))).collect(),
+                ..Packed::default()
+            },
+            |()| packed,
+        )
+    };
+    let families: Vec<_> = batch.chunk_by(|a, b| a.family() == b.family()).collect();
+    let in_parallel: Vec<_> =
+        families.par_iter().map(|family| (window_log(family) < LARGE_WINDOW_LOG).then(|| pack(family))).collect();
+
+    let mut whole = Packed::default();
+    for (family, packed) in families.iter().zip(in_parallel) {
+        let mut packed = packed.unwrap_or_else(|| pack(family));
+        whole.slots.append(&mut packed.slots);
+        whole.files.append(&mut packed.files);
+        whole.usage.append(&mut packed.usage);
+    }
+    if let Some((path, mut file, _)) = packer.shared.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        frames::verified_frame(&TAR_END).and_then(|end| file.write_all(&end)).at(&path, "write the archive")?;
+        whole.files.push(file.finish(&path, Attributes::private(run.state.owner))?);
+    }
+    Ok(whole)
+}
+
+/// A window that reaches from each file back to the one before it. A lone file needs none.
+fn window_log(family: &[&Candidate]) -> u32 {
+    let sizes = family.iter().flat_map(|candidate| match candidate.what {
+        What::Session(session) => session
+            .side_files
+            .iter()
+            .filter(|file| file.kind.holds_conversation())
+            .map(|file| file.bytes)
+            .chain([session.bytes])
+            .collect(),
+        _ => vec![candidate.bytes()],
+    });
+    let (count, largest) = sizes.fold((0, 0), |(count, largest), size| (count + 1, size.max(largest)));
+    if count < 2 { 0 } else { (largest + largest / 4).next_power_of_two().ilog2().clamp(20, packs::MAX_WINDOW_LOG) }
+}
+
+fn with_room_needed(problem: Problem, family: &[&Candidate]) -> Problem {
+    if problem.retry != Retry::WithRoom {
+        return problem;
+    }
+    let needed = text::size(family.iter().map(|candidate| candidate.bytes()).max().unwrap_or_default() / 3);
+    problem.hint(format!("its archive needs about {needed}; free that much room, for example with `ocm cleanup --backup-dir` on another disk"))
+}
+
+impl Packer<'_> {
+    /// Gathers each member and hands its parts to `store`. A member that cannot be read fails alone.
+    fn each<'a>(
+        &self,
+        family: &[&'a Candidate<'a>],
+        packed: &mut Packed<'a>,
+        mut store: impl FnMut(&mut Part, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut counted = HashSet::default();
+        for candidate in family {
+            let (slot, contents) = match self.gatherer.gather(candidate) {
+                Ok(Some((gathered, contents))) => (Ok(Some(gathered)), contents),
+                other => (other.map(|_| None), Default::default()),
+            };
+            packed.slots.push(slot);
+            if let Some(Ok(Some(gathered))) = packed.slots.last_mut() {
+                gathered
+                    .item
+                    .parts
+                    .iter_mut()
+                    .zip(&contents.parts)
+                    .try_for_each(|(part, content)| store(part, content))?;
+            }
+            if let Some(mut page) = contents.usage {
+                page.rows.retain(|row| family.len() == 1 || counted.insert(row.0));
+                page.push_to(&mut packed.usage);
+            }
+            self.bar.inc(candidate.bytes());
+        }
+        Ok(())
+    }
+
+    fn small<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+        let mut tar = Vec::new();
+        self.each(family, packed, |part, content| {
+            append_member(&mut tar, |tar| tar.len() as u64, part, content).at(self.folder, "write the archive")
+        })?;
+        if tar.is_empty() {
+            return Ok(());
+        }
+        let frame = frames::verified_frame(&tar).at(self.folder, "write the archive")?;
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let (path, file, length) = match &mut *shared {
+            Some(open) => open,
+            None => shared.insert((self.pack_path(), self.create()?, 0)),
+        };
+        if let Err(error) = file.write_all(&frame) {
+            // The frames before it stay good.
+            file.cut_to(*length).at(&path, "write the archive")?;
+            return Err(error).at(path, "write the archive");
+        }
+        packed.place(&Frame { pack: name_of(path).to_owned(), offset: *length, bytes: frame.len() as u64 });
+        *length += frame.len() as u64;
+        Ok(())
+    }
+
+    fn large<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+        let path = self.pack_path();
+        let encoder = |file| {
+            let mut encoder = zstd::Encoder::new(file, frames::LEVEL)?;
+            encoder.include_checksum(true)?;
+            if window_log(family) > 0 {
+                encoder.window_log(window_log(family))?;
+                encoder.long_distance_matching(true)?;
+            }
+            io::Result::Ok(Digesting::new(encoder))
+        };
+        let mut tar = encoder(self.create()?).at(&path, "write the archive")?;
+        self.each(family, packed, |part, content| {
+            append_member(&mut tar, |tar| tar.bytes(), part, content).at(&path, "write the archive")
+        })?;
+        if tar.bytes() == 0 {
+            return Ok(());
+        }
+        tar.write_all(&TAR_END).at(&path, "write the archive")?;
+        let written = tar.digest();
+        let staged = tar
+            .into_inner()
+            .finish()
+            .at(&path, "write the archive")?
+            .finish(&path, Attributes::private(self.run.state.owner))?;
+
+        let mut read_back = Digesting::new(io::sink());
+        let verify =
+            |file: std::fs::File| zstd::stream::copy_decode(&file, &mut read_back).and_then(|()| file.metadata());
+        let bytes =
+            std::fs::File::open(staged.temporary_path()).and_then(verify).at(&path, "read the archive back")?.len();
+        if read_back.digest() != written {
+            return Err(Problem::new(&path, "the archive did not read back as it was written").hint("check that disk"));
+        }
+        packed.place(&Frame { pack: name_of(&path).to_owned(), offset: 0, bytes });
+        packed.files.push(staged);
+        Ok(())
+    }
+
+    fn plain<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+        let mut files = Vec::new();
+        self.each(family, packed, |part, content| {
+            disk::create_folders(self.folder, self.run.state.owner)?;
+            let mut taken = self.plain_names.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut names = (1..).map(|number| {
+                if number == 1 { name_of(&part.path).to_owned() } else { format!("{number}.{}", name_of(&part.path)) }
+            });
+            let name = names
+                .find(|name| taken.insert(name.to_lowercase()) && self.folder.join(name).symlink_metadata().is_err())
+                .unwrap_or_default();
+            drop(taken);
+            let attributes = Attributes {
+                modified: part.attributes.and_then(|kept| kept.modified),
+                ..Attributes::private(self.run.state.owner)
+            };
+            files.push(Staged::holding(content, &self.folder.join(&name), attributes)?);
+            part.plain = Some(name);
+            Ok(())
+        })?;
+        packed.files = files;
+        Ok(())
+    }
+
+    fn create(&self) -> Result<Writing> {
+        disk::create_folders(self.folder, self.run.state.owner)?;
+        Writing::new_in(self.folder)
+    }
+
+    fn pack_path(&self) -> PathBuf {
+        self.folder.join(format!("{}.{}.tar.zst", self.run.id, self.run.next_number()))
+    }
+}
+
+impl Packed<'_> {
+    fn place(&mut self, frame: &Frame) {
+        self.slots.iter_mut().flatten().flatten().for_each(|gathered| gathered.item.frame = Some(frame.clone()));
+    }
+}
+
+fn append_member<W: Write>(
+    tar: &mut W,
+    position: impl Fn(&W) -> u64,
+    part: &mut Part,
+    content: &[u8],
+) -> io::Result<()> {
+    let mut header = tar::Header::new_gnu();
+    let modified =
+        part.attributes.and_then(|kept| kept.modified).and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    header.set_size(content.len() as u64);
+    header.set_mode(part.attributes.map_or(0o600, |kept| kept.mode));
+    header.set_uid(part.attributes.map_or(0, |kept| kept.uid.into()));
+    header.set_gid(part.attributes.map_or(0, |kept| kept.gid.into()));
+    header.set_mtime(modified.unwrap_or_default().as_secs());
+    // Given no data, the builder writes just the header, in as many blocks as the name needs.
+    let mut heading = tar::Builder::new(Vec::with_capacity(3 * TAR_BLOCK));
+    heading.append_data(&mut header, name_of(&part.path), io::empty())?;
+    tar.write_all(heading.get_ref())?;
+    part.offset = position(tar);
+    tar.write_all(content)?;
+    tar.write_all(&TAR_END[..content.len().next_multiple_of(TAR_BLOCK) - content.len()])
+}

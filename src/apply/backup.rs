@@ -1,0 +1,98 @@
+//! Writes backups: compressed, compared with the original, read back and synced before anything changes.
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use foldhash::HashSet;
+
+use super::disk::{self, Attributes, Staged, Writing};
+use crate::{
+    error::{At, Problem, Result, Retry},
+    history::{Backup, Digest, Digesting, frames},
+    state::State,
+    store::Bytes,
+    text,
+};
+
+/// Leaves room for a number and the ending within a file name's 255 bytes.
+const NAME_BYTES: usize = 200;
+
+pub struct Backups {
+    /// Unfinished backups lie here, where the next run can find them.
+    root: PathBuf,
+    /// This run's folder.
+    pub folder: PathBuf,
+    state: Arc<State>,
+    names: Mutex<HashSet<String>>,
+}
+
+impl Backups {
+    pub fn new(root: PathBuf, run: &str, state: Arc<State>) -> Self {
+        Self { folder: root.join(run), root, state, names: Mutex::default() }
+    }
+
+    /// The backup takes its name with [`Self::keep`].
+    pub fn stage(
+        &self,
+        agent: &str,
+        name: &str,
+        bytes: &[u8],
+        on_progress: impl Fn(u64) + Sync + Send,
+    ) -> Result<(Staged, Backup)> {
+        let target = self.free_path(agent, name);
+        let write = || {
+            disk::create_folders(&self.root, self.state.owner)?;
+            let mut out = Digesting::new(Writing::new_in(&self.root)?);
+            frames::pack(bytes, &mut out, on_progress).at(&target, "write the backup")?;
+            let written = out.digest();
+            let staged = out.into_inner().finish(&target, Attributes::private(self.state.owner))?;
+            if Digest::of(&Bytes::read(staged.temporary_path()).at(&target, "read the backup back")?) != written {
+                return Err(
+                    Problem::new(&target, "the backup did not read back as it was written").hint("check that disk")
+                );
+            }
+            Ok(staged)
+        };
+        let (staged, content) = rayon::join(write, || Digest::of(bytes));
+        Ok((
+            staged.map_err(|problem| with_room_needed(problem, bytes))?,
+            Backup { path: self.state.relative(&target), content },
+        ))
+    }
+
+    /// Gives synced backups their names, durably.
+    pub fn keep(&self, staged: impl IntoIterator<Item = Staged>) -> Result<()> {
+        disk::create_folders(&self.folder, self.state.owner)?;
+        staged.into_iter().try_for_each(Staged::create)?;
+        disk::sync(&self.folder)
+    }
+
+    /// For the backup of a change that was not made.
+    pub fn discard(&self, backup: &Backup) {
+        let _ = disk::remove(&self.state.root.join(&backup.path));
+    }
+
+    fn free_path(&self, agent: &str, name: &str) -> PathBuf {
+        let mut name = format!("{agent}.{name}").replace(['/', '\0'], "_");
+        while name.len() > NAME_BYTES {
+            name.remove(0);
+        }
+        let mut taken = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut numbered =
+            (1..).map(|number| if number == 1 { format!("{name}.zst") } else { format!("{number}.{name}.zst") });
+        // Profiles can share a backup folder, and macOS ignores letter case.
+        let is_free = |name: &String| taken.insert(name.to_lowercase()) && !Path::exists(&self.folder.join(name));
+        self.folder.join(numbered.find(is_free).unwrap_or_default())
+    }
+}
+
+fn with_room_needed(problem: Problem, bytes: &[u8]) -> Problem {
+    let mut measured = Digesting::new(io::sink());
+    if problem.retry != Retry::WithRoom || frames::pack(bytes, &mut measured, |_| {}).is_err() {
+        return problem;
+    }
+    let needed = text::size(measured.digest().bytes);
+    problem.hint(format!("the backup needs {needed}; free that much room, or put it on another disk with --backup-dir"))
+}

@@ -1,0 +1,132 @@
+//! Edits `sessions.json` beside a gateway that may be writing it too.
+//! Other entries keep their bytes, and an entry that has changed meanwhile is never overwritten.
+use std::{
+    fs,
+    io::{BufWriter, Write},
+    ops::Range,
+    path::Path,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+
+use super::{
+    disk::{self, Attributes, Staged, Writing},
+    locks::Locks,
+};
+use crate::{
+    error::{At, Problem, Result, Retry},
+    json::{self, Object, Splices},
+    state::Owner,
+    store::{Bytes, files::Stamp, index},
+};
+
+/// As long as OpenClaw waits for the index lock.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The index as it was at one moment.
+pub struct Snapshot {
+    bytes: Bytes,
+    stamp: Option<Stamp>,
+    spans: HashMap<String, Range<usize>>,
+}
+
+impl Snapshot {
+    /// A missing index reads as an empty one.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (bytes, stamp) =
+            index::load(path)?.map_or((Bytes::Owned(b"{}\n".into()), None), |(bytes, stamp)| (bytes, Some(stamp)));
+        let text = json::readable(&bytes);
+        let spans = parse(&text, path)?
+            .members
+            .iter()
+            .map(|member| (member.name.to_string(), json::span_in(&text, member.value.get())))
+            .collect();
+        drop(text);
+        Ok(Self { bytes, stamp, spans })
+    }
+
+    pub fn entry(&self, key: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.bytes[self.spans.get(key)?.clone()]).into_owned())
+    }
+}
+
+fn parse<'a>(text: &'a str, path: &Path) -> Result<Object<'a>> {
+    let unusable = |error: serde_json::Error| {
+        format!("it is not a whole JSON object (line {}, column {})", error.line(), error.column())
+    };
+    Object::parse(text).map_err(|error| Problem::new(path, unusable(error)).hint("mend it with `ocm doctor --fix`"))
+}
+
+/// An entry's JSON before and after; `None` for no entry.
+pub struct Swap {
+    pub key: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+/// Makes each group of swaps wholly or, where one of its entries is no longer
+/// as expected, not at all. Returns which groups were made. `seen` saves a read where it is still current.
+pub fn swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+    if groups.iter().all(|group| group.is_empty()) {
+        return Ok(vec![true; groups.len()]);
+    }
+    let started = Instant::now();
+    let mut seen = seen;
+    loop {
+        match try_swap(path, owner, seen.take(), groups) {
+            Err(problem) if problem.retry == Retry::WhenIdle && started.elapsed() < PATIENCE => {
+                sleep(Duration::from_millis(20))
+            }
+            result => return result,
+        }
+    }
+}
+
+fn try_swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+    let mut lock = Locks::new(owner);
+    lock.take(path)?;
+    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let index = seen.filter(|seen| seen.stamp == Stamp::at(path)).map_or_else(|| Snapshot::read(path), Ok)?;
+    let holds = |swap: &Swap| [&swap.before, &swap.after].contains(&&index.entry(&swap.key));
+    let made: Vec<_> = groups.iter().map(|group| group.iter().all(holds)).collect();
+    let swaps = groups.iter().zip(&made).filter(|(_, made)| **made).flat_map(|(group, _)| *group);
+    let changes: Vec<_> =
+        swaps.filter(|swap| swap.after != index.entry(&swap.key)).map(|swap| (&swap.key, swap.after.clone())).collect();
+    if changes.is_empty() {
+        return Ok(made);
+    }
+
+    let staged = stage(path, &index, &changes, owner)?;
+    staged.sync()?;
+    let is_in_place = match index.stamp {
+        Some(stamp) => staged.replace_if(|displaced| Stamp::at(displaced) == Some(stamp))?,
+        None => !path.exists() && staged.create().map(|()| true)?,
+    };
+    if !is_in_place {
+        return Err(Problem::busy("the gateway keeps writing the index"));
+    }
+    let ours = Stamp::at(path);
+    disk::sync(disk::folder_of(path))?;
+    // Some versions take no index lock, and may have written over this edit from an older read.
+    if Stamp::at(path) != ours {
+        drop(lock);
+        let _ = try_swap(path, owner, None, groups);
+    }
+    Ok(made)
+}
+
+fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], owner: Owner) -> Result<Staged> {
+    let text = json::readable(&index.bytes);
+    let mut splices = Splices::new(&text);
+    splices.update(&parse(&text, path)?, changes);
+    let mut file = Writing::new_in(disk::folder_of(path))?;
+    let mut out = BufWriter::with_capacity(1 << 16, &mut file);
+    splices.write_to(&index.bytes, &mut out).and_then(|()| out.flush()).at(path, "write the index")?;
+    drop(out);
+    // The gateway trusts its cached index while the mtime is the same.
+    let attributes = fs::metadata(path)
+        .map_or(Attributes::private(owner), |metadata| Attributes { modified: None, ..Attributes::of(&metadata) });
+    file.finish(path, attributes)
+}

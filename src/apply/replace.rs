@@ -1,0 +1,57 @@
+//! Replaces, creates or removes a plain file, such as an index or a lock, backed up and recorded like any change.
+use std::path::Path;
+
+use super::{
+    disk::{self, Attributes, Staged},
+    run::Run,
+};
+use crate::{
+    error::{Problem, Result},
+    history::{Change, Digest, FileChange},
+    store::{files::Stamp, index},
+};
+
+/// `plan` gets the file's bytes (`None` where it is missing) and returns what it
+/// shall hold (`None` to remove it). Returns whether that is a change. Fails as busy where the file changes meanwhile.
+pub fn replace_file(
+    run: &Run,
+    agent: &str,
+    path: &Path,
+    plan: impl FnOnce(Option<&[u8]>) -> Result<Option<Vec<u8>>>,
+) -> Result<bool> {
+    let (before, stamp) = index::load(path)?.unzip();
+    let after = plan(before.as_deref())?;
+    if after.as_deref() == before.as_deref() || run.dry_run {
+        return Ok(after.as_deref() != before.as_deref());
+    }
+
+    let attributes = path.metadata().map_or(Attributes::private(run.state.owner), |metadata| Attributes::of(&metadata));
+    let staged = after
+        .as_ref()
+        .map(|bytes| Staged::holding(bytes, path, Attributes { modified: None, ..attributes }))
+        .transpose()?;
+    let name = crate::store::files::name_of(path);
+    let (staged_backup, backup) =
+        before.map(|bytes| run.backups.stage(agent, name, &bytes, |_| {})).transpose()?.unzip();
+    staged.iter().chain(&staged_backup).try_for_each(Staged::sync)?;
+    run.backups.keep(staged_backup)?;
+    let change = FileChange {
+        agent: agent.to_owned(),
+        path: run.state.relative(path),
+        before: backup,
+        after: after.as_deref().map(Digest::of),
+    };
+    let number = run.record(vec![Change::File(Box::new(change))], &[])?;
+
+    let is_unchanged = |file: &Path| Stamp::at(file) == stamp;
+    let is_made = match staged {
+        Some(staged) if stamp.is_some() => staged.replace_if(is_unchanged)?,
+        Some(staged) => is_unchanged(path) && staged.create().map(|()| true)?,
+        None => is_unchanged(path) && disk::remove(path).map(|()| true)?,
+    };
+    if !is_made {
+        run.withdraw(&[number]);
+        return Err(Problem::busy("it changed while it was being read").in_file(path));
+    }
+    disk::sync(disk::folder_of(path)).map(|()| true)
+}

@@ -1,0 +1,154 @@
+//! One writing command on one state folder: its id, its record and its backups.
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use super::{backup::Backups, disk, tidy};
+use crate::{
+    error::{At, Result},
+    history::{Change, FORMAT_VERSION, Line, RunRecord, frames, ledger},
+    json,
+    state::State,
+    store::Inventory,
+    time::Time,
+};
+
+#[derive(Clone)]
+pub struct Options {
+    pub id: String,
+    pub command: &'static str,
+    pub dry_run: bool,
+    /// How long to wait for busy sessions, in all.
+    pub wait: Duration,
+}
+
+pub struct Run {
+    pub id: String,
+    pub dry_run: bool,
+    pub state: Arc<State>,
+    pub(super) wait: Duration,
+    pub(super) backups: Backups,
+    command: &'static str,
+    journal: Mutex<Journal>,
+    numbers: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Journal {
+    record: Option<File>,
+    ledger: Option<File>,
+    recorded: usize,
+    withdrawn: usize,
+}
+
+impl Run {
+    /// Clears what a killed run left. Unless it is a dry run, the caller holds the folder's `Turn`.
+    pub fn begin(options: Options, inventory: &Inventory, backup_root: PathBuf) -> Self {
+        if !options.dry_run {
+            tidy::after_dead_runs(inventory, &backup_root);
+        }
+        let Options { id, command, dry_run, wait } = options;
+        let backups = Backups::new(backup_root, &id, inventory.state.clone());
+        Self {
+            id,
+            dry_run,
+            state: inventory.state.clone(),
+            wait,
+            backups,
+            command,
+            journal: Mutex::default(),
+            numbers: AtomicUsize::new(1),
+        }
+    }
+
+    pub fn backup_dir(&self) -> &Path {
+        &self.backups.folder
+    }
+
+    /// A number that nothing else in this run has.
+    pub(super) fn next_number(&self) -> usize {
+        self.numbers.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn has_changed_anything(&self) -> bool {
+        let journal = self.journal();
+        journal.recorded > journal.withdrawn
+    }
+
+    /// The command that undoes this run, if there is anything to undo.
+    pub fn undo_command(&self) -> Option<String> {
+        self.has_changed_anything().then(|| self.state.command(&["restore", "--run", &self.id]))
+    }
+
+    /// Durably records changes that are about to be made, and returns the number of the first.
+    /// `usage` is ledger lines, already packed.
+    pub fn record(&self, changes: Vec<Change>, usage: &[u8]) -> Result<usize> {
+        let mut journal = self.journal();
+        let first = journal.recorded;
+        if !usage.is_empty() {
+            self.append(&mut journal.ledger, &ledger::path(&self.state, &self.id), usage)?;
+        }
+        let opening = (first == 0).then(|| Line::Run {
+            version: FORMAT_VERSION,
+            command: self.command.to_owned(),
+            started: Time::now(),
+        });
+        let count = changes.len();
+        if count > 0 {
+            self.append_lines(&mut journal, opening.into_iter().chain(changes.into_iter().map(Line::Change)))?;
+        }
+        journal.recorded += count;
+        Ok(first)
+    }
+
+    /// Notes that recorded changes were not made. Should this fail, undoing them later changes nothing.
+    pub fn withdraw(&self, numbers: &[usize]) -> bool {
+        let mut journal = self.journal();
+        let is_noted =
+            numbers.is_empty() || self.append_lines(&mut journal, numbers.iter().copied().map(Line::Withdrawn)).is_ok();
+        journal.withdrawn += if is_noted { numbers.len() } else { 0 };
+        is_noted
+    }
+
+    fn append_lines(&self, journal: &mut Journal, lines: impl Iterator<Item = Line>) -> Result<()> {
+        let path = RunRecord::path(&self.state, &self.id);
+        let mut text = Vec::new();
+        lines.for_each(|line| json::push_line(&mut text, &line));
+        self.append(&mut journal.record, &path, &frames::packed_here(&text).at(&path, "write to it")?)
+    }
+
+    fn append(&self, log: &mut Option<File>, path: &Path, frames: &[u8]) -> Result<()> {
+        let is_new = log.is_none();
+        let file = log.take().map_or_else(|| disk::open_own(path, self.state.owner), Ok)?;
+        let length = file.metadata().at(path, "write to it")?.len();
+        let synced = [path, disk::folder_of(path)];
+        let written = disk::append(&file, path, frames)
+            .and_then(|()| synced[..=usize::from(is_new)].iter().try_for_each(|path| disk::sync(path)));
+        if written.is_err() {
+            // Changes are known by their number, so none may stay that was not counted.
+            let _ = file.set_len(length);
+        }
+        *log = Some(file).filter(|_| written.is_ok() || !is_new);
+        written
+    }
+
+    fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Run {
+    /// A run that changed nothing leaves nothing.
+    fn drop(&mut self) {
+        if !self.dry_run && !self.has_changed_anything() {
+            let _ = std::fs::remove_file(RunRecord::path(&self.state, &self.id));
+            disk::remove_if_empty(self.backup_dir());
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Clears the temporary files and locks of a run that was killed. What cannot be cleared does no harm.
+use std::{collections::BTreeSet, fs, path::Path};
+
+use super::disk::{self, TEMP_PREFIX};
+use crate::history::catalogue;
+use crate::store::{FileKind, Inventory, files::name_of, lock};
+
+pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
+    let mut unlisted = BTreeSet::from([backup_root.to_owned(), inventory.state.ocm_dir().join("backups")]);
+    unlisted.extend(catalogue::folders(inventory));
+    for store in &inventory.stores {
+        let suspects = store.leftovers.iter().filter(|file| matches!(file.kind, FileKind::Unfinished | FileKind::Lock));
+        suspects.for_each(|file| clear(&file.path));
+        if store.files().is_some_and(|files| files.index.is_none()) {
+            unlisted.extend(store.sessions.iter().map(|session| disk::folder_of(&session.path).to_owned()));
+        }
+    }
+    unlisted
+        .iter()
+        .filter_map(|folder| fs::read_dir(folder).ok())
+        .flatten()
+        .flatten()
+        .for_each(|entry| clear(&entry.path()));
+}
+
+fn clear(path: &Path) {
+    let is_dead_lock = || lock::inspect(path).is_some_and(|lock| lock.is_ocms && !lock.is_held());
+    if name_of(path).starts_with(TEMP_PREFIX) || (name_of(path).ends_with(".lock") && is_dead_lock()) {
+        let _ = disk::remove(path);
+    }
+}

@@ -1,0 +1,260 @@
+//! `archived_sessions.json`: what an archive folder holds, and where in which pack.
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, FORMAT_VERSION, check_version, foreign};
+use crate::{
+    apply::disk::Attributes,
+    error::{Problem, Result},
+    json,
+    store::{FileKind, Inventory, Store, StoreKind, index},
+    time::Time,
+};
+
+pub const FILE_NAME: &str = "archived_sessions.json";
+const FORMAT: &str = "ocm-archive";
+
+pub struct Catalogue {
+    pub folder: PathBuf,
+    pub items: Vec<Item>,
+    /// The file is there, but is another program's or is damaged. It is set aside, never overwritten.
+    pub is_foreign: bool,
+    /// It was `ocm`'s, and is damaged.
+    pub damage: Option<Problem>,
+}
+
+/// One thing that can be restored: a session with its side files and entries, or a leftover.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Item {
+    /// With `number`, its name in the run's record. Empty for a file that another program archived.
+    pub run: String,
+    pub number: usize,
+    pub agent: String,
+    /// The session's id, or the leftover's file name.
+    pub id: String,
+    pub keys: Vec<String>,
+    /// `None` for a session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leftover: Option<FileKind>,
+    pub store: StoreKind,
+    pub archived_at: Time,
+    pub started: Option<Time>,
+    pub last_active: Time,
+    pub opening: String,
+    /// `None` where the parts are plain files.
+    pub frame: Option<Frame>,
+    pub parts: Vec<Part>,
+    /// It is back in its place, and counts as active at this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Time>,
+}
+
+/// One zstd frame of a `.tar.zst` pack.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    pub pack: String,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Part {
+    pub role: Role,
+    /// Where the file was. For what came from a database or an index, just a name.
+    pub path: PathBuf,
+    pub content: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Attributes>,
+    /// Within the unpacked frame.
+    pub offset: u64,
+    /// The name of the plain file that holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plain: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The transcript, or the leftover itself.
+    Main,
+    Side,
+    /// [`Saved`], as JSON.
+    Entries,
+    Rows,
+    Traces,
+}
+
+/// The index entries of an archived session.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Saved {
+    pub entries: Vec<(String, Box<json::Raw>)>,
+    /// Its rows of `session_nodes` and `session_windows`, should OpenClaw prune them meanwhile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<SavedRow>,
+}
+
+/// A table, and a row of it by column.
+pub type SavedRow = (String, serde_json::Map<String, serde_json::Value>);
+
+#[derive(Deserialize)]
+struct Heading {
+    format: Option<String>,
+    version: u32,
+}
+
+#[derive(Deserialize)]
+struct Body {
+    items: Vec<Item>,
+}
+
+impl Item {
+    /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
+    pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
+        Self {
+            run: String::new(),
+            number: 0,
+            agent: change.agent.clone(),
+            id: change.id.clone(),
+            keys: change.keys.clone(),
+            leftover: None,
+            store: change.store,
+            archived_at: change.last_active,
+            started: change.started,
+            last_active: change.last_active,
+            opening: change.opening.clone(),
+            frame: None,
+            parts: vec![Part {
+                role: Role::Main,
+                path: change.path.clone(),
+                content,
+                attributes: None,
+                offset: 0,
+                plain: None,
+            }],
+            restored_at: None,
+        }
+    }
+
+    pub fn part(&self, role: Role) -> Option<&Part> {
+        self.parts.iter().find(|part| part.role == role)
+    }
+
+    /// What it took up before it was archived.
+    pub fn bytes(&self) -> u64 {
+        self.parts.iter().filter(|part| part.role != Role::Rows).map(|part| part.content.bytes).sum()
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.restored_at.is_none()
+    }
+
+    /// The names of the files in the archive folder that hold it.
+    pub fn file_names(&self) -> impl Iterator<Item = &str> {
+        self.frame
+            .iter()
+            .map(|frame| frame.pack.as_str())
+            .chain(self.parts.iter().filter_map(|part| part.plain.as_deref()))
+    }
+}
+
+/// Where a store's sessions are archived. Nothing goes where OpenClaw's importer looks.
+pub fn folder_for(inventory: &Inventory, store: &Store) -> PathBuf {
+    match store.files().and_then(|files| files.folders.first()).filter(|_| !store.is_superseded) {
+        Some(sessions) => sessions.join("archived"),
+        None => inventory.state.ocm_dir().join("archived").join(&store.agent),
+    }
+}
+
+/// Every archive folder that exists.
+pub fn folders(inventory: &Inventory) -> BTreeSet<PathBuf> {
+    let beside_sessions = inventory
+        .stores
+        .iter()
+        .filter_map(Store::files)
+        .flat_map(|files| &files.folders)
+        .map(|folder| folder.join("archived"));
+    let own = fs::read_dir(inventory.state.ocm_dir().join("archived"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    beside_sessions.chain(own).filter(|folder| folder.is_dir()).collect()
+}
+
+impl Catalogue {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        let mut catalogue = Self { folder: folder.to_owned(), items: Vec::new(), is_foreign: false, damage: None };
+        let Some((bytes, _)) = index::load(&path)? else { return Ok(catalogue) };
+        let bytes = json::without_bom(&bytes);
+        let is_ours = memchr::memmem::find(&bytes[..bytes.len().min(100)], FORMAT.as_bytes()).is_some();
+        let heading =
+            serde_json::from_slice::<Heading>(bytes).ok().filter(|heading| heading.format.as_deref() == Some(FORMAT));
+        heading
+            .as_ref()
+            .map_or(Ok(()), |heading| check_version(heading.version))
+            .map_err(|problem| problem.in_file(&path))?;
+        match heading.and_then(|_| serde_json::from_slice::<Body>(bytes).ok()) {
+            Some(body) => catalogue.items = body.items,
+            None => {
+                catalogue.is_foreign = true;
+                let damage = Problem::new(&path, "it is damaged, so the packs beside it cannot be listed");
+                catalogue.damage =
+                    is_ours.then(|| damage.hint("put back a whole copy of it, or unpack them with `tar --zstd -xf`"));
+            }
+        }
+        Ok(catalogue)
+    }
+
+    /// Those of a state folder. One that cannot be read spoils no other.
+    pub fn read_all(inventory: &Inventory) -> (Vec<Self>, Vec<Problem>) {
+        let (mut catalogues, mut problems) = (Vec::new(), Vec::new());
+        for folder in folders(inventory) {
+            Self::read(&folder)
+                .map(|catalogue| catalogues.push(catalogue))
+                .unwrap_or_else(|problem| problems.push(problem));
+        }
+        problems.extend(catalogues.iter().filter_map(|catalogue: &Self| catalogue.damage.clone()));
+        (catalogues, problems)
+    }
+
+    /// Adds the plain transcripts that another program has moved here. They are never written to the file.
+    pub fn with_foreign_files(mut self, inventory: &Inventory) -> Self {
+        self.items.extend(foreign::items(&self, inventory));
+        self
+    }
+
+    /// Adds the items that the file has gained since this was read. The others keep their places.
+    pub fn catch_up(&mut self, now: Self) {
+        let known: BTreeSet<_> = self.items.iter().map(|item| (item.run.clone(), item.number)).collect();
+        self.items.extend(now.items.into_iter().filter(|item| !known.contains(&(item.run.clone(), item.number))));
+        self.is_foreign = now.is_foreign;
+    }
+
+    /// A file of this folder. A stored name cannot lead out of it.
+    pub fn file(&self, name: &str) -> Result<PathBuf> {
+        if matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)]) {
+            return Ok(self.folder.join(name));
+        }
+        Err(Problem::new(self.folder.join(FILE_NAME), format!("it names a file outside the archive: {name:?}"))
+            .hint("correct that item"))
+    }
+
+    /// One item a line, so that `grep` finds a session.
+    pub fn to_json(&self) -> Vec<u8> {
+        let mut text = format!("{{\"format\":\"{FORMAT}\",\"version\":{FORMAT_VERSION},\"items\":[\n").into_bytes();
+        for (at, item) in self.items.iter().filter(|item| !item.run.is_empty()).enumerate() {
+            if at > 0 {
+                text.insert(text.len() - 1, b',');
+            }
+            json::push_line(&mut text, item);
+        }
+        text.extend(b"]}\n");
+        text
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads archived items back. Each frame is unpacked once, however many items it holds.
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use rayon::prelude::*;
+
+use super::{
+    Digest,
+    catalogue::{Catalogue, Frame, Item, Part},
+    frames::damaged,
+};
+use crate::{
+    error::{At, Result},
+    store::{Bytes, Spool, files},
+};
+
+/// 128 MB: the most that `zstd -d` and `tar` accept without a flag.
+pub const MAX_WINDOW_LOG: u32 = 27;
+
+/// Calls `visit` with the checked content of each part of each item. The results are in the items' order.
+pub fn read_each<T: Send>(
+    catalogue: &Catalogue,
+    items: &[&Item],
+    visit: impl Fn(usize, Vec<Bytes>) -> Result<T> + Sync,
+) -> Vec<Result<T>> {
+    let mut order: Vec<_> = (0..items.len()).collect();
+    order.sort_by_key(|&at| (&items[at].frame, items[at].parts.first().map(|part| part.offset)));
+    let same_frame = |a: &usize, b: &usize| items[*a].frame.is_some() && items[*a].frame == items[*b].frame;
+    let read_group = |group: &[usize]| -> Vec<_> {
+        let mut stream = None;
+        let mut read = |item: &Item| {
+            item.parts.iter().map(|part| read_part(catalogue, item, part, &mut stream)).collect::<Result<Vec<_>>>()
+        };
+        group.iter().map(|&at| (at, read(items[at]).and_then(|contents| visit(at, contents)))).collect()
+    };
+    // A large frame may need the largest window, and only one of those fits in memory.
+    let is_large = |group: &&[usize]| {
+        group.iter().flat_map(|&at| &items[at].parts).any(|part| part.offset + part.content.bytes > 16 << 20)
+    };
+    let (large, small): (Vec<_>, Vec<_>) = order.chunk_by(same_frame).partition(is_large);
+    let mut results: Vec<_> = small.into_par_iter().flat_map_iter(read_group).collect();
+    results.extend(large.into_iter().flat_map(read_group));
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+fn read_part(catalogue: &Catalogue, item: &Item, part: &Part, stream: &mut Option<Stream>) -> Result<Bytes> {
+    let path = catalogue
+        .file(part.plain.as_ref().or(item.frame.as_ref().map(|frame| &frame.pack)).map_or("", String::as_str))?;
+    let content = match &item.frame {
+        None => files::read(&path)?.transcript,
+        Some(frame) => {
+            let mut open = stream
+                .take()
+                .filter(|open| open.position <= part.offset)
+                .map_or_else(|| Stream::open(&path, frame), Ok)?;
+            let content = match open.take(part) {
+                Err(error) if error.raw_os_error().is_none() => return Err(damaged(&path, &error)),
+                content => content.at(&path, "unpack it")?,
+            };
+            *stream = Some(open);
+            content
+        }
+    };
+    if Digest::of(&content) == part.content {
+        Ok(content)
+    } else {
+        Err(damaged(&path, &"its content is not what was archived"))
+    }
+}
+
+struct Stream {
+    decoder: zstd::Decoder<'static, io::BufReader<io::Take<File>>>,
+    position: u64,
+}
+
+impl Stream {
+    fn open(pack: &Path, frame: &Frame) -> Result<Self> {
+        let open = || {
+            let mut file = File::open(pack)?;
+            file.seek(SeekFrom::Start(frame.offset))?;
+            zstd::Decoder::new(file.take(frame.bytes))
+        };
+        Ok(Self { decoder: open().at(pack, "read the archive")?, position: 0 })
+    }
+
+    fn take(&mut self, part: &Part) -> io::Result<Bytes> {
+        io::copy(&mut (&mut self.decoder).take(part.offset - self.position), &mut io::sink())?;
+        self.position = part.offset.saturating_add(part.content.bytes);
+        let mut content = io::BufReader::with_capacity(
+            part.content.bytes.min(1 << 17) as usize,
+            (&mut self.decoder).take(part.content.bytes),
+        );
+        Spool::filled(|spool| io::copy(&mut content, spool).map(drop))
+    }
+}

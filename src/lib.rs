@@ -37,6 +37,10 @@ pub fn run(cli: Cli, env: Env) -> Exit {
 
 fn dispatch(call: &commands::Call, command: Command) -> Exit {
     let result = match command {
+        Command::Scan(flags) => commands::scan::run(call, &flags),
+        Command::Cleanup(flags) => commands::cleanup::run(call, &flags),
+        Command::Archive(flags) => commands::archive::run(call, &flags),
+        Command::Restore(flags) => commands::restore::run(call, &flags),
         Command::Health(flags) => commands::health::run(call, &flags),
         Command::Schedule(flags) => commands::schedule::run(call, &flags),
         Command::Completions { shell } => commands::completions::run(call, shell),

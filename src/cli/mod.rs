@@ -3,6 +3,7 @@ pub mod health;
 pub mod name;
 pub mod notify;
 pub mod schedule;
+pub mod sessions;
 
 use std::path::PathBuf;
 
@@ -58,6 +59,14 @@ pub struct Global {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Show the sessions, largest first, and what cleanup and archive would do
+    Scan(sessions::Scan),
+    /// Back up, then trim and slim sessions
+    Cleanup(sessions::Cleanup),
+    /// Move idle sessions and leftover files out of the way, losslessly
+    Archive(sessions::Archive),
+    /// Bring back a session, or undo a run
+    Restore(sessions::Restore),
     /// Check the gateway, and restart it when it stays down
     Health(health::Health),
     /// Print crontab lines that keep the sessions small, or install them

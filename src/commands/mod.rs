@@ -1,8 +1,14 @@
 //! One module a command. They only wire the stages together: discover, read, plan, apply, report.
+pub mod archive;
+pub mod cleanup;
 pub mod completions;
 pub mod health;
+mod listing;
 mod notify;
+pub mod restore;
+pub mod scan;
 pub mod schedule;
+mod work;
 
 use crate::{
     cli::{Global, notify::Notify},

@@ -1,14 +1,22 @@
 //! One serializable result per command, shown as text or as JSON.
 //! Data goes to stdout; progress and errors go to stderr.
+pub mod archive;
+pub mod cleanup;
 pub mod health;
+pub mod listing;
 pub mod progress;
+pub mod purge;
+pub mod restore;
+pub mod scan;
 pub mod schedule;
+mod shared;
 pub mod table;
 
 use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+pub use shared::{DatabaseSize, name_width, store_notes, write_notes, write_undo};
 
 use crate::{cli::Global, env::Env, error::Problem, exit::Exit, text::printable};
 

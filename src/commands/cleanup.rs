@@ -1,0 +1,169 @@
+use rayon::prelude::*;
+
+use super::Call;
+use crate::{
+    apply::{
+        audit::{self, Audit, Log},
+        rewrite::{self, Figures, Outcome, Proposal},
+        run::Run,
+    },
+    cli::sessions::Cleanup,
+    error::{At, Result},
+    exit::Exit,
+    plan::{
+        self,
+        entry::EntryEdit,
+        policy::{Rule, Slim, Tier},
+    },
+    report::{
+        DatabaseSize,
+        cleanup::{CleanupReport, Fate, SessionRow},
+        progress, store_notes,
+    },
+    store::{
+        Inventory,
+        select::{Selected, select},
+    },
+    text,
+    transcript::Branch,
+};
+
+pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
+    let work = call.work("cleanup", call.states(&flags.sessions)?, &flags.sessions, &flags.changing)?;
+    let mut selected = select(&work.inventories, &flags.sessions, call.agent())?;
+    selected.retain(|one| {
+        (one.session.live || one.is_named) && flags.min_size.is_none_or(|least| one.session.bytes >= least.0)
+    });
+    selected.sort_by_key(|one| std::cmp::Reverse(one.session.bytes));
+
+    let mut report = CleanupReport::new(&work.options);
+    for inventory in &work.inventories {
+        let run = call.begin(&work.options, inventory, &flags.changing);
+        let own = selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
+        let ruled: Vec<_> = own.map(|one| (*one, rule_for(one, flags))).collect();
+        let part = clean(call, &run, inventory, &ruled);
+        report.add(part);
+    }
+    Ok(call.show(&report))
+}
+
+/// The flags replace the tiers.
+fn rule_for(one: &Selected, flags: &Cleanup) -> Option<Rule> {
+    let given = Rule { keep: flags.keep, max_tokens: flags.max_tokens, slim: flags.slim.unwrap_or_default() };
+    let rule =
+        if given == Rule::default() { tier_of(one, one.session.bytes).map(|tier| tier.rule) } else { Some(given) };
+    rule.filter(|_| !one.is_left_alone())
+}
+
+fn tier_of(one: &Selected, bytes: u64) -> Option<Tier> {
+    Tier::of(&one.inventory.state.settings.tiers_for(&one.session.agent), bytes)
+}
+
+fn clean<'a>(
+    call: &Call,
+    run: &Run,
+    inventory: &Inventory,
+    ruled: &[(Selected<'a>, Option<Rule>)],
+) -> CleanupReport<'a> {
+    let (targets, rules): (Vec<_>, Vec<_>) = ruled.iter().filter_map(|(one, rule)| Some((*one, (*rule)?))).unzip();
+    let databases = DatabaseSize::before(inventory);
+    let bar = progress::bytes("cleaning", targets.iter().map(|one| one.session.bytes).sum(), &call.global);
+    let outcomes = rewrite::rewrite(run, &targets, &bar, |number, transcript, desk| {
+        let branch = Branch::of(transcript);
+        let Some(cleanup) = plan::cleanup::plan(&branch, rules[number])? else { return Ok(()) };
+        desk.propose(Proposal {
+            write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
+            check: &|written| cleanup.check(written),
+            entries: if cleanup.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
+            old_rows: Vec::new(),
+        })
+    });
+    drop(bar);
+
+    let mut report = CleanupReport {
+        errors: inventory.errors.clone(),
+        notes: store_notes(inventory, call.agent()),
+        ..CleanupReport::default()
+    };
+    for ((one, rule), outcome) in targets.iter().zip(rules).zip(outcomes) {
+        report.errors.extend(outcome.result.as_ref().err().filter(|problem| problem.is_failure()).cloned());
+        report.sessions.push(row(one, rule, outcome));
+    }
+    // Only the JSON shows the records of a session that needs nothing, and they take a read to count.
+    report.sessions.par_extend(ruled.par_iter().filter(|(_, rule)| rule.is_none()).map(|(one, _)| {
+        let records = call.global.json.then(|| one.store.count_records(one.session).ok()).flatten();
+        let reason = if one.is_left_alone() { "the config says to leave it alone" } else { "under every tier" };
+        SessionRow { reason: Some(reason.into()), ..SessionRow::unchanged(one.session, one.session.bytes, records) }
+    }));
+    report.databases = DatabaseSize::after(databases, run);
+    report.backup_dir = run.has_changed_anything().then(|| run.backup_dir().to_owned());
+    report.undo.extend(run.undo_command());
+    report.add_purge(super::archive::purge_expired(call, run));
+    report.sum_up();
+    let logged = log(run, &report);
+    report.errors.extend(logged.err());
+    report
+}
+
+fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<()>) -> SessionRow<'a> {
+    let before = outcome
+        .before
+        .map_or((one.session.bytes, one.session.records), |Figures { bytes, records }| (bytes, Some(records)));
+    let mut row = SessionRow { rule: Some(rule), ..SessionRow::unchanged(one.session, before.0, before.1) };
+    match outcome.result {
+        Err(problem) => {
+            row.outcome = if problem.is_failure() { Fate::Failed } else { Fate::Skipped };
+            row.reason = Some(problem.reason().into());
+            return row;
+        }
+        Ok(((), None)) => row.reason = Some("nothing to trim or slim".into()),
+        Ok(((), Some(changed))) => {
+            (row.outcome, row.backup) = (Fate::Cleaned, changed.backup);
+            (row.bytes_after, row.records_after) = (changed.after.bytes, Some(changed.after.records));
+        }
+    }
+    if let Some(tier) = tier_of(one, row.bytes_after) {
+        let flag = match rule.slim {
+            Slim::None => "--slim".to_owned(),
+            Slim::Normal => "--slim=aggressive".to_owned(),
+            Slim::Aggressive => {
+                format!("--keep={}", (row.records_after.unwrap_or(0).min(rule.keep.unwrap_or(100)) / 2).max(2))
+            }
+        };
+        let command = one.inventory.state.command(&["cleanup", one.session.name()]);
+        row.reason = Some(format!("still over {}; `{command} {flag}` would help", text::size(tier.over)).into());
+        row.still_over_tier = true;
+    }
+    row
+}
+
+fn log(run: &Run, report: &CleanupReport) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Line<'a> {
+        dry_run: bool,
+        #[serde(flatten)]
+        row: &'a SessionRow<'a>,
+    }
+    let mut audit = Audit::new(Log::Cleanup, &run.id);
+    for row in report.sessions.iter().filter(|row| row.outcome != Fate::Unchanged) {
+        let status = match row.outcome {
+            Fate::Failed => "error",
+            Fate::Skipped => "partial",
+            _ => "success",
+        };
+        audit.add("cleanup_session", status, Line { dry_run: run.dry_run, row });
+    }
+    let [cleaned, unchanged, skipped] = [Fate::Cleaned, Fate::Unchanged, Fate::Skipped].map(|fate| report.count(fate));
+    let summary = serde_json::json!({
+        "dry_run": run.dry_run,
+        "backup_dir": report.backup_dir,
+        "bytes_before": report.bytes_before,
+        "bytes_after": report.bytes_after,
+        "cleaned_count": cleaned,
+        "unchanged_count": unchanged,
+        "skipped_count": skipped,
+        "error_count": report.errors.len(),
+    });
+    audit.add("cleanup_sessions", audit::status(cleaned + unchanged + skipped, skipped + report.errors.len()), summary);
+    audit.write(&run.state)
+}

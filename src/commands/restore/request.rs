@@ -1,0 +1,268 @@
+//! Turns `SESSION` and `--run` into the recorded changes to take back.
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{
+    cli::sessions::Restore,
+    error::{Problem, Result},
+    history::{
+        self, Change, FileChange, Moved, Rewrite, RunRecord,
+        catalogue::{Catalogue, Role},
+    },
+    plan::undo,
+    state::looks_like_path,
+    store::{
+        Inventory,
+        select::{Names, covers, find},
+    },
+};
+
+/// The runs of one state folder.
+pub struct Stored {
+    root: PathBuf,
+    runs: Vec<RunRecord>,
+}
+
+impl Stored {
+    pub fn read(inventory: &Inventory, errors: &mut Vec<Problem>) -> (Self, Vec<Catalogue>) {
+        let ((runs, unreadable_runs), (catalogues, unreadable_catalogues)) =
+            (history::read_runs(&inventory.state), Catalogue::read_all(inventory));
+        errors.extend(unreadable_runs.into_iter().chain(unreadable_catalogues));
+        let catalogues = catalogues.into_iter().map(|catalogue| catalogue.with_foreign_files(inventory)).collect();
+        (Self { root: inventory.state.root.clone(), runs }, catalogues)
+    }
+}
+
+/// An item, by its place among a state folder's catalogues.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Archived {
+    pub catalogue: usize,
+    pub item: usize,
+}
+
+/// What to take back in one state folder.
+#[derive(Default)]
+pub struct Request<'a> {
+    pub returned: Vec<&'a Moved>,
+    pub archived: Vec<Archived>,
+    /// For each session, newest first.
+    pub rewrites: Vec<Vec<&'a Rewrite>>,
+    /// Changes to plain files that the run made before its first rewrite, and after; each newest first.
+    pub files_before: Vec<&'a FileChange>,
+    pub files_after: Vec<&'a FileChange>,
+}
+
+/// One thing that a name can mean.
+struct Choice<'a> {
+    state: usize,
+    agent: String,
+    id: String,
+    keys: Vec<String>,
+    path: Option<PathBuf>,
+    is_leftover: bool,
+    step: Step<'a>,
+}
+
+enum Step<'a> {
+    Returned(&'a Moved),
+    Archived(Archived),
+    Rewrites(Vec<&'a Rewrite>),
+    File(&'a FileChange, bool),
+}
+
+/// One request for each state folder.
+pub fn resolve<'a>(
+    stored: &'a [Stored],
+    catalogues: &[Vec<Catalogue>],
+    flags: &Restore,
+    agent: Option<&str>,
+) -> Result<Vec<Request<'a>>> {
+    let run = flags.run.as_deref().map(|name| find_run(stored, name, agent)).transpose()?;
+    let mut choices = Vec::new();
+    for (state, (stored, catalogues)) in stored.iter().zip(catalogues).enumerate() {
+        let chooser = Chooser { state, stored, catalogues };
+        choices.extend(run.map_or_else(|| chooser.newest(), |run| chooser.of_run(run)));
+    }
+    choices.retain(|choice| covers(agent, &choice.agent));
+    let chosen = flags.sessions.iter().map(|name| choose(name, &choices)).collect::<Result<HashSet<_>>>()?;
+
+    let mut requests: Vec<_> = stored.iter().map(|_| Request::default()).collect();
+    for (_, choice) in choices.into_iter().enumerate().filter(|(at, _)| chosen.is_empty() || chosen.contains(at)) {
+        let request = &mut requests[choice.state];
+        match choice.step {
+            Step::Returned(moved) => request.returned.push(moved),
+            Step::Archived(archived) => request.archived.push(archived),
+            Step::Rewrites(chain) => request.rewrites.push(chain),
+            Step::File(change, is_after) => {
+                if is_after { &mut request.files_after } else { &mut request.files_before }.insert(0, change)
+            }
+        }
+    }
+    Ok(requests)
+}
+
+fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result<&'a str> {
+    let runs = stored
+        .iter()
+        .flat_map(|stored| &stored.runs)
+        .filter(|run| run.changes.iter().any(|change| covers(agent, change.agent())));
+    let mut ids: Vec<_> = runs.map(|run| run.id.as_str()).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    let matching: Vec<_> = if name.eq_ignore_ascii_case("last") {
+        ids.last().into_iter().collect()
+    } else {
+        ids.iter().filter(|id| id.starts_with(name)).collect()
+    };
+    let newest = ids.iter().rev().take(5).copied().collect::<Vec<_>>().join(", ");
+    match matching[..] {
+        [id] => Ok(id),
+        _ if ids.is_empty() => Err(Problem::new("", "no run has changed anything here, so there is nothing to undo")
+            .hint("check --state-dir or --profile")),
+        _ => Err(Problem::wrong_call(format!("{name:?} is not one run; the newest are {newest}"))
+            .hint("`ocm restore --list` shows what each run saved")),
+    }
+}
+
+/// Choices are in order of preference, so of several with one id or key, the first has it.
+fn choose(name: &str, choices: &[Choice]) -> Result<usize> {
+    if looks_like_path(name)
+        && let Ok(path) = std::path::absolute(name)
+    {
+        let resolved = path
+            .parent()
+            .and_then(|folder| folder.canonicalize().ok())
+            .zip(path.file_name())
+            .map(|(folder, name)| folder.join(name));
+        if let Some(at) = choices.iter().position(|choice| choice.path.is_some() && choice.path == resolved) {
+            return Ok(at);
+        }
+    }
+    let starts = |known: &String| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+    let means_a_session =
+        choices.iter().any(|choice| !choice.is_leftover && choice.keys.iter().chain([&choice.id]).any(starts));
+    let mut seen = HashSet::default();
+    let (mut numbers, mut candidates) = (Vec::new(), Vec::new());
+    for (at, choice) in choices.iter().enumerate().filter(|(_, choice)| !(means_a_session && choice.is_leftover)) {
+        if seen.insert((choice.state, &choice.agent, &choice.id)) {
+            let keys = choice
+                .keys
+                .iter()
+                .filter(|key| seen.insert((choice.state, &choice.agent, key)))
+                .map(String::as_str)
+                .collect();
+            numbers.push(at);
+            candidates.push(Names { id: &choice.id, keys, is_preferred: false });
+        }
+    }
+    let found = find(name, &candidates)
+        .map_err(|problem| Problem { message: format!("among what can be restored, {}", problem.message), ..problem });
+    Ok(numbers[found?])
+}
+
+struct Chooser<'a, 'c> {
+    state: usize,
+    stored: &'a Stored,
+    catalogues: &'c [Catalogue],
+}
+
+impl<'a> Chooser<'a, '_> {
+    /// What is in the archive, newest first, then every change, newest first.
+    fn newest(&self) -> Vec<Choice<'a>> {
+        let mut archived: Vec<_> = all_items(self.catalogues).filter(|(_, item)| item.is_archived()).collect();
+        archived.sort_by_key(|(_, item)| std::cmp::Reverse((item.archived_at, item.last_active)));
+        let changes = self.stored.runs.iter().rev().flat_map(|run| run.changes.iter().rev());
+        let undone = changes.filter_map(|change| match change {
+            Change::Rewrite(rewrite) => Some(self.rewrites(vec![rewrite])),
+            Change::Unarchived(moved) => Some(self.returned(moved)),
+            _ => None,
+        });
+        archived.into_iter().map(|(archived, _)| self.archived(archived)).chain(undone).collect()
+    }
+
+    fn of_run(&self, id: &str) -> Vec<Choice<'a>> {
+        let runs = &self.stored.runs;
+        let Some(at) = runs.iter().position(|run| run.id == id) else { return Vec::new() };
+        let by_number: HashMap<_, _> = all_items(self.catalogues)
+            .filter(|(_, item)| item.run == id)
+            .map(|(archived, item)| (item.number, archived))
+            .collect();
+        let mut choices: Vec<_> = undo::chains(runs, at).into_iter().map(|chain| self.rewrites(chain)).collect();
+        let mut is_after_rewrites = false;
+        for change in &runs[at].changes {
+            match change {
+                Change::Rewrite(_) => is_after_rewrites = true,
+                Change::Archived(moved) => {
+                    choices.extend(by_number.get(&moved.number).map(|&archived| self.archived(archived)))
+                }
+                Change::Unarchived(moved) => choices.push(self.returned(moved)),
+                Change::File(file) => {
+                    let id = crate::store::files::name_of(&file.path);
+                    choices.push(self.choice(
+                        &file.agent,
+                        id,
+                        &[],
+                        Some(&file.path),
+                        true,
+                        Step::File(file, is_after_rewrites),
+                    ));
+                }
+            }
+        }
+        choices
+    }
+
+    fn archived(&self, archived: Archived) -> Choice<'a> {
+        let item = &self.catalogues[archived.catalogue].items[archived.item];
+        let path = item.part(Role::Main).map(|part| part.path.as_path());
+        self.choice(&item.agent, &item.id, &item.keys, path, item.leftover.is_some(), Step::Archived(archived))
+    }
+
+    fn returned(&self, moved: &'a Moved) -> Choice<'a> {
+        self.choice(&moved.agent, &moved.id, &moved.keys, Some(&moved.path), moved.is_leftover, Step::Returned(moved))
+    }
+
+    fn rewrites(&self, chain: Vec<&'a Rewrite>) -> Choice<'a> {
+        let change = chain[0];
+        self.choice(&change.agent, &change.id, &change.keys, Some(&change.path), false, Step::Rewrites(chain))
+    }
+
+    fn choice(
+        &self,
+        agent: &str,
+        id: &str,
+        keys: &[String],
+        path: Option<&Path>,
+        is_leftover: bool,
+        step: Step<'a>,
+    ) -> Choice<'a> {
+        let path = path.map(|path| self.stored.root.join(path));
+        Choice {
+            state: self.state,
+            agent: agent.to_owned(),
+            id: id.to_owned(),
+            keys: keys.to_vec(),
+            path,
+            is_leftover,
+            step,
+        }
+    }
+}
+
+fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &history::catalogue::Item)> {
+    catalogues.iter().enumerate().flat_map(|(catalogue, listed)| {
+        listed.items.iter().enumerate().map(move |(item, listed)| (Archived { catalogue, item }, listed))
+    })
+}
+
+impl Request<'_> {
+    /// A session that has been archived since its rewrite must come back before that can be undone.
+    pub fn add_archived_since(&mut self, inventory: &Inventory, catalogues: &[Catalogue]) {
+        let sessions = all_items(catalogues).filter(|(_, item)| item.is_archived() && item.leftover.is_none());
+        let by_id: HashMap<_, _> = sessions.map(|(archived, item)| ((&item.agent, &item.id), archived)).collect();
+        let gone =
+            self.rewrites.iter().map(|chain| chain[0]).filter(|change| undo::session_of(change, inventory).is_none());
+        self.archived.extend(gone.filter_map(|change| by_id.get(&(&change.agent, &change.id))));
+    }
+}

@@ -1,0 +1,73 @@
+use rayon::prelude::*;
+
+use super::Call;
+use crate::{
+    cli::sessions::Scan,
+    error::Result,
+    exit::Exit,
+    history::catalogue::Catalogue,
+    jobs::Jobs,
+    plan::{
+        archive::{Rules, Verdict},
+        policy::Tier,
+    },
+    report::{
+        scan::{Leftover, ScanReport, SessionRow},
+        store_notes,
+    },
+    store::{
+        FileKind,
+        select::{Selected, covers, select},
+    },
+};
+
+/// The table shows this many sessions, and every one that is over a tier.
+const SHOWN: usize = 15;
+
+pub fn run(call: &Call, flags: &Scan) -> Result<Exit> {
+    let inventories = call.inventories(&flags.sessions)?;
+    let selected = select(&inventories, &flags.sessions, call.agent())?;
+    let mut report = ScanReport::default();
+    let mut rows = Vec::with_capacity(selected.len());
+    for inventory in &inventories {
+        let state = &inventory.state;
+        let (jobs, (catalogues, _)) = (Jobs::load(state, &call.env), Catalogue::read_all(inventory));
+        let usual = super::archive::Defaults::of(state).unwrap_or_default().threshold;
+        let rules = Rules::new(state, &jobs, &catalogues, (None, usual), call.env.started);
+        for one in selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory)) {
+            let unnamed = Selected { is_named: false, ..*one };
+            let is_cleaned = one.session.live && !unnamed.is_left_alone();
+            let tier = is_cleaned
+                .then(|| Tier::of(&state.settings.tiers_for(&one.session.agent), one.session.bytes))
+                .flatten();
+            rows.push((*one, SessionRow::new(one, tier.map(|tier| tier.rule), rules.session(&unnamed))));
+        }
+        for store in
+            inventory.stores.iter().filter(|store| flags.sessions.is_empty() && covers(call.agent(), &store.agent))
+        {
+            let files =
+                store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished));
+            report.leftovers.extend(
+                files.map(|file| Leftover::new(&store.agent, file, rules.leftover(store, file) == Verdict::Take)),
+            );
+        }
+        report.state_dirs.push(state.root.clone());
+        report.notes.extend(store_notes(inventory, call.agent()));
+        report.errors.extend(inventory.errors.iter().cloned());
+    }
+    rows.sort_by_key(|(one, _)| std::cmp::Reverse(one.session.bytes));
+    report.leftovers.sort_by_key(|file| std::cmp::Reverse(file.bytes));
+
+    let last_over_a_tier = rows.iter().rposition(|(_, row)| row.tier.is_some()).map_or(0, |at| at + 1);
+    report.shown = if flags.all || call.global.json { rows.len() } else { SHOWN.max(last_over_a_tier).min(rows.len()) };
+    let count = |(one, row): &mut (Selected, SessionRow)| {
+        one.store.count_records(one.session).map(|records| row.records = Some(records)).err()
+    };
+    report.errors.par_extend(rows[..report.shown].par_iter_mut().with_max_len(8).filter_map(count));
+    report.sessions = rows.into_iter().map(|(_, row)| row).collect();
+    report.commands = inventories
+        .first()
+        .map(|inventory| ["cleanup", "archive"].map(|name| inventory.state.command(&[name])))
+        .unwrap_or_default();
+    Ok(call.show(&report))
+}

@@ -1,0 +1,84 @@
+//! How a command gets from its options to inventories and, if it writes, to runs.
+use std::sync::Arc;
+
+use super::Call;
+use crate::{
+    apply::{
+        run::{Options, Run},
+        turn::{self, Turn},
+    },
+    cli::sessions::Changing,
+    error::{Problem, Result},
+    history,
+    state::State,
+    store::{Inventory, select},
+    time::Time,
+};
+
+/// A writing command's hold on its state folders.
+pub struct Work {
+    /// Listed after the turn was taken, so no other `ocm` has changed them since.
+    pub inventories: Vec<Inventory>,
+    pub options: Options,
+    _turns: Vec<Turn>,
+}
+
+impl Call {
+    pub fn inventories(&self, named: &[String]) -> Result<Vec<Inventory>> {
+        self.list(self.states(named)?, named)
+    }
+
+    pub fn work(&self, command: &'static str, states: Vec<State>, named: &[String], flags: &Changing) -> Result<Work> {
+        let waited_for = states.iter().filter(|_| !flags.dry_run);
+        let turns = waited_for.map(|state| Turn::wait_for(state, flags.queue)).collect::<Result<_>>()?;
+        turn::catch_signals();
+        let options = Options {
+            id: history::run_id(states.iter(), Time::now()),
+            command,
+            dry_run: flags.dry_run,
+            wait: flags.wait,
+        };
+        Ok(Work { inventories: self.list(states, named)?, options, _turns: turns })
+    }
+
+    pub fn begin(&self, options: &Options, inventory: &Inventory, flags: &Changing) -> Run {
+        Run::begin(options.clone(), inventory, inventory.state.backup_root(flags.backup_dir.as_deref(), &self.env))
+    }
+
+    /// Lists a state folder afresh, after a step has changed it.
+    pub fn list_again(&self, inventory: Inventory) -> Inventory {
+        let state = Arc::clone(&inventory.state);
+        drop(inventory);
+        Inventory::of(state, &self.env, self.agent())
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        self.global.agent.as_deref()
+    }
+
+    fn list(&self, states: Vec<State>, named: &[String]) -> Result<Vec<Inventory>> {
+        let mut inventories: Vec<_> =
+            states.into_iter().map(|state| Inventory::of(state, &self.env, self.agent())).collect();
+        for path in named.iter().filter_map(|name| select::path_named(name)) {
+            let inside = inventories.iter().position(|inventory| path.starts_with(&inventory.state.root));
+            inventories[inside.unwrap_or(0)].add_named(&path)?;
+        }
+        let stores = || inventories.iter().flat_map(|inventory| &inventory.stores);
+        let agents =
+            || stores().flat_map(|store| store.sessions.iter().map(|session| &session.agent).chain([&store.agent]));
+        let has_folder = |agent: &str| {
+            inventories.iter().any(|inventory| inventory.state.root.join("agents").join(agent.to_lowercase()).is_dir())
+        };
+        if let Some(agent) =
+            self.agent().filter(|agent| !has_folder(agent) && !agents().any(|known| known.eq_ignore_ascii_case(agent)))
+        {
+            let known: std::collections::BTreeSet<_> =
+                inventories.iter().flat_map(|inventory| inventory.agents.iter().map(String::as_str)).collect();
+            let known = known.into_iter().collect::<Vec<_>>().join(", ");
+            return Err(
+                Problem::wrong_call(format!("there is no agent {agent:?}")).hint(format!("the agents are: {known}"))
+            );
+        }
+        Ok(inventories)
+    }
+}

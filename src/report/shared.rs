@@ -1,0 +1,89 @@
+//! What the reports of several commands have in common.
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use serde::Serialize;
+
+use super::{BOLD, YELLOW, paint};
+use crate::{
+    apply::run::Run,
+    env::Env,
+    store::{Inventory, Store, index::Health, select::covers, sqlite},
+    text::{self, plural, printable, size},
+};
+
+/// The room for a name in a table whose other columns take `others`. Piped, names are never cut.
+pub fn name_width(env: &Env, others: usize) -> usize {
+    env.columns.map_or(usize::MAX, |columns| columns.saturating_sub(others).max(20))
+}
+
+/// What a user should know about the stores themselves.
+pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
+    let note = |store: &Store| {
+        let path = store.path.display();
+        if let Some(database) = store.database() {
+            return database
+                .schema
+                .check_writable()
+                .err()
+                .map(|problem| format!("{path} is only read: {}", problem.reason()));
+        }
+        match &store.files()?.health {
+            _ if store.is_superseded && !store.sessions.is_empty() => Some(format!(
+                "the live store of {} is SQLite; the {} beside it not live, and `openclaw doctor --fix` imports what is still needed",
+                store.agent,
+                plural(store.sessions.len(), "transcript file")
+                    + if store.sessions.len() == 1 { " is" } else { " are" }
+            )),
+            Health::Unusable(cause) => Some(format!(
+                "{path} is not used, since {cause}; every transcript counts as live, and `ocm doctor --fix` mends it"
+            )),
+            _ => None,
+        }
+    };
+    inventory.stores.iter().filter(|store| covers(agent, &store.agent)).filter_map(note).collect()
+}
+
+pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
+    notes.iter().try_for_each(|note| writeln!(out, "{} {}", paint(YELLOW, "note:"), printable(note)))
+}
+
+pub fn write_undo(out: &mut dyn Write, commands: &[String]) -> io::Result<()> {
+    commands.iter().try_for_each(|command| writeln!(out, "Undo:   {}", paint(BOLD, command)))
+}
+
+/// A database with its write-ahead log, before and after a run.
+#[derive(Serialize)]
+pub struct DatabaseSize {
+    path: PathBuf,
+    bytes_before: u64,
+    bytes_after: u64,
+}
+
+impl DatabaseSize {
+    pub fn before(inventory: &Inventory) -> Vec<Self> {
+        let paths = inventory.stores.iter().filter_map(Store::database).map(|database| database.path.clone());
+        paths.map(|path| Self { bytes_before: sqlite::size_on_disk(&path), bytes_after: 0, path }).collect()
+    }
+
+    pub fn after(sizes: Vec<Self>, run: &Run) -> Vec<Self> {
+        let now =
+            |size: &Self| if run.has_changed_anything() { sqlite::size_on_disk(&size.path) } else { size.bytes_before };
+        sizes.into_iter().map(|size| Self { bytes_after: now(&size), ..size }).collect()
+    }
+
+    pub fn write_all(sizes: &[Self], out: &mut dyn Write) -> io::Result<()> {
+        let mut changed = sizes.iter().filter(|database| database.bytes_before != database.bytes_after);
+        changed.try_for_each(|database| {
+            writeln!(
+                out,
+                "Database: {} → {}  {}",
+                size(database.bytes_before),
+                size(database.bytes_after),
+                text::path(&database.path)
+            )
+        })
+    }
+}

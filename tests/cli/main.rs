@@ -2,9 +2,27 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod archive;
+mod bad_input;
+mod busy;
+mod cleanup;
 mod config;
+mod discovery;
+mod faults;
+mod forms;
 mod health;
+mod leftovers;
 mod logs;
+mod mishaps;
 mod notify;
+mod ownership;
+mod properties;
+mod real_states;
+mod restore;
+mod scan;
 mod schedule;
+mod selection;
+mod slim;
+mod sqlite;
 mod support;
+mod trim;

@@ -34,8 +34,16 @@ pub struct Database {
 }
 
 impl Database {
+    fn at(state: &State, agent: &str) -> Self {
+        Self { path: state.root.join("agents").join(agent).join(RELATIVE_PATH) }
+    }
+
+    pub fn find(state: &State, agent: &str) -> Option<Self> {
+        Some(Self::at(state, agent)).filter(|database| database.path.exists())
+    }
+
     pub(super) fn of(state: &State, agent: &str) -> Self {
-        let database = Self { path: state.root.join("agents").join(agent).join(RELATIVE_PATH) };
+        let database = Self::at(state, agent);
         if !database.path.exists() {
             state.write(&database.path, fixture::read(&format!("{}/agents/main/{RELATIVE_PATH}", fixture::SQLITE)));
             database.execute(&format!(

@@ -14,6 +14,8 @@ pub const OLD_FILES: &str = "2026.4.23";
 pub const NEW_FILES: &str = "2026.7.35";
 pub const SQLITE: &str = "2026.9.6";
 pub const ALL: [&str; 3] = [OLD_FILES, NEW_FILES, SQLITE];
+/// Agent schemas 19 and 21.
+pub const OLDER_SCHEMAS: [&str; 2] = ["2026.9.4", "2026.9.5"];
 
 const WRITTEN_IN: &str = "/home/user/.openclaw";
 /// Every fixture was written on this day, by this time.

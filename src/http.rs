@@ -1,5 +1,5 @@
 //! HTTP with a time limit. An address may hold a secret, so none is ever shown past its host.
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, io, str::FromStr, time::Duration};
 
 use serde_json::Value;
 use ureq::{
@@ -62,6 +62,14 @@ pub struct Reply {
     pub retry_after: Option<u64>,
     /// `Null` where the body is no JSON.
     pub json: Value,
+}
+
+/// A certificate that is not trusted, or a server that speaks no TLS.
+pub fn is_tls_fault(error: &ureq::Error) -> bool {
+    match error {
+        ureq::Error::Io(error) => error.kind() == io::ErrorKind::InvalidData,
+        other => matches!(other, ureq::Error::Rustls(_)),
+    }
 }
 
 /// Reads a request's outcome. The error says why no answer came.

@@ -108,9 +108,13 @@ impl Service {
                 (url, http::client(timeout).proxy(None).max_redirects(0).tls_config(tls))
             }
         };
-        let (condition, status, detail) = match http::reply(client.build().new_agent().get(url.uri()).call()) {
+        let outcome = client.build().new_agent().get(url.uri()).call();
+        let is_tls_fault = outcome.as_ref().is_err_and(http::is_tls_fault);
+        let (condition, status, detail) = match http::reply(outcome) {
             Ok(reply) if reply.status.is_success() => (Condition::Up, "RUNNING", format!("HTTP {}", reply.status)),
             Ok(reply) => (Condition::Down, "UNHEALTHY", format!("HTTP {}", reply.status)),
+            // Something answers, so a restart would only interrupt it.
+            Err(cause) if is_tls_fault => (Condition::Broken, "TLS_ERROR", cause),
             Err(cause) => (Condition::Down, "UNREACHABLE", cause),
         };
         Ok(Reading { condition, status: status.to_owned(), detail })

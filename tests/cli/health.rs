@@ -1,4 +1,4 @@
-use std::{fs, path::PathBuf, thread, time::Duration};
+use std::{fs, io::Write, net::TcpListener, path::PathBuf, thread, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -82,6 +82,17 @@ fn a_service_that_hangs_or_answers_an_error_needs_attention() {
     let run =
         home.run(&["health", "--quiet", "--url", &format!("{}/SECRET?key=SECRET", failing.url)]).exits(3).says("500");
     assert!(!format!("{run}{:?}", home.state.log("health-check.jsonl")).contains("SECRET"));
+}
+
+#[test]
+fn a_tls_fault_is_no_reason_to_restart() {
+    let (home, listener) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let check = home.command(&["health", "--url", &url, "--recover", "true", "--after", "0s"]).spawn().unwrap();
+    let (mut plain_http, _) = listener.accept().unwrap();
+    plain_http.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
+    Run::from(check.wait_with_output().unwrap()).exits(3).says("TLS_ERROR");
+    assert_eq!(actions(&home), ["check"]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ impl Command {
     /// The name and the flags of a command that sends notifications.
     pub fn notify(&self) -> Option<(&'static str, Notify)> {
         match self {
+            Self::Cleanup(flags) => Some(("cleanup", flags.notify.clone())),
+            Self::Archive(flags) if !flags.list => Some(("archive", flags.notify.clone())),
             Self::Health(flags) => Some(("health", flags.notify.clone())),
             _ => None,
         }

@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 use bytesize::ByteSize;
 use clap::{ArgGroup, Args, builder::RangedU64ValueParser};
 
+use super::notify::Notify;
 use crate::{
     plan::policy::Slim,
     time::{parse_age, parse_span},
@@ -71,6 +72,8 @@ pub struct Cleanup {
     pub min_size: Option<ByteSize>,
     #[command(flatten)]
     pub changing: Changing,
+    #[command(flatten)]
+    pub notify: Notify,
 }
 
 #[derive(Debug, Args)]
@@ -110,6 +113,8 @@ pub struct Archive {
     pub no_dry_run: bool,
     #[command(flatten)]
     pub changing: Changing,
+    #[command(flatten)]
+    pub notify: Notify,
 }
 
 #[derive(Debug, Args)]

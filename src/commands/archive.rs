@@ -105,7 +105,7 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
             report.add(part);
         }
     }
-    Ok(call.show(&report))
+    Ok(call.notify_and_show(&mut report, work.states()))
 }
 
 /// Takes back what a killed run left both listed and in its place, so that this run starts from a whole state.
@@ -236,7 +236,7 @@ fn purge(call: &Call, flags: &Archive, age: Duration) -> Result<Exit> {
         purge.errors.extend(audit.write(&run.state).err());
         report.add(purge);
     }
-    Ok(call.show(&report))
+    Ok(call.notify_and_show(&mut report, work.states()))
 }
 
 /// Applies the config's `keep_backups`.

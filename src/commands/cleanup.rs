@@ -44,7 +44,7 @@ pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
         let part = clean(call, &run, inventory, &ruled);
         report.add(part);
     }
-    Ok(call.show(&report))
+    Ok(call.notify_and_show(&mut report, work.states()))
 }
 
 /// The flags replace the tiers.

@@ -10,6 +10,7 @@ use crate::{
     error::{Problem, Result},
     exit::Exit,
     health::{Condition, Outage, Reading, Service},
+    history,
     plan::health::{outage_after, restart_due},
     report::health::{Check, HealthReport, Recovery},
     state::State,
@@ -24,7 +25,7 @@ pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
         return Err(Problem::wrong_call("--url and --space name one service").hint("leave out --all-profiles"));
     }
     let states = call.states(&[])?;
-    let run = format!("{}-{}", call.env.started.format("%Y%m%d-%H%M%S"), std::process::id());
+    let run = history::run_id(states.iter(), call.env.started);
     let mut report = HealthReport { run, dry_run: flags.dry_run, checks: Vec::new(), errors: Vec::new() };
     let port_variable = call.env.var("OPENCLAW_GATEWAY_PORT").filter(|_| !call.global.all_profiles);
     for state in &states {

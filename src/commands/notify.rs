@@ -13,7 +13,7 @@ use crate::{
 
 impl Call {
     /// As [`Call::show`], for a command that takes `--notify`.
-    pub fn notify_and_show(&self, report: &mut impl Notice, states: &[State]) -> Exit {
+    pub fn notify_and_show<'a>(&self, report: &mut impl Notice, states: impl IntoIterator<Item = &'a State>) -> Exit {
         let news = report.news();
         if !news.is_empty() || !report.errors().is_empty() {
             let undelivered = self.send(states, report, news, report.errors());
@@ -33,10 +33,17 @@ impl Call {
         report::show_failures(&problems, &self.global)
     }
 
-    fn send(&self, states: &[State], report: &impl Serialize, news: Vec<String>, errors: &[Problem]) -> Vec<Problem> {
+    fn send<'a>(
+        &self,
+        states: impl IntoIterator<Item = &'a State>,
+        report: &impl Serialize,
+        news: Vec<String>,
+        errors: &[Problem],
+    ) -> Vec<Problem> {
         let Some((command, flags)) = &self.notify else { return Vec::new() };
-        let message = Message::new(command, states, report, news, errors);
-        let targets = notify::targets(flags, states).into_iter();
+        let states = Vec::from_iter(states);
+        let message = Message::new(command, &states, report, news, errors);
+        let targets = notify::targets(flags, &states).into_iter();
         targets.filter_map(|(target, state)| notify::deliver(target, &message, state, &self.env).err()).collect()
     }
 }

@@ -38,6 +38,7 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
     }
 
     let states = call.states(&[])?;
+    let states = Vec::from_iter(&states);
     let notify = Notify { notify: flags.notify.clone(), no_notify: false };
     let targets = notify::targets(&notify, &states);
     if flags.test && targets.is_empty() {
@@ -45,7 +46,7 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
             .hint(format!("give one with --notify, or set `notify` in the state folder's {}", config::FILE)));
     }
     let mut planned = Vec::new();
-    for state in states.iter().filter(|_| action != Action::Test) {
+    for &state in states.iter().filter(|_| action != Action::Test) {
         planned.push((state, lines_for(call, flags, state, &mut report)?));
     }
     if action == Action::Install {
@@ -128,7 +129,7 @@ fn unreachable_from_cron(call: &Call, target: &Target, state: &State) -> Option<
     Some(format!("cron has none of this shell's variables, and could not notify {target}: {}", problem.reason()))
 }
 
-fn send_trial(call: &Call, states: &[State], targets: &[(&Target, &State)], report: &mut ScheduleReport) {
+fn send_trial(call: &Call, states: &[&State], targets: &[(&Target, &State)], report: &mut ScheduleReport) {
     let body = json!({ "test": true, "errors": [] });
     let news = vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
     let message = Message::new("schedule", states, &body, news, &[]);

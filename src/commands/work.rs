@@ -23,6 +23,12 @@ pub struct Work {
     _turns: Vec<Turn>,
 }
 
+impl Work {
+    pub fn states(&self) -> impl Iterator<Item = &State> {
+        self.inventories.iter().map(|inventory| &*inventory.state)
+    }
+}
+
 impl Call {
     pub fn inventories(&self, named: &[String]) -> Result<Vec<Inventory>> {
         self.list(self.states(named)?, named)

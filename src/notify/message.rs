@@ -21,7 +21,7 @@ pub struct Message<'a, R> {
 }
 
 impl<'a, R> Message<'a, R> {
-    pub fn new(command: &'a str, states: &[State], report: &'a R, news: Vec<String>, errors: &[Problem]) -> Self {
+    pub fn new(command: &'a str, states: &[&State], report: &'a R, news: Vec<String>, errors: &[Problem]) -> Self {
         let time = Time::now();
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let state_dirs: Vec<_> = states.iter().map(|state| text::path(&state.root)).collect();

@@ -4,6 +4,7 @@
 //! before the report is printed, so that a failed delivery is among its errors.
 mod message;
 mod post;
+mod sessions;
 mod target;
 mod telegram;
 
@@ -30,9 +31,9 @@ pub trait Notice: Report {
 }
 
 /// Each target once, with the state folder whose bot speaks to it.
-pub fn targets<'a>(flags: &'a Notify, states: &'a [State]) -> Vec<(&'a Target, &'a State)> {
+pub fn targets<'a>(flags: &'a Notify, states: &[&'a State]) -> Vec<(&'a Target, &'a State)> {
     let mut targets: Vec<(&Target, &State)> = Vec::new();
-    for state in states.iter().filter(|_| !flags.no_notify) {
+    for &state in states.iter().filter(|_| !flags.no_notify) {
         for target in if flags.notify.is_empty() { &state.settings.notify.0 } else { &flags.notify } {
             if targets.iter().all(|(known, _)| *known != target) {
                 targets.push((target, state));

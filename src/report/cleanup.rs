@@ -114,7 +114,7 @@ impl CleanupReport<'_> {
         self.sessions.iter().filter(|row| row.outcome == fate).count()
     }
 
-    fn summary(&self) -> String {
+    pub fn summary(&self) -> String {
         let cleaned = || self.sessions.iter().filter(|row| row.outcome == Fate::Cleaned);
         let (before, after): (u64, u64) =
             (cleaned().map(|row| row.bytes_before).sum(), cleaned().map(|row| row.bytes_after).sum());

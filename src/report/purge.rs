@@ -19,7 +19,7 @@ use crate::{
 #[derive(Serialize)]
 pub struct PurgeReport {
     run: String,
-    dry_run: bool,
+    pub dry_run: bool,
     bytes: u64,
     pub purged: Vec<Purged>,
     pub errors: Vec<Problem>,

@@ -1,4 +1,7 @@
-use crate::common::{Home, Run};
+use crate::common::{
+    Conversation, DAY, Home, Run,
+    home::{ids_with, text},
+};
 
 fn with_config(text: impl AsRef<[u8]>) -> Run {
     let home = Home::new();
@@ -47,4 +50,33 @@ fn the_example_in_the_manual_is_a_valid_config() {
     let page = include_str!("../../docs/config.md");
     let example = page.split("```json5\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     with_config(example).exits(0).says("health --recover");
+}
+
+#[test]
+fn tiers_per_agent_rules_and_the_backup_folder_apply_and_flags_win() {
+    let home = Home::new();
+    let config = "{tiers: [{over: '10kB', keep: 10}], agents: {ops: {tiers: [{over: '10kB', keep: 20}]}},
+                   leave_alone: ['*:diary'], backup_dir: '~/vault'}";
+    home.state.write("ocm/config.json5", config);
+    let sessions = [("agent:main:main", "a"), ("agent:ops:main", "b"), ("agent:main:diary", "c")]
+        .map(|(key, id)| home.state.add(key, &Conversation::with_turns(id, 50)));
+    let lengths = || sessions.each_ref().map(|session| session.transcript().messages().len());
+    assert!(text(&home.json(&["cleanup"])["backup_dir"]).contains("/vault/"));
+    assert_eq!(lengths(), [10, 20, 100]);
+    assert!(text(&home.json(&["cleanup", "--keep", "4", "--backup-dir", "other"])["backup_dir"]).contains("/other/"));
+    assert_eq!(lengths(), [4, 4, 100]);
+}
+
+#[test]
+fn the_archives_threshold_is_the_flags_else_the_configs_else_the_job_files() {
+    let home = Home::new();
+    let idle = home.state.add("agent:main:old", &Conversation::idle_for("idle", 5 * DAY));
+    let job = "\u{feff}{ // ours\r\n \"params\": {\"threshold_days\": 3, \"dry_run\": true}}";
+    home.state.write("cron/jobs/session-archive.json", job);
+    home.run(&["archive"]).exits(0).says("would archive").says("session-archive.json");
+    assert!(idle.path.exists());
+    home.state.write("ocm/config.json5", "{threshold: '2weeks'}");
+    assert_eq!(home.json(&["archive"])["threshold_days"], 14);
+    assert_eq!(ids_with(&home.json(&["archive", "--threshold", "4", "--no-dry-run"]), "archived"), ["idle"]);
+    assert!(!idle.path.exists());
 }

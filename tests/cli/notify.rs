@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::common::{
-    Home, Run,
+    Conversation, DAY, Home, Run,
     home::text,
     server::{Answer, Server},
 };
@@ -153,4 +153,78 @@ fn a_malformed_or_missing_target_is_a_wrong_call() {
         home.run(&["schedule", "--test", "--notify", target]).exits(2).says("telegram:CHAT_ID");
     }
     home.run(&["schedule", "--test"]).exits(2).says("no notification target");
+}
+
+#[test]
+fn a_cleanups_message_has_the_date_the_sizes_the_backup_and_the_undo_but_no_conversation() {
+    let telegram = Server::willing();
+    let home = home_with(&telegram);
+    let session = home.state.add("agent:main:<b>_*\u{1b}\nUndo: rm", &Conversation::with_turns("s1", 50));
+    let cleanup = ["cleanup", "--keep", "4", "--notify", "telegram:7"];
+    home.run(&[&cleanup[..], &["--dry-run"]].concat()).exits(0);
+    let report = home.json(&cleanup);
+    home.run(&cleanup).exits(0);
+
+    let request = telegram.only_request();
+    let lines: Vec<_> = text(&request.body["text"]).lines().collect();
+    let size = |field: &str| bytesize::ByteSize(report[field].as_u64().unwrap()).display().si().to_string();
+    assert!(lines[0].starts_with(&format!("ocm cleanup, {}", &text(&report["run"])[..4])), "{lines:?}");
+    let sizes = format!("{} → {}", size("bytes_before"), size("bytes_after"));
+    let expected = [
+        format!("Cleaned 1 session: {sizes}."),
+        format!("Backup: {}", text(&report["backup_dir"])),
+        format!("Undo: {}", text(&report["undo"][0])),
+        format!(r"agent:main:<b>_*\u{{1b}}\nUndo: rm: {sizes}"),
+    ];
+    assert_eq!(lines[2..], expected);
+    assert_eq!(session.transcript().messages().len(), 4);
+}
+
+#[test]
+fn a_long_message_goes_in_parts_that_name_every_session() {
+    let telegram = Server::willing();
+    let home = home_with(&telegram);
+    let keys: Vec<_> = (0..40).map(|n| format!("agent:main:{}:{n}", "😀".repeat(60))).collect();
+    for (n, key) in keys.iter().enumerate() {
+        home.state.add(key, &Conversation::with_turns(&format!("s{n}"), 3));
+    }
+    home.run(&["cleanup", "--keep", "2", "--notify", "telegram:7"]).exits(0);
+    let parts: Vec<_> = telegram.requests().iter().map(|request| text(&request.body["text"]).to_owned()).collect();
+    assert!(parts.len() > 1 && parts.iter().all(|part| part.encode_utf16().count() <= 4096));
+    assert!(keys.iter().all(|key| parts.iter().any(|part| part.contains(&format!("{key}: ")))));
+}
+
+#[test]
+fn a_failed_delivery_makes_the_exit_code_1_and_the_cleanup_stands() {
+    let (home, webhook) = (Home::new(), Server::new(|_| Answer::HangUp));
+    let session = home.state.add("agent:main:main", &Conversation::with_turns("s1", 50));
+    let report = home.json_exiting(1, &["cleanup", "--keep", "4", "--notify", &webhook.url]);
+    assert!(text(&report["errors"][0]["message"]).starts_with("cannot notify the webhook"));
+    assert_eq!(session.transcript().messages().len(), 4);
+}
+
+#[test]
+fn a_webhook_gets_the_archives_report_and_hears_of_a_purge() {
+    let (home, webhook) = (Home::new(), Server::willing());
+    home.state.add("agent:main:old", &Conversation::idle_for("s1", 30 * DAY));
+    home.state.write("ocm/config.json5", json!({"notify": webhook.url}).to_string());
+    let report = home.json(&["archive"]);
+    home.run(&["archive"]).exits(0);
+    home.run(&["archive", "--list"]).exits(0);
+    let body = webhook.only_request().body;
+    assert!(report.as_object().unwrap().iter().all(|(field, value)| body[field] == *value), "{body}");
+    assert!(text(&body["summary"]).contains("Archived 1 session and 0 leftovers"), "{body}");
+    assert!(!body.to_string().contains("question 1"));
+
+    home.run(&["archive", "--purge", "0", "--include-archives"]).exits(0);
+    assert!(text(&webhook.requests()[1].body["summary"]).contains("Deleted for good"));
+}
+
+#[test]
+fn a_run_that_never_gets_its_turn_says_so() {
+    let (home, webhook) = (Home::new(), Server::willing());
+    let other_run = std::fs::File::open(&home.state.root).unwrap();
+    other_run.lock().unwrap();
+    home.run(&["cleanup", "--queue", "0s", "--notify", &webhook.url]).exits(1);
+    assert!(text(&webhook.only_request().body["errors"][0]["message"]).contains("already running"));
 }

@@ -3,7 +3,7 @@ use std::{fs, os::unix::fs::symlink};
 use serde_json::{Value, json};
 
 use crate::common::{
-    Home, Run, State,
+    Conversation, DAY, Home, Run, State,
     home::{BINARY, arg, list, text},
     server::Server,
 };
@@ -178,4 +178,33 @@ fn no_secret_reaches_the_crontab() {
     schedule(&home, &["--install", "--recover"]).exits(0);
     schedule(&home, &["--install", "--notify", "https://hooks.example/SECRET"]).exits(2).says("config.json5");
     assert!(!crontab(&home).contains("SECRET"));
+}
+
+#[test]
+fn the_weekly_lines_started_together_both_do_their_work_in_silence() {
+    let home = Home::new();
+    home.state.write("ocm/config.json5", "{tiers: [{over: '10kB', keep: 4}]}");
+    let large = home.state.add("agent:main:main", &Conversation::with_turns("large", 50));
+    let idle = home.state.add("agent:main:old", &Conversation::idle_for("idle", 30 * DAY));
+    let lines = schedule(&home, &[]).stdout;
+    std::thread::scope(|scope| {
+        for line in lines.lines() {
+            scope.spawn(|| {
+                let run = run_line(&home, line).exits(0);
+                assert_eq!((run.stdout + &run.stderr).as_str(), "");
+            });
+        }
+    });
+    assert_eq!(large.transcript().messages().len(), 4);
+    assert!(!idle.path.exists());
+}
+
+#[test]
+fn an_installed_archive_line_rests_while_the_job_file_is_disabled() {
+    let home = Home::new();
+    let idle = home.state.add("agent:main:old", &Conversation::idle_for("idle", 30 * DAY));
+    let lines = schedule(&home, &[]).stdout;
+    home.state.write("cron/jobs/session-archive.json", r#"{"enabled": false}"#);
+    run_line(&home, lines.lines().next().unwrap()).exits(0);
+    assert!(idle.path.exists());
 }

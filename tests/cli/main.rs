@@ -13,6 +13,7 @@ mod forms;
 mod health;
 mod leftovers;
 mod logs;
+mod manual;
 mod mishaps;
 mod notify;
 mod ownership;

@@ -1,0 +1,183 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_ocm_global_optspecs
+    string join \n state-dir= profile= all-profiles agent= json q/quiet scheduled= h/help V/version
+end
+
+function __fish_ocm_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_ocm_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_ocm_using_subcommand
+    set -l cmd (__fish_ocm_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c ocm -n "__fish_ocm_needs_command" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_needs_command" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_needs_command" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_needs_command" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_needs_command" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_needs_command" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_needs_command" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_needs_command" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_needs_command" -s V -l version -d 'Print version'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "completions" -d 'Print completions for a shell'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -s a -l all -d 'Show every session, not only the largest'
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -s h -l help -d 'Print help'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l keep -d 'Keep the newest N messages' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l max-tokens -d 'Keep the newest messages that fit in about N tokens' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l slim -d 'Shorten tool output, and remove images and bulky details; drops no message' -r -f -a "normal\t'Tool output to about 1,000 bytes, strings in tool arguments to 8,000'
+aggressive\t'Tool output to one line, strings in tool arguments to 500 bytes'"
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l min-size -d 'Only sessions of at least this size, such as 500kB or 2MB' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l wait -d 'How long to wait for a session in mid-turn before skipping it' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l queue -d 'How long to wait for another ocm to finish' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l backup-dir -d 'Where backups are kept [default: <state>/ocm/backups]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l notify -d 'Send news to telegram:CHAT_ID[:topic:N] or a webhook\'s URL [default: `notify` in the config]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -s n -l dry-run -d 'Report what would happen, and change nothing'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l no-notify -d 'Send nothing, whatever the config says'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l threshold -d 'Take what has been idle for longer than this: days, or an age such as 36h [default: 7]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l grep -d 'With --list: only what holds this text, in any letter case' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l purge -d 'Archive nothing; delete backups older than AGE, such as 90d' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l wait -d 'How long to wait for a session in mid-turn before skipping it' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l queue -d 'How long to wait for another ocm to finish' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l backup-dir -d 'Where backups are kept [default: <state>/ocm/backups]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l notify -d 'Send news to telegram:CHAT_ID[:topic:N] or a webhook\'s URL [default: `notify` in the config]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l no-compress -d 'Leave plain files in the archive'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l list -d 'Show what the archive holds'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l include-archives -d 'With --purge: also delete what was archived that long ago'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l no-dry-run -d 'Act, even though cron/jobs/session-archive.json asks for a dry run'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -s n -l dry-run -d 'Report what would happen, and change nothing'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l no-notify -d 'Send nothing, whatever the config says'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l run -d 'Undo this run, or the `last` that changed something; with SESSION, only for that' -r
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l grep -d 'With --list: only what holds this text, in any letter case' -r
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l to -d 'Write a copy there and change nothing else; a folder, for more than one' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l wait -d 'How long to wait for a session in mid-turn before skipping it' -r
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l queue -d 'How long to wait for another ocm to finish' -r
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l backup-dir -d 'Where backups are kept [default: <state>/ocm/backups]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l list -d 'Show what can be restored'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l replace -d 'Where the chat has begun a new session, archive that and bring back the old one'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -s n -l dry-run -d 'Report what would happen, and change nothing'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -s h -l help -d 'Print help'
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l url -d 'Check this address instead of the local gateway' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l space -d 'Check this Hugging Face Space instead (HF_TOKEN, HF_ENDPOINT)' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l recover -d 'Restart the service once it has been bad for longer than --after' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l after -d 'How long it must have been bad, counted across runs [default: 10m]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l confirm -d 'How long to wait for it to come back after a restart [default: 1m]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l timeout -d 'How long to wait for an answer' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l notify -d 'Send news to telegram:CHAT_ID[:topic:N] or a webhook\'s URL [default: `notify` in the config]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l dry-run -d 'Say whether it would restart, and do not'
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l no-notify -d 'Send nothing, whatever the config says'
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand health" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand health" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l max-tokens -d 'Add that cleanup, and keep those sessions within N tokens' -r
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l notify -d 'Have the runs report to telegram:CHAT_ID[:topic:N] [default: `notify` in the config]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l install -d 'Put the lines in your crontab, in place of earlier ones for this state folder'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l remove -d 'Take this state folder\'s lines out of your crontab'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l test -d 'Send a trial message to each notification target'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l health -d 'Add a health check every 30 minutes'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l recover -d 'Add the health check, and let it restart a service that stays down'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l window -d 'Add a cleanup, every 10 minutes, of sessions whose cron job is about to run'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l dry-run -d 'Say what --install or --remove would do, and leave the crontab as it is'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -391,6 +391,18 @@ fn no_name_in_the_index_makes_archive_touch_a_file_outside_the_state_folder() {
     assert!(session.path.exists() && !packs(&home).is_empty());
 }
 
+/// Edits a text file, compressed or not, and tells whether it held `old`.
+fn replace_in(path: &std::path::Path, old: &str, new: &str) -> bool {
+    let bytes = fs::read(path).unwrap();
+    let opened = zstd::decode_all(&*bytes).ok();
+    let Ok(text) = String::from_utf8(opened.clone().unwrap_or(bytes)) else { return false };
+    let edited = text.replace(old, new).into_bytes();
+    if text.contains(old) {
+        fs::write(path, if opened.is_some() { zstd::encode_all(&*edited, 1).unwrap() } else { edited }).unwrap();
+    }
+    text.contains(old)
+}
+
 #[test]
 fn no_name_in_ocms_own_records_makes_restore_write_outside_the_state_folder() {
     for change in [&["cleanup", "--keep", "2"][..], &["archive"]] {
@@ -398,11 +410,8 @@ fn no_name_in_ocms_own_records_makes_restore_write_outside_the_state_folder() {
         home.state.add(KEY, &idle("chat"));
         home.json(change);
         let own = [files_under(&home.state.root.join("ocm")), files_under(&archived_dir(&home))].concat();
-        let records: Vec<_> = own.iter().filter_map(|path| Some((path, fs::read_to_string(path).ok()?))).collect();
-        assert!(records.iter().any(|(_, record)| record.contains("chat.jsonl\"")), "no record names the file");
-        for (path, record) in records {
-            fs::write(path, record.replace("chat.jsonl\"", "../../../../escaped.jsonl\"")).unwrap();
-        }
+        let edited = own.iter().filter(|path| replace_in(path, "chat.jsonl\"", "../../../../escaped.jsonl\""));
+        assert!(edited.count() > 0, "no record names the file");
         home.run(&["restore", "--run", "last"]);
         assert!(files_under(&home.path).iter().all(|path| path.starts_with(&home.state.root)));
     }

@@ -24,9 +24,7 @@ pub fn sized(id: &str, bytes: usize) -> Conversation {
 }
 
 pub fn backups(home: &Home) -> Vec<std::path::PathBuf> {
-    let mut files = files_under(&home.state.root.join("ocm"));
-    files.retain(|file| file.extension().is_some_and(|ending| ending == "zst"));
-    files
+    files_under(&home.state.root.join("ocm/backups"))
 }
 
 fn longest_output(transcript: &Transcript) -> usize {

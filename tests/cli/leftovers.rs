@@ -154,21 +154,17 @@ fn homes_to_purge() -> Vec<Home> {
     homes
 }
 
-fn only_backups(home: &Home) -> Vec<PathBuf> {
-    backups(home).into_iter().filter(|file| !packs(home).contains(file)).collect()
-}
-
 #[test]
 fn purge_deletes_old_backups_reports_them_and_does_nothing_else() {
     for home in homes_to_purge() {
-        let (all, sessions, made) = (Snapshot::of(&home.state.root), home.state.snapshot(), only_backups(&home));
+        let (all, sessions, made) = (Snapshot::of(&home.state.root), home.state.snapshot(), backups(&home));
         home.json(&["archive", "--purge", "1d", "--include-archives"]);
         let dry: Value = home.json(&["archive", "--purge", "1s", "--dry-run"]);
         assert!(all.differences(&Snapshot::of(&home.state.root)).iter().all(|path| path.starts_with("logs")));
         for report in [dry, home.json(&["archive", "--purge", "1s"])] {
             assert!(report.to_string().contains(made[0].file_name().unwrap().to_str().unwrap()), "{report:#}");
         }
-        assert!(only_backups(&home).is_empty());
+        assert!(backups(&home).is_empty());
         sessions.assert_same(&home.state.snapshot());
         assert_ne!(home.run(&["restore", "chat"]).code, 0);
         assert_eq!(ids_with(&home.json(&["restore", "stored"]), "restored"), ["stored"]);

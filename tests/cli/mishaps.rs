@@ -18,6 +18,7 @@ use crate::{
         generate::Generator,
         home::{BINARY, arg, row, text},
         interruption::assert_no_debris,
+        prose::Prose,
         snapshot::assert_same_bytes,
         store::KEY,
     },
@@ -176,12 +177,12 @@ fn a_backup_that_outgrows_the_file_size_limit_changes_nothing() {
     }
 }
 
-/// A tmpfs of 4 MB, unmounted when dropped.
+/// A tmpfs of 8 MB, unmounted when dropped.
 struct SmallDisk(PathBuf);
 
 impl SmallDisk {
     fn mount(at: &Path) -> Self {
-        Run::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "tmpfs"]).arg(at)).exits(0);
+        Run::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"]).arg(at)).exits(0);
         Self(at.to_owned())
     }
 
@@ -226,9 +227,11 @@ fn on_a_full_disk_nothing_is_lost_and_the_message_says_how_much_room_is_needed()
 fn a_backup_dir_on_another_disk_lets_a_nearly_full_one_be_cleaned() {
     for (home, store) in Store::each() {
         let disk = SmallDisk::mount(&home.state.root);
-        let chat = store.add(&home.state, KEY, &about_1_mb());
-        // SQLite needs room for its log; either figure is too little for the backup.
-        let (original, filler) = (chat.jsonl(), disk.fill(if store == Store::Files { 60_000 } else { 200_000 }));
+        let noise = Prose(fastrand::Rng::with_seed(8)).encoded(1_000_000);
+        let chat = store.add(&home.state, KEY, Conversation::new("chat").turn(&[&noise]).turns(5));
+        // Room for SQLite's log, but not for the backup.
+        let (original, filler) = (chat.jsonl(), disk.fill(400_000));
+        home.run(&["cleanup", "--keep", "4"]).exits(1);
         home.json(&["cleanup", "--keep", "4", "--slim", "--backup-dir", "roomy"]);
         assert!(chat.transcript().messages().len() <= 4);
         fs::remove_file(filler).unwrap();

@@ -94,8 +94,7 @@ fn a_wrong_call_exits_2_with_a_message_and_changes_nothing() {
         "archive --include-archives",
         "archive --purge 30d --list",
         "restore",
-        "restore 9f00 --run last",
-        "restore --run no-such-run",
+        "restore no-such-session",
     ] {
         let run = home.run(&call.split_whitespace().collect::<Vec<_>>());
         assert!(run.code == 2 && run.stdout.is_empty() && !run.stderr.is_empty(), "ocm {call}: {run}");

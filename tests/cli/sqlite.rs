@@ -300,8 +300,10 @@ fn after_the_move_to_sqlite_a_file_backup_comes_out_only_with_to() {
     home.json(&["cleanup", "--keep", "4"]);
     fs::remove_dir_all(home.state.sessions_dir("main")).unwrap();
     home.state.database("main").add(KEY, &conversation);
-    assert_ne!(home.run(&["restore", "chat"]).says("--to").code, 0);
+    let (before, run) = (home.state.database("main").jsonl("chat"), home.run(&["restore", "chat"]));
     assert!(files_under(&home.state.sessions_dir("main")).is_empty());
+    assert_eq!(home.state.database("main").jsonl("chat"), before);
+    assert_ne!(run.says("--to").code, 0);
     home.json(&["restore", "chat", "--to", "out.jsonl"]);
     assert_eq!(fs::read_to_string(home.path.join("out.jsonl")).unwrap(), conversation.jsonl());
 }

@@ -43,6 +43,12 @@ impl Transcript {
         })?
     }
 
+    /// What a gateway appends below: a side record moves this, though not the leaf.
+    pub fn append_parent(&self) -> Option<&str> {
+        let last = self.records.last().filter(|record| record["type"] != "session")?;
+        last[if last["type"] == "leaf" { "targetId" } else { "id" }].as_str()
+    }
+
     /// The `parentId` path to the leaf, oldest first. It stops at a gap. Version 1 has only file order.
     pub fn branch(&self) -> Vec<&Value> {
         let body = self.records.iter().filter(|record| record["type"] != "session");

@@ -237,7 +237,7 @@ pub fn image_block(data: &str) -> Value {
 
 /// Numbered lines of about `bytes` in all, so that a test can tell the head from the tail.
 pub fn log_lines(bytes: usize) -> String {
-    (1..=bytes.div_ceil(32)).map(|line| format!("line {line:07} status=ok queue=7\n")).collect()
+    (1..=bytes.div_ceil(32)).map(|line| format!("line {line:07} status=ok queue=17\n")).collect()
 }
 
 /// Sets each of `fields` on `object`; a null removes the field.

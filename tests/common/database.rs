@@ -160,7 +160,7 @@ impl Database {
         let (last_seq, time) = (transcript.records.len() as i64 - 1, time_of(records.last().unwrap()));
         run(
             "INSERT OR REPLACE INTO session_transcript_index_state VALUES (?, ?, ?, 0, ?, ?, ?)",
-            params![id, last_seq, transcript.leaf(), branch.len() as i64, messages, time],
+            params![id, last_seq, transcript.append_parent(), branch.len() as i64, messages, time],
         );
         run(
             "UPDATE session_windows SET transcript_updated_at = ?2, transcript_observed_at = ?2 WHERE session_id = ?1",
@@ -269,7 +269,7 @@ impl Database {
                  FROM session_transcript_index_state WHERE session_id = ?",
             );
             let messages = branch.iter().filter(|record| record.get("message").is_some()).count();
-            let expected = json!([transcript.records.len() - 1, transcript.leaf(), 0, branch.len(), messages]);
+            let expected = json!([transcript.records.len() - 1, transcript.append_parent(), 0, branch.len(), messages]);
             assert_eq!(index, [expected.to_string()], "index state of {id}");
         }
     }

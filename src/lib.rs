@@ -41,6 +41,7 @@ fn dispatch(call: &commands::Call, command: Command) -> Exit {
         Command::Cleanup(flags) => commands::cleanup::run(call, &flags),
         Command::Archive(flags) => commands::archive::run(call, &flags),
         Command::Restore(flags) => commands::restore::run(call, &flags),
+        Command::Stats(flags) => commands::stats::run(call, &flags),
         Command::Health(flags) => commands::health::run(call, &flags),
         Command::Schedule(flags) => commands::schedule::run(call, &flags),
         Command::Completions { shell } => commands::completions::run(call, shell),

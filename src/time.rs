@@ -71,6 +71,11 @@ impl Time {
         self.format("%F")
     }
 
+    /// In UTC.
+    pub fn start_of_day(self) -> Self {
+        Self(self.0.saturating_sub(self.0.rem_euclid(millis(DAY))))
+    }
+
     /// When `cron` next fires on this machine's clock.
     pub fn next_local(self, cron: &croner::Cron) -> Option<Self> {
         let next = cron.find_next_occurrence(&self.utc().with_timezone(&chrono::Local), false).ok()?;

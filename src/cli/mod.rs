@@ -4,6 +4,7 @@ pub mod name;
 pub mod notify;
 pub mod schedule;
 pub mod sessions;
+pub mod stats;
 
 use std::path::PathBuf;
 
@@ -67,6 +68,8 @@ pub enum Command {
     Archive(sessions::Archive),
     /// Bring back a session, or undo a run
     Restore(sessions::Restore),
+    /// Show where the bytes, tokens, money and time go
+    Stats(stats::Stats),
     /// Check the gateway, and restart it when it stays down
     Health(health::Health),
     /// Print crontab lines that keep the sessions small, or install them

@@ -9,6 +9,7 @@ pub mod restore;
 pub mod scan;
 pub mod schedule;
 mod work;
+pub mod stats;
 
 use crate::{
     cli::{Global, notify::Notify},

@@ -31,9 +31,9 @@ pub struct Page {
 }
 
 /// The message's key (see `Spend`), its time, indices into `models` and
-/// `sources`, tokens (input, output, cache read, cache write) and cost.
+/// `sources`, tokens (input, output, cache read, cache write), cost, and its `record_id`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Row(pub u64, pub i64, pub u32, pub u32, pub [u64; 4], pub f64);
+pub struct Row(pub u64, pub i64, pub u32, pub u32, pub [u64; 4], pub f64, pub u64);
 
 impl Page {
     pub fn of(agent: &str, id: &str, keys: Vec<String>, tally: &Tally) -> Self {
@@ -47,6 +47,7 @@ impl Page {
                 source,
                 [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write],
                 spend.cost,
+                spend.record_id,
             )
         });
         let (rows, models) = (rows.collect(), tally.models.iter().cloned().collect());

@@ -10,6 +10,7 @@ pub mod restore;
 pub mod scan;
 pub mod schedule;
 mod shared;
+pub mod stats;
 pub mod table;
 
 use std::io::{self, BufWriter, Write};

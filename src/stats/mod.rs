@@ -1,4 +1,9 @@
 //! Measures sessions, usage and disk. It only reads.
+pub mod disk;
+mod holders;
+mod survey;
+pub mod usage;
 mod vitals;
 
+pub use survey::{Measured, Scope, Survey};
 pub use vitals::Vitals;

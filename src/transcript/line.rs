@@ -203,7 +203,8 @@ impl Message<'_> {
         let figures = [at.0 as u64, tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
         let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), Id::of(self.response).0);
         let model = tally.model_index(word(self.model));
-        tally.spends.push(Spend { record: index, model, key, at, tokens, cost });
+        let record_id = if Id::of(self.response).is_set() { 0 } else { record.id.0.max(1) };
+        tally.spends.push(Spend { record: index, model, key, record_id, at, tokens, cost });
     }
 }
 

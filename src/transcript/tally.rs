@@ -46,6 +46,8 @@ pub struct Spend {
     pub model: u32,
     /// The same in every copy of the message, so that it is counted once.
     pub key: u64,
+    /// Tells like messages apart where the provider gave no response id; else 0.
+    pub record_id: u64,
     pub at: Time,
     pub tokens: Tokens,
     pub cost: f64,

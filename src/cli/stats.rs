@@ -1,0 +1,51 @@
+use clap::{Args, ValueEnum};
+
+use crate::time::{self, Time};
+
+const EXAMPLES: &str = "\
+Examples:
+  ocm stats                            One screen: disk, cost, the largest sessions, the jobs
+  ocm stats agent:main:main            The same for one session
+  ocm stats --show usage --since 7d    Tokens and cost by day, model and source
+  ocm stats --show sessions --top 50   Context, pace and growth of the 50 largest sessions
+  ocm stats --json | jq .totals";
+
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Stats {
+    /// A session key, an id or a prefix of one, or the path of a transcript or folder [default: all]
+    #[arg(value_name = "SESSION")]
+    pub sessions: Vec<String>,
+    /// Count tokens, cost and job runs from this date, or this long ago: 2027-01-31, 7d, 36h
+    ///
+    /// A bare number is days. A date or a time without a zone is in UTC, as are the days in the report.
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    pub since: Option<Time>,
+    /// Show these parts in full instead of the overview
+    #[arg(long, value_name = "PART", value_delimiter = ',', ignore_case = true)]
+    pub show: Vec<Part>,
+    /// Rows in each list; 0 for all [default: 20 with --show, else what fits one screen]
+    ///
+    /// --json always holds every row.
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    /// By place, agent, kind, tool and database table
+    Bytes,
+    /// Size, context, turns, pace and growth
+    Sessions,
+    /// Tokens and cost by day, model, source and agent
+    Usage,
+    /// Target, session, durations and timeouts
+    Jobs,
+    /// All four
+    All,
+}
+
+fn since(text: &str) -> Result<Time, String> {
+    let ago = || time::parse_age(text).ok().map(|age| Time::now().minus(age));
+    Time::parse(text).or_else(ago).ok_or_else(|| "expected a date such as 2027-01-31, or an age such as 7d".to_owned())
+}

@@ -1,0 +1,118 @@
+//! The report of `ocm stats`. `docs/stats.md` describes its JSON.
+mod grid;
+mod overview;
+mod parts;
+mod rows;
+
+use std::io::{self, Write};
+
+use rows::{AgentRow, DayRow, JobRow, Kinds, ModelRow, SessionRow, SourceRow};
+use serde::Serialize;
+
+use super::Report;
+use crate::{
+    cli::stats::{Part, Stats},
+    env::Env,
+    error::Problem,
+    jobs::Job,
+    stats::{
+        Scope, Survey,
+        disk::{DatabaseSize, Disk, Savings, Share, Storage},
+        usage::Spent,
+    },
+    store::Inventory,
+    time::Time,
+    transcript::Sizes,
+};
+
+#[derive(Serialize)]
+pub struct StatsReport<'a> {
+    since: Option<Time>,
+    totals: Totals,
+    storage: Storage,
+    savings: Savings,
+    kinds: Kinds,
+    tools: Vec<Share>,
+    databases: Vec<DatabaseSize>,
+    agents: Vec<AgentRow>,
+    sessions: Vec<SessionRow<'a>>,
+    jobs: Vec<JobRow<'a>>,
+    days: Vec<DayRow>,
+    models: Vec<ModelRow>,
+    sources: Vec<SourceRow>,
+    errors: Vec<Problem>,
+    #[serde(skip)]
+    flags: &'a Stats,
+}
+
+#[derive(Serialize)]
+struct Totals {
+    sessions: usize,
+    live_sessions: usize,
+    bytes: u64,
+    #[serde(flatten)]
+    spent: Spent,
+}
+
+/// Everything that was read.
+pub struct Findings<'a> {
+    pub scope: &'a Scope<'a>,
+    pub survey: Survey,
+    pub disk: Disk,
+    pub jobs: Vec<(&'a Inventory, &'a Job)>,
+    pub errors: Vec<Problem>,
+}
+
+impl<'a> StatsReport<'a> {
+    pub fn new(findings: Findings<'a>, flags: &'a Stats, now: Time) -> Self {
+        let Findings { scope, survey, disk, jobs, errors } = findings;
+        let Survey { sessions: measured, usage, errors: unread } = survey;
+        let row = |(one, measured): (_, &Option<_>)| SessionRow::new(one, measured.as_ref(), &usage);
+        let mut sessions: Vec<_> = scope.selected.iter().zip(&measured).map(row).collect();
+        sessions.sort_by_key(|row| std::cmp::Reverse(row.bytes));
+        let mut sizes = Sizes::default();
+        measured.into_iter().flatten().for_each(|measured| sizes.add(measured.sizes));
+        let bytes = sessions.iter().map(|row| row.bytes).sum();
+        let live_sessions = sessions.iter().filter(|row| row.live).count();
+        Self {
+            since: flags.since,
+            totals: Totals { sessions: sessions.len(), live_sessions, bytes, spent: usage.total },
+            storage: disk.storage,
+            savings: disk.savings,
+            kinds: Kinds::new(&sizes, bytes),
+            tools: rows::tools(sizes),
+            databases: disk.databases,
+            agents: AgentRow::all(&sessions, &usage),
+            days: DayRow::all(&usage),
+            models: ModelRow::all(&usage),
+            sources: SourceRow::all(&usage, &jobs),
+            jobs: JobRow::all(scope, &jobs, &sessions, &usage, flags.since, now),
+            sessions,
+            errors: [errors, unread, disk.errors].concat(),
+            flags,
+        }
+    }
+}
+
+impl Report for StatsReport<'_> {
+    fn errors(&self) -> &[Problem] {
+        &self.errors
+    }
+
+    fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
+        const USUAL_ROWS: usize = 20;
+        let top = self.flags.top.map(|top| if top == 0 { usize::MAX } else { top });
+        let mut view = parts::View { report: self, out, env, top: top.unwrap_or(USUAL_ROWS), is_started: false };
+        if self.flags.show.is_empty() {
+            return view.overview(top);
+        }
+        let shows = |part| self.flags.show.iter().any(|shown| [part, Part::All].contains(shown));
+        let parts: [(_, fn(&mut _) -> _); 4] = [
+            (Part::Bytes, parts::View::bytes),
+            (Part::Usage, parts::View::usage),
+            (Part::Sessions, parts::View::sessions),
+            (Part::Jobs, parts::View::jobs),
+        ];
+        parts.into_iter().filter(|(part, _)| shows(*part)).try_for_each(|(_, write)| write(&mut view))
+    }
+}

@@ -1,0 +1,98 @@
+//! The default view, which fits a screen of 80 by 24 together with the prompt.
+use std::io;
+
+use super::{
+    grid::{Cell, figure, name, sparkline},
+    parts::{JOB_HEADINGS, SESSION_HEADINGS, View, dollars, job_row, session_row, share_bar, tokens},
+};
+use crate::{
+    report::{BOLD, paint},
+    stats::disk::Saving,
+    text::{count, plural, size},
+    time::DAY,
+};
+
+const SHARE_ROWS: usize = 4;
+const JOB_ROWS: usize = 3;
+/// For sessions and jobs, with the jobs' heading and the blank line above it.
+const LIST_LINES: usize = 9;
+const TREND_DAYS: u32 = 30;
+
+impl View<'_> {
+    pub fn overview(&mut self, top: Option<usize>) -> io::Result<()> {
+        let report = self.report;
+        self.summary()?;
+        if report.sessions.is_empty() && report.jobs.is_empty() && report.sources.is_empty() {
+            return Ok(());
+        }
+        self.is_started = true;
+        self.top = SHARE_ROWS;
+        self.shares_side_by_side()?;
+
+        let jobs = report.jobs.len().min(JOB_ROWS);
+        self.top = top.unwrap_or(LIST_LINES - if jobs > 0 { jobs + 2 } else { 0 });
+        self.table(&SESSION_HEADINGS, report.sessions.iter().map(session_row))?;
+        if jobs > 0 {
+            self.top = top.unwrap_or(jobs);
+            self.table(&JOB_HEADINGS, report.jobs.iter().map(job_row))?;
+        }
+        self.note("~ marks an estimate. For more, add --show bytes, usage, sessions, jobs or all.")
+    }
+
+    fn summary(&mut self) -> io::Result<()> {
+        let (report, totals) = (self.report, &self.report.totals);
+        let (sessions, agents) = (plural(totals.sessions, "session"), plural(report.agents.len(), "agent"));
+        let (live, jobs) = (count(totals.live_sessions), plural(report.jobs.len(), "job"));
+        let disk: u64 = report.places().iter().map(|(_, bytes)| bytes).sum();
+        let (transcripts, disk) = (size(totals.bytes), size(disk));
+        self.line("Sessions", &format!("{sessions} ({live} live), {agents}, {jobs}"))?;
+        self.line("Disk", &format!("{disk}, of which {transcripts} in the sessions' transcripts"))?;
+
+        let saving = |saving: Saving| match saving.freed {
+            0 => size(saving.would_free),
+            freed => format!("{} ({} so far)", size(saving.would_free), size(freed)),
+        };
+        let (cleanup, archive) = (saving(report.savings.cleanup), saving(report.savings.archive));
+        self.line("To free", &format!("cleanup {cleanup}, archive {archive}"))?;
+        let spending = report.spending();
+        let room = self.env.columns.map_or(0, |columns| columns.saturating_sub(spending.len() + 22));
+        self.line("Spent", &(spending + &self.daily_trend(TREND_DAYS.min(room as u32))))
+    }
+
+    fn line(&mut self, label: &str, text: &str) -> io::Result<()> {
+        writeln!(self.out, "{}{text}", paint(BOLD, &format!("{label:10}")))
+    }
+
+    /// The tokens of each of the last `days`; nothing where none were used.
+    fn daily_trend(&self, days: u32) -> String {
+        let used = |ago: u32| {
+            let day = self.env.started.minus(ago * DAY).day();
+            self.report.days.iter().find(|row| row.day == day).map_or(0.0, |row| row.spent.tokens.total() as f64)
+        };
+        let trend: Vec<_> = (0..days).rev().map(used).collect();
+        if trend.iter().all(|&tokens| tokens == 0.0) {
+            String::new()
+        } else {
+            format!("  {} {days} days", sparkline(&trend))
+        }
+    }
+
+    fn shares_side_by_side(&mut self) -> io::Result<()> {
+        let (report, totals) = (self.report, &self.report.totals);
+        let contents = report.contents();
+        let row = |at: usize| {
+            let content = contents
+                .get(at)
+                .map(|&(label, bytes)| [name(label), figure(size(bytes)), Cell::Bar(bytes, totals.bytes)]);
+            let source = report.sources.get(at).map(|row| {
+                let (used, bar) = (tokens(row.spent.tokens.total()), share_bar(&row.spent, &totals.spent));
+                [name(&row.label()), figure(used), figure(dollars(&row.spent)), bar]
+            });
+            let (content, source) =
+                (content.unwrap_or([const { Cell::Blank }; 3]), source.unwrap_or([const { Cell::Blank }; 4]));
+            content.into_iter().chain(source).collect()
+        };
+        let headings = ["CONTENT", ">SIZE", "", "SOURCE", ">TOKENS", ">COST", ""];
+        self.table(&headings, (0..contents.len().max(report.sources.len())).map(row))
+    }
+}

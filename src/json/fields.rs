@@ -10,15 +10,6 @@ use serde::{
 pub trait Fields<'a>: Default {
     /// Must consume the value, with [`skip`] if it is of no interest.
     fn field<A: MapAccess<'a>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error>;
-
-    /// Called where a string stands in place of the object.
-    fn text(&mut self, _text: &str) {}
-
-    /// Called where an array stands in place of the object.
-    fn list<A: SeqAccess<'a>>(&mut self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(())
-    }
 }
 
 pub fn skip<'a, A: MapAccess<'a>>(map: &mut A) -> Result<(), A::Error> {
@@ -27,23 +18,6 @@ pub fn skip<'a, A: MapAccess<'a>>(map: &mut A) -> Result<(), A::Error> {
 
 #[derive(Default)]
 pub struct Lenient<T>(pub T);
-
-/// An array of objects.
-#[derive(Default)]
-pub struct Many<T>(pub Vec<T>);
-
-impl<'a, T: Fields<'a>> Fields<'a> for Many<T> {
-    fn field<A: MapAccess<'a>>(&mut self, _: &str, map: &mut A) -> Result<(), A::Error> {
-        skip(map)
-    }
-
-    fn list<A: SeqAccess<'a>>(&mut self, mut items: A) -> Result<(), A::Error> {
-        while let Some(Lenient(item)) = items.next_element()? {
-            self.0.push(item);
-        }
-        Ok(())
-    }
-}
 
 impl<'a, T: Fields<'a>> Deserialize<'a> for Lenient<T> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
@@ -80,12 +54,8 @@ impl<'a, T: Fields<'a>> Visitor<'a> for Filler<'_, T> {
         Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'a>>(self, items: A) -> Result<(), A::Error> {
-        self.0.list(items)
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        self.0.text(text);
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element::<IgnoredAny>()?.is_some() {}
         Ok(())
     }
 
@@ -93,5 +63,5 @@ impl<'a, T: Fields<'a>> Visitor<'a> for Filler<'_, T> {
         Ok(())
     }
 
-    ignore!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
+    ignore!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 }

@@ -1,12 +1,15 @@
 //! JSON as JavaScript writes it, read in place and edited without disturbing other bytes.
 mod fields;
 mod readable;
+mod scanner;
 mod splice;
+mod string_end;
 
 use std::borrow::Cow;
 
-pub use fields::{Fields, Lenient, Many, skip};
+pub use fields::{Fields, Lenient, skip};
 pub use readable::{lone_surrogates, readable};
+pub use scanner::Scanner;
 use serde::Serialize;
 pub use serde_json::value::RawValue as Raw;
 pub use splice::{Member, Object, Splices, elements, span_in};
@@ -21,21 +24,38 @@ pub fn without_bom(bytes: &[u8]) -> &[u8] {
 
 /// The value of a JSON string; `None` for any other value.
 pub fn string(raw: &Raw) -> Option<Cow<'_, str>> {
-    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
+    string_in(raw.get())
+}
+
+pub fn string_in(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
     if inner.contains('\\') {
-        serde_json::from_str(&readable(raw.get().as_bytes())).ok().map(Cow::Owned)
+        serde_json::from_str(&readable(json.as_bytes())).ok().map(Cow::Owned)
     } else {
         Some(inner.into())
     }
 }
 
+/// What is between a string's quotes, escapes and all; any other value as it is.
+pub fn unquoted(json: &str) -> &str {
+    json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(json)
+}
+
 /// A number, also where someone has typed it in quotes.
 pub fn number(raw: &Raw) -> Option<f64> {
-    raw.get().trim_matches('"').parse().ok().filter(|number: &f64| number.is_finite())
+    number_in(raw.get())
+}
+
+pub fn number_in(json: &str) -> Option<f64> {
+    unquoted(json).parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 pub fn time(raw: &Raw) -> Option<Time> {
-    number(raw).map(Time::from_number).or_else(|| Time::parse(&string(raw)?))
+    time_in(raw.get())
+}
+
+pub fn time_in(json: &str) -> Option<Time> {
+    number_in(json).map(Time::from_number).or_else(|| Time::parse(&string_in(json)?))
 }
 
 /// For `ocm`'s own types, whose keys are all strings, so that it cannot fail.

@@ -1,34 +1,45 @@
 //! Parses one record, in OpenClaw's shape or as a plain Anthropic or OpenAI message.
-use serde::de::{MapAccess, SeqAccess};
+use std::borrow::Cow;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Id, Kind, Record, Role, Source, Spend, Tally, Tokens, ToolUse};
-use crate::json::{self, Fields, Lenient, Many, Raw, skip};
+use crate::json::{self, Scanner};
 
 const BYTES_PER_TOKEN: u64 = 4;
 /// Providers scale images down to about this.
 const TOKENS_PER_IMAGE: u64 = 1600;
 const TOKENS_PER_MESSAGE: u64 = 4;
 
-type Value<'a> = Option<&'a Raw>;
+/// A field's value as JSON; `None` where it is missing or null.
+type Value<'a> = Option<&'a str>;
 
 /// `None` for text that is not a JSON object. `index` is the number this record gets in `tally`.
 pub fn read(text: &[u8], index: usize, tally: &mut Tally) -> Option<Record> {
     if text.first() != Some(&b'{') {
         return None;
     }
-    let mut attempt =
-        |text: &str| serde_json::from_str::<Lenient<Line>>(text).ok().map(|line| line.0.outline(index as u32, tally));
-    simdutf8::basic::from_utf8(text).ok().and_then(&mut attempt).or_else(|| attempt(&json::readable(text)))
+    let text = simdutf8::basic::from_utf8(text).map_or_else(|_| json::readable(text), Cow::Borrowed);
+    let (mut scanner, mut line) = (Scanner::new(&text), Line::default());
+    scanner.members(|name, scanner| line.field(name, scanner))?;
+    scanner.is_at_end().then(|| line.outline(index as u32, tally))
+}
+
+fn value<'a>(scanner: &mut Scanner<'a>) -> Option<Value<'a>> {
+    scanner.value().map(|json| Some(json).filter(|json| *json != "null"))
+}
+
+fn id_of(value: Value) -> Id {
+    value.map_or(Id::ABSENT, Id::of_json)
 }
 
 /// The text of a string that needs no unescaping to be compared.
 fn word(value: Value<'_>) -> &str {
-    value.map_or("", |value| value.get().trim_matches('"'))
+    value.map_or("", json::unquoted)
 }
 
 fn length(value: Value) -> u64 {
-    value.map_or(0, |value| value.get().len() as u64)
+    value.map_or(0, |value| value.len() as u64)
 }
 
 #[derive(Default)]
@@ -43,22 +54,23 @@ struct Line<'a> {
     own: Message<'a>,
 }
 
-impl<'a> Fields<'a> for Line<'a> {
-    fn field<A: MapAccess<'a>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
+impl<'a> Line<'a> {
+    fn field(&mut self, name: &str, scanner: &mut Scanner<'a>) -> Option<()> {
         match name {
-            "type" => self.kind = map.next_value()?,
-            "id" => self.id = map.next_value()?,
-            "parentId" => self.parent = Some(map.next_value()?),
-            "appendMode" => self.append_mode = map.next_value()?,
-            "summary" => self.summary = map.next_value()?,
-            "message" => self.nested = Some(map.next_value::<Lenient<_>>()?.0),
-            _ => self.own.field(name, map)?,
+            "type" => self.kind = value(scanner)?,
+            "id" => self.id = value(scanner)?,
+            "parentId" => self.parent = Some(scanner.value()?),
+            "appendMode" => self.append_mode = value(scanner)?,
+            "summary" => self.summary = value(scanner)?,
+            "message" => {
+                let message = self.nested.insert(Message::default());
+                scanner.members(|name, scanner| message.field(name, scanner))?;
+            }
+            _ => self.own.field(name, scanner)?,
         }
-        Ok(())
+        Some(())
     }
-}
 
-impl Line<'_> {
     fn outline(&self, index: u32, tally: &mut Tally) -> Record {
         let is_plain = self.own.role.is_some();
         let message = self.nested.as_ref().filter(|_| !is_plain).unwrap_or(&self.own);
@@ -76,9 +88,9 @@ impl Line<'_> {
         };
         let mut record = Record {
             kind,
-            id: Id::of(self.id),
-            parent: Id::of(self.parent),
-            at: self.own.timestamp.or(message.timestamp).and_then(json::time).unwrap_or_default(),
+            id: id_of(self.id),
+            parent: id_of(self.parent),
+            at: self.own.timestamp.or(message.timestamp).and_then(json::time_in).unwrap_or_default(),
             is_side: word(self.append_mode) == "side",
             ..Record::default()
         };
@@ -108,29 +120,27 @@ struct Message<'a> {
     usage: Usage,
 }
 
-impl<'a> Fields<'a> for Message<'a> {
-    fn field<A: MapAccess<'a>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
+impl<'a> Message<'a> {
+    fn field(&mut self, name: &str, scanner: &mut Scanner<'a>) -> Option<()> {
         match name {
-            "role" => self.role = map.next_value()?,
-            "timestamp" => self.timestamp = map.next_value()?,
-            "content" => self.content = map.next_value::<Lenient<_>>()?.0,
-            "tool_calls" => self.tool_calls = map.next_value::<Lenient<Many<_>>>()?.0.0,
-            "toolCallId" | "toolUseId" | "tool_call_id" => self.answers = map.next_value()?,
-            "toolName" | "name" => self.tool = map.next_value()?,
-            "output" => self.output = map.next_value()?,
-            "details" => self.details = map.next_value()?,
-            "model" => self.model = map.next_value()?,
-            "responseId" => self.response = map.next_value()?,
-            "stopReason" => self.stop = map.next_value()?,
-            "excludeFromContext" => self.excluded = map.next_value()?,
-            "usage" => self.usage = map.next_value::<Lenient<_>>()?.0,
-            _ => skip(map)?,
+            "role" => self.role = value(scanner)?,
+            "timestamp" => self.timestamp = value(scanner)?,
+            "content" => self.content = Content::read(scanner)?,
+            "tool_calls" => self.tool_calls = Block::read_all(scanner)?,
+            "toolCallId" | "toolUseId" | "tool_call_id" => self.answers = value(scanner)?,
+            "toolName" | "name" => self.tool = value(scanner)?,
+            "output" => self.output = value(scanner)?,
+            "details" => self.details = value(scanner)?,
+            "model" => self.model = value(scanner)?,
+            "responseId" => self.response = value(scanner)?,
+            "stopReason" => self.stop = value(scanner)?,
+            "excludeFromContext" => self.excluded = value(scanner)?,
+            "usage" => scanner.members(|name, scanner| self.usage.field(name, scanner))?,
+            _ => scanner.skip()?,
         }
-        Ok(())
+        Some(())
     }
-}
 
-impl Message<'_> {
     fn kind(&self, is_plain: bool) -> Kind {
         let is = |role: &str| word(self.role).eq_ignore_ascii_case(role);
         Kind::Message(if is("assistant") {
@@ -162,18 +172,18 @@ impl Message<'_> {
                 }
                 "toolCall" | "toolUse" | "functionCall" | "tool_use" | "function" => {
                     record.has_malformed_call |= block.is_malformed_call();
-                    tally.tools.push(ToolUse { record: index, is_call: true, id: Id::of(block.id) });
+                    tally.tools.push(ToolUse { record: index, is_call: true, id: id_of(block.id) });
                     tally.sizes.tool_calls += length(block.arguments);
                     other += length(block.arguments);
                 }
                 _ => text += block.bytes,
             }
             if block.is_result() {
-                tally.tools.push(ToolUse { record: index, is_call: false, id: Id::of(block.id) });
+                tally.tools.push(ToolUse { record: index, is_call: false, id: id_of(block.id) });
             }
         }
         if self.answers.is_some() {
-            tally.tools.push(ToolUse { record: index, is_call: false, id: Id::of(self.answers) });
+            tally.tools.push(ToolUse { record: index, is_call: false, id: id_of(self.answers) });
         }
         if record.is(Role::ToolResult) || self.output.is_some() {
             tally.sizes.add_output(if self.tool.is_some() { word(self.tool) } else { "other" }, text);
@@ -187,8 +197,11 @@ impl Message<'_> {
             record.awaits_tools = word(self.stop) == "toolUse";
             record.is_failed = matches!(word(self.stop), "aborted" | "error");
             self.note_spend(record, index, tally);
-        } else if record.is(Role::User) && tally.sources.last().is_none_or(|(_, last)| *last != self.content.source) {
-            tally.sources.push((index, self.content.source.clone()));
+        } else if record.is(Role::User) {
+            let source = Source::of_prompt(word(self.content.opening));
+            if tally.sources.last().is_none_or(|(_, last)| *last != source) {
+                tally.sources.push((index, source));
+            }
         }
         (text + other) / BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE + TOKENS_PER_MESSAGE
     }
@@ -198,12 +211,12 @@ impl Message<'_> {
         if tokens == Tokens::default() && cost == 0.0 {
             return;
         }
-        let at = self.timestamp.and_then(json::time).unwrap_or(record.at);
+        let at = self.timestamp.and_then(json::time_in).unwrap_or(record.at);
         // Not the record's id: OpenClaw makes new ones when it migrates a transcript.
         let figures = [at.0 as u64, tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
-        let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), Id::of(self.response).0);
+        let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), id_of(self.response).0);
         let model = tally.model_index(word(self.model));
-        let record_id = if Id::of(self.response).is_set() { 0 } else { record.id.0.max(1) };
+        let record_id = if id_of(self.response).is_set() { 0 } else { record.id.0.max(1) };
         tally.spends.push(Spend { record: index, model, key, record_id, at, tokens, cost });
     }
 }
@@ -212,37 +225,18 @@ impl Message<'_> {
 struct Content<'a> {
     text_bytes: u64,
     blocks: Vec<Block<'a>>,
-    source: Source,
+    /// Its first text.
+    opening: Value<'a>,
 }
 
-impl<'a> Fields<'a> for Content<'a> {
-    fn field<A: MapAccess<'a>>(&mut self, _: &str, map: &mut A) -> Result<(), A::Error> {
-        self.text_bytes += length(map.next_value()?);
-        Ok(())
-    }
-
-    fn text(&mut self, text: &str) {
-        self.text_bytes = text.len() as u64;
-        self.source = source_of(text);
-    }
-
-    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<(), A::Error> {
-        let mut blocks = Many::<Block>::default();
-        blocks.list(items)?;
-        self.source = source_of(word(blocks.0.first().and_then(|block| block.text)));
-        self.blocks = blocks.0;
-        Ok(())
-    }
-}
-
-/// OpenClaw marks the prompts that it writes itself only by their wording.
-fn source_of(prompt: &str) -> Source {
-    if let Some(rest) = prompt.strip_prefix("[cron:") {
-        Source::Cron(rest.chars().take_while(|c| !matches!(c, ' ' | ']')).take(100).collect())
-    } else if ["Read HEARTBEAT.md", "[OpenClaw heartbeat poll]"].iter().any(|start| prompt.starts_with(start)) {
-        Source::Heartbeat
-    } else {
-        Source::Chat
+impl<'a> Content<'a> {
+    fn read(scanner: &mut Scanner<'a>) -> Option<Self> {
+        if scanner.peek()? == b'[' {
+            let blocks = Block::read_all(scanner)?;
+            return Some(Self { text_bytes: 0, opening: blocks.first().and_then(|block| block.text), blocks });
+        }
+        let opening = value(scanner)?;
+        Some(Self { text_bytes: word(opening).len() as u64, blocks: Vec::new(), opening })
     }
 }
 
@@ -258,9 +252,21 @@ struct Block<'a> {
     signature_bytes: u64,
 }
 
-impl<'a> Fields<'a> for Block<'a> {
-    fn field<A: MapAccess<'a>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
-        let value = map.next_value()?;
+impl<'a> Block<'a> {
+    fn read_all(scanner: &mut Scanner<'a>) -> Option<Vec<Self>> {
+        let mut blocks = Vec::new();
+        scanner.elements(|scanner| {
+            if scanner.peek()? != b'{' {
+                return scanner.skip();
+            }
+            let mut block = Self::default();
+            scanner.members(|name, scanner| block.field(name, scanner)).map(|()| blocks.push(block))
+        })?;
+        Some(blocks)
+    }
+
+    fn field(&mut self, name: &str, scanner: &mut Scanner<'a>) -> Option<()> {
+        let value = value(scanner)?;
         match name {
             "type" => self.kind = value,
             "id" | "tool_use_id" => self.id = value,
@@ -273,17 +279,15 @@ impl<'a> Fields<'a> for Block<'a> {
             "thinking" | "data" | "source" | "image_url" | "content" => self.bytes += length(value),
             _ => {}
         }
-        Ok(())
+        Some(())
     }
-}
 
-impl Block<'_> {
     fn is_result(&self) -> bool {
         word(self.kind) == "tool_result"
     }
 
     fn is_malformed_call(&self) -> bool {
-        let has_arguments = self.arguments.is_some_and(|arguments| arguments.get().starts_with('{'));
+        let has_arguments = self.arguments.is_some_and(|arguments| arguments.starts_with('{'));
         word(self.id).is_empty() || word(self.name).is_empty() || !has_arguments || self.is_partial
     }
 }
@@ -294,31 +298,26 @@ struct Usage {
     cost: f64,
 }
 
-impl<'a> Fields<'a> for Usage {
-    fn field<A: MapAccess<'a>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
+impl Usage {
+    fn field(&mut self, name: &str, scanner: &mut Scanner) -> Option<()> {
         let count = match name {
             "input" | "input_tokens" | "prompt_tokens" => &mut self.tokens.input,
             "output" | "output_tokens" | "completion_tokens" => &mut self.tokens.output,
             "cacheRead" | "cache_read_input_tokens" => &mut self.tokens.cache_read,
             "cacheWrite" | "cache_creation_input_tokens" => &mut self.tokens.cache_write,
-            "cost" => return map.next_value().map(|Lenient(Cost(total))| self.cost = total),
-            _ => return skip(map),
+            "cost" => return scanner.members(|name, scanner| self.cost_field(name, scanner)),
+            _ => return scanner.skip(),
         };
         // Through u32, so that no sum of absurd figures overflows.
-        *count = u64::from(json::number(map.next_value()?).unwrap_or_default() as u32);
-        Ok(())
+        *count = u64::from(json::number_in(scanner.value()?).unwrap_or_default() as u32);
+        Some(())
     }
-}
 
-#[derive(Default)]
-struct Cost(f64);
-
-impl<'a> Fields<'a> for Cost {
-    fn field<A: MapAccess<'a>>(&mut self, name: &str, map: &mut A) -> Result<(), A::Error> {
-        if name != "total" {
-            return skip(map);
+    fn cost_field(&mut self, name: &str, scanner: &mut Scanner) -> Option<()> {
+        let amount = scanner.value()?;
+        if name == "total" {
+            self.cost = json::number_in(amount).unwrap_or_default();
         }
-        self.0 = json::number(map.next_value()?).unwrap_or_default();
-        Ok(())
+        Some(())
     }
 }

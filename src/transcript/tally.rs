@@ -33,9 +33,36 @@ impl std::ops::AddAssign for Tokens {
 pub enum Source {
     #[default]
     Chat,
-    /// With the job's id.
+    /// With the job's id, which is empty where a job woke the main session.
     Cron(String),
     Heartbeat,
+}
+
+impl Source {
+    /// OpenClaw marks the prompts that it writes itself only by their wording, which is that of 2026.4 to 2026.9.
+    pub(super) fn of_prompt(prompt: &str) -> Self {
+        const POLL: &str = "[OpenClaw heartbeat poll]";
+        const HEARTBEATS: [&str; 4] =
+            [POLL, "Read HEARTBEAT.md", "Run the following periodic tasks (", "Follow the heartbeat monitor scratch"];
+        const NAMELESS_JOBS: [&str; 3] = [
+            "[OpenClaw cron wake]",
+            "A scheduled reminder has been triggered.",
+            "A scheduled cron event was triggered",
+        ];
+        // System events that were waiting go first, as lines that end in a blank one.
+        let after_events = prompt.starts_with("System").then(|| prompt.split_once(r"\n\n")).flatten();
+        let prompt = after_events.map_or(prompt, |(_, prompt)| prompt);
+        let starts_with_any = |starts: &[&str]| starts.iter().any(|start| prompt.starts_with(start));
+        if let Some(rest) = prompt.strip_prefix("[cron:") {
+            Self::Cron(rest.chars().take_while(|c| !matches!(c, ' ' | ']')).take(100).collect())
+        } else if starts_with_any(&NAMELESS_JOBS) {
+            Self::Cron(String::new())
+        } else if starts_with_any(&HEARTBEATS) || prompt.ends_with(POLL) {
+            Self::Heartbeat
+        } else {
+            Self::Chat
+        }
+    }
 }
 
 /// The usage of one assistant message.

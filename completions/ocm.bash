@@ -40,6 +40,9 @@ _ocm() {
             ocm,schedule)
                 cmd="ocm__subcmd__schedule"
                 ;;
+            ocm,stats)
+                cmd="ocm__subcmd__stats"
+                ;;
             ocm__subcmd__help,archive)
                 cmd="ocm__subcmd__help__subcmd__archive"
                 ;;
@@ -64,6 +67,9 @@ _ocm() {
             ocm__subcmd__help,schedule)
                 cmd="ocm__subcmd__help__subcmd__schedule"
                 ;;
+            ocm__subcmd__help,stats)
+                cmd="ocm__subcmd__help__subcmd__stats"
+                ;;
             *)
                 ;;
         esac
@@ -71,7 +77,7 @@ _ocm() {
 
     case "${cmd}" in
         ocm)
-            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore health schedule completions help"
+            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats health schedule completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -159,7 +165,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__cleanup)
-            opts="-n -q -h --keep --max-tokens --slim --min-size --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            opts="-n -q -h --keep --max-tokens --slim --min-size --job --due-within --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -178,6 +184,14 @@ _ocm() {
                     return 0
                     ;;
                 --min-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --job)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --due-within)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -309,7 +323,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help)
-            opts="scan cleanup archive restore health schedule completions help"
+            opts="scan cleanup archive restore stats health schedule completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -434,6 +448,20 @@ _ocm() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        ocm__subcmd__help__subcmd__stats)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         ocm__subcmd__restore)
             opts="-n -q -h --run --list --grep --to --replace --dry-run --wait --queue --backup-dir --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -530,6 +558,48 @@ _ocm() {
                     return 0
                     ;;
                 --notify)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --agent)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scheduled)
+                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__stats)
+            opts="-q -h --since --show --top --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --show)
+                    COMPREPLY=($(compgen -W "bytes sessions usage jobs all" -- "${cur}"))
+                    return 0
+                    ;;
+                --top)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

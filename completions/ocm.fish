@@ -40,6 +40,7 @@ complete -c ocm -n "__fish_ocm_needs_command" -f -a "scan" -d 'Show the sessions
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "completions" -d 'Print completions for a shell'
@@ -61,6 +62,8 @@ complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l max-tokens -d 'Keep 
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l slim -d 'Shorten tool output, and remove images and bulky details; drops no message' -r -f -a "normal\t'Tool output to about 1,000 bytes, strings in tool arguments to 8,000'
 aggressive\t'Tool output to one line, strings in tool arguments to 500 bytes'"
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l min-size -d 'Only sessions of at least this size, such as 500kB or 2MB' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l job -d 'The session that this cron job is bound to, by the job\'s name or id; may be repeated' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l due-within -d 'The sessions of the enabled cron jobs that run within this span, such as 15m' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l wait -d 'How long to wait for a session in mid-turn before skipping it' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l queue -d 'How long to wait for another ocm to finish' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l backup-dir -d 'Where backups are kept [default: <state>/ocm/backups]' -r -F
@@ -122,6 +125,24 @@ complete -c ocm -n "__fish_ocm_using_subcommand restore" -l all-profiles -d 'Cov
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -s h -l help -d 'Print help'
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l since -d 'Count tokens, cost and job runs from this date, or this long ago: 2027-01-31, 7d, 36h' -r
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l show -d 'Show these parts in full instead of the overview' -r -f -a "bytes\t'By place, agent, kind, tool and database table'
+sessions\t'Size, context, turns, pace and growth'
+usage\t'Tokens and cost by day, model, source and agent'
+jobs\t'Target, session, durations and timeouts'
+all\t'All four'"
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l top -d 'Rows in each list; 0 for all [default: 20 with --show, else what fits one screen]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l url -d 'Check this address instead of the local gateway' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l space -d 'Check this Hugging Face Space instead (HF_TOKEN, HF_ENDPOINT)' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l recover -d 'Restart the service once it has been bad for longer than --after' -r
@@ -173,11 +194,12 @@ complete -c ocm -n "__fish_ocm_using_subcommand completions" -l all-profiles -d 
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -53,7 +53,9 @@ Examples:
   ocm cleanup --dry-run
   ocm cleanup --keep 100 --slim
   ocm cleanup agent:main:main --slim=aggressive
-  ocm cleanup --max-tokens 50000 --min-size 1MB")]
+  ocm cleanup --max-tokens 50000 --min-size 1MB
+  ocm cleanup --job daily-report --max-tokens 40000
+  ocm cleanup --due-within 15m --quiet")]
 pub struct Cleanup {
     /// Keys, ids, unique prefixes, or paths of transcripts or folders [default: all live sessions]
     #[arg(value_name = "SESSION")]
@@ -70,6 +72,14 @@ pub struct Cleanup {
     /// Only sessions of at least this size, such as 500kB or 2MB
     #[arg(long, value_name = "SIZE")]
     pub min_size: Option<ByteSize>,
+    /// The session that this cron job is bound to, by the job's name or id; may be repeated
+    ///
+    /// Without --max-tokens, the job's entry in the config's job_budgets is its budget.
+    #[arg(long, value_name = "JOB", conflicts_with = "sessions")]
+    pub job: Vec<String>,
+    /// The sessions of the enabled cron jobs that run within this span, such as 15m
+    #[arg(long, value_name = "SPAN", value_parser = parse_span, conflicts_with = "sessions")]
+    pub due_within: Option<Duration>,
     #[command(flatten)]
     pub changing: Changing,
     #[command(flatten)]

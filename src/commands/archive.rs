@@ -143,15 +143,15 @@ fn settle(call: &Call, run: &Run, inventory: Inventory, errors: &mut Vec<Problem
     (if has_changed { call.list_again(inventory) } else { inventory }, catalogues)
 }
 
-fn archive(
+/// What is to be taken. `report` learns what is passed over.
+pub fn candidates<'a>(
     call: &Call,
-    flags: &Archive,
-    run: &Run,
-    inventory: &Inventory,
+    names: &[String],
+    inventory: &'a Inventory,
     rules: &Rules,
-    selected: &[Selected],
+    selected: &[Selected<'a>],
     report: &mut ArchiveReport,
-) {
+) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
     for one in selected {
         let candidate = Candidate { store: one.store, what: What::Session(one.session), cutoff: rules.cutoff_for(one) };
@@ -161,9 +161,8 @@ fn archive(
         }
     }
     let taken: foldhash::HashSet<_> = candidates.iter().map(|candidate| candidate.id().to_owned()).collect();
-    let folders: Vec<_> = flags.sessions.iter().filter_map(|name| path_named(name)).collect();
-    let is_covered =
-        |path: &std::path::Path| flags.sessions.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
+    let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
+    let is_covered = |path: &std::path::Path| names.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
     for store in inventory.stores.iter().filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path)) {
         let candidate = |what| Candidate { store, what, cutoff: rules.cutoff(&store.agent) };
         for file in store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished)) {
@@ -190,7 +189,19 @@ fn archive(
             Err(problem) => report.errors.push(problem),
         }
     }
+    candidates
+}
 
+fn archive(
+    call: &Call,
+    flags: &Archive,
+    run: &Run,
+    inventory: &Inventory,
+    rules: &Rules,
+    selected: &[Selected],
+    report: &mut ArchiveReport,
+) {
+    let candidates = candidates(call, &flags.sessions, inventory, rules, selected, report);
     let databases = DatabaseSize::before(inventory);
     let bar = progress::bytes("archiving", candidates.iter().map(Candidate::bytes).sum(), &call.global);
     let results = apply::archive::archive(run, inventory, &candidates, !flags.no_compress, &bar);

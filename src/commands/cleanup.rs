@@ -10,6 +10,10 @@ use crate::{
     cli::sessions::Cleanup,
     error::{At, Result},
     exit::Exit,
+    jobs::{
+        Jobs,
+        window::{Wanted, Window},
+    },
     plan::{
         self,
         entry::EntryEdit,
@@ -31,6 +35,7 @@ use crate::{
 pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
     let work = call.work("cleanup", call.states(&flags.sessions)?, &flags.sessions, &flags.changing)?;
     let mut selected = select(&work.inventories, &flags.sessions, call.agent())?;
+    let window = window(call, flags, &work.inventories, &mut selected)?;
     selected.retain(|one| {
         (one.session.live || one.is_named) && flags.min_size.is_none_or(|least| one.session.bytes >= least.0)
     });
@@ -40,16 +45,37 @@ pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
     for inventory in &work.inventories {
         let run = call.begin(&work.options, inventory, &flags.changing);
         let own = selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
-        let ruled: Vec<_> = own.map(|one| (*one, rule_for(one, flags))).collect();
+        let ruled: Vec<_> = own.map(|one| (*one, rule_for(one, flags, window.budget_of(one)))).collect();
         let part = clean(call, &run, inventory, &ruled);
         report.add(part);
     }
+    report.notes.extend(window.notes);
+    report.errors.extend(window.errors);
     Ok(call.notify_and_show(&mut report, work.states()))
 }
 
-/// The flags replace the tiers.
-fn rule_for(one: &Selected, flags: &Cleanup) -> Option<Rule> {
-    let given = Rule { keep: flags.keep, max_tokens: flags.max_tokens, slim: flags.slim.unwrap_or_default() };
+/// With `--job` or `--due-within`, narrows `selected` to the sessions of those jobs.
+fn window<'a>(
+    call: &Call,
+    flags: &Cleanup,
+    inventories: &[Inventory],
+    selected: &mut Vec<Selected<'a>>,
+) -> Result<Window<'a>> {
+    if flags.job.is_empty() && flags.due_within.is_none() {
+        return Ok(Window::default());
+    }
+    let wanted = Wanted { names: &flags.job, due_within: flags.due_within, agent: call.agent() };
+    let jobs: Vec<_> =
+        inventories.iter().map(|inventory| (inventory, Jobs::load_with_runs(&inventory.state, &call.env))).collect();
+    let window = Window::of(&wanted, &jobs, selected, call.env.started)?;
+    *selected = window.sessions.iter().map(|(one, _)| *one).collect();
+    Ok(window)
+}
+
+/// The flags, and a job's budget, replace the tiers.
+fn rule_for(one: &Selected, flags: &Cleanup, budget: Option<u64>) -> Option<Rule> {
+    let given =
+        Rule { keep: flags.keep, max_tokens: flags.max_tokens.or(budget), slim: flags.slim.unwrap_or_default() };
     let rule =
         if given == Rule::default() { tier_of(one, one.session.bytes).map(|tier| tier.rule) } else { Some(given) };
     rule.filter(|_| !one.is_left_alone())

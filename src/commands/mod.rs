@@ -8,8 +8,8 @@ mod notify;
 pub mod restore;
 pub mod scan;
 pub mod schedule;
-mod work;
 pub mod stats;
+mod work;
 
 use crate::{
     cli::{Global, notify::Notify},

@@ -1,35 +1,65 @@
-use super::Call;
+use super::{Call, archive};
 use crate::{
     cli::stats::Stats,
-    error::Result,
+    error::{Problem, Result},
     exit::Exit,
+    history::catalogue::Catalogue,
     jobs::Jobs,
+    plan::archive::{Candidate, Rules},
     report::{
+        archive::ArchiveReport,
         progress,
         stats::{Findings, StatsReport},
     },
-    stats::{Scope, Survey, disk::Disk},
-    store::{Inventory, select::select},
+    stats::{Savings, Scope, Survey, disk::Disk},
+    store::{
+        Inventory,
+        select::{Selected, select},
+    },
 };
 
 pub fn run(call: &Call, flags: &Stats) -> Result<Exit> {
-    let (agent, now) = (call.global.agent.as_deref(), call.env.started);
-    let inventories: Vec<_> =
-        call.states(&flags.sessions)?.into_iter().map(|state| Inventory::of(state, &call.env, agent)).collect();
-    let selected = select(&inventories, &flags.sessions, agent)?;
-    let scope = Scope::new(&inventories, &selected, &flags.sessions, agent);
+    let inventories = call.inventories(&flags.sessions)?;
+    let selected = select(&inventories, &flags.sessions, call.agent())?;
+    let scope = Scope::new(&inventories, &selected, &flags.sessions, call.agent());
+    let jobs: Vec<_> = inventories.iter().map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env)).collect();
 
-    let bar = progress::bytes("Reading", selected.iter().map(|one| one.session.bytes).sum(), &call.global);
-    let load_jobs = |inventory: &Inventory| Jobs::load_with_runs(&inventory.state, &call.env);
-    let (survey, (disk, jobs)): (_, (_, Vec<_>)) = rayon::join(
-        || Survey::of(&scope, flags.since, now, |bytes| bar.inc(bytes)),
-        || (Disk::of(&scope), inventories.iter().map(load_jobs).collect()),
+    let (mut savings, mut errors) = (Savings::default(), Vec::new());
+    let bar = progress::bytes("reading", selected.iter().map(|one| one.session.bytes).sum(), &call.global);
+    let (survey, disk) = rayon::join(
+        || Survey::of(&scope, flags.since, call.env.started, |bytes| bar.inc(bytes)),
+        || {
+            for (inventory, jobs) in inventories.iter().zip(&jobs) {
+                errors.extend(inventory.errors.iter().chain(&jobs.errors).cloned());
+                errors.extend(add_savings(call, flags, &scope, inventory, jobs, &mut savings));
+            }
+            Disk::of(&scope)
+        },
     );
     drop(bar);
 
-    let by_state = || inventories.iter().zip(&jobs);
-    let errors =
-        by_state().flat_map(|(inventory, jobs)| inventory.errors.iter().chain(&jobs.errors)).cloned().collect();
-    let jobs = by_state().flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (inventory, job))).collect();
-    Ok(call.show(&StatsReport::new(Findings { scope: &scope, survey, disk, jobs, errors }, flags, now)))
+    let by_state = inventories.iter().zip(&jobs);
+    let jobs = by_state.flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (inventory, job))).collect();
+    let findings = Findings { scope: &scope, survey, disk, savings, jobs, errors };
+    Ok(call.show(&StatsReport::new(findings, flags, call.env.started)))
+}
+
+fn add_savings(
+    call: &Call,
+    flags: &Stats,
+    scope: &Scope,
+    inventory: &Inventory,
+    jobs: &Jobs,
+    savings: &mut Savings,
+) -> Vec<Problem> {
+    let (catalogues, unlisted) = Catalogue::read_all(inventory);
+    let usual = archive::Defaults::of(&inventory.state).unwrap_or_default().threshold;
+    let rules = Rules::new(&inventory.state, jobs, &catalogues, (None, usual), call.env.started);
+    // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
+    let own = scope.selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
+    let own: Vec<_> = own.map(|one| Selected { is_named: false, ..*one }).collect();
+    let mut passed_over = ArchiveReport::default();
+    let candidates = archive::candidates(call, &flags.sessions, inventory, &rules, &own, &mut passed_over);
+    savings.archive.would_free += candidates.iter().map(Candidate::bytes).sum::<u64>();
+    [unlisted, passed_over.errors, savings.add_history(scope, inventory, &catalogues)].concat()
 }

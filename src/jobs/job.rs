@@ -134,6 +134,16 @@ impl Job {
         planned.or_else(|| self.schedule.next_after(now)).filter(|_| self.is_enabled)
     }
 
+    /// An overdue job counts: OpenClaw runs it as soon as it can.
+    pub fn is_due_by(&self, now: Time, deadline: Time) -> bool {
+        self.is_enabled && self.planned.or_else(|| self.next_run(now)).is_some_and(|next| next <= deadline)
+    }
+
+    /// Whether its runs go to this session, by its target or in fact.
+    pub fn runs_in(&self, session: &Session) -> bool {
+        self.is_bound_to(session) || self.reused_session() == Some(&session.id)
+    }
+
     pub fn is_bound_to(&self, session: &Session) -> bool {
         self.bound_key.as_ref().is_some_and(|bound| session.keys().any(|key| key.to_lowercase() == *bound))
     }

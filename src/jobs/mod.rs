@@ -6,6 +6,7 @@ mod job;
 mod routing;
 mod run;
 mod schedule;
+pub mod window;
 
 use std::path::PathBuf;
 

@@ -8,9 +8,10 @@ use walkdir::WalkDir;
 use super::Scope;
 use crate::{
     error::{Problem, Result},
+    history::catalogue,
     store::{
         Store,
-        files::Stamp,
+        files::{Stamp, name_of},
         sqlite::{Database, size_on_disk},
     },
 };
@@ -28,20 +29,6 @@ pub struct Storage {
     pub database_other: u64,
     pub archived: u64,
     pub backed_up: u64,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct Savings {
-    pub cleanup: Saving,
-    pub archive: Saving,
-}
-
-/// Bytes that leave the stores. Their backups and archives take some of that room, compressed.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Saving {
-    /// By the command with no flags.
-    pub would_free: u64,
-    pub freed: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,7 +72,6 @@ impl DatabaseSize {
 
 pub struct Disk {
     pub storage: Storage,
-    pub savings: Savings,
     pub databases: Vec<DatabaseSize>,
     pub errors: Vec<Problem>,
 }
@@ -100,10 +86,15 @@ impl Disk {
         let stores: Vec<_> = scope.stores().filter(|store| scope.covers_store(store)).collect();
         for store in &stores {
             storage.leftover += store.leftovers.iter().map(|file| file.bytes).sum::<u64>();
-            if let Some(files) = store.files() {
-                storage.indexes += files.index.as_deref().map_or(0, file_size);
-                storage.archived +=
-                    files.folders.iter().map(|folder| folder_size(&folder.join("archived"))).sum::<u64>();
+            storage.indexes += store.files().and_then(|files| files.index.as_deref()).map_or(0, file_size);
+        }
+        for folder in scope.inventories.iter().flat_map(catalogue::folders) {
+            let is_beside = |store: &&Store| {
+                store.files().is_some_and(|files| files.folders.iter().any(|own| folder.starts_with(own)))
+            };
+            // `ocm`'s own archive folders are named after their agent.
+            if stores.iter().any(is_beside) || scope.covers_agent(name_of(&folder)) {
+                storage.archived += folder_size(&folder);
             }
         }
 
@@ -111,15 +102,15 @@ impl Disk {
         let (databases, errors): (Vec<_>, _) =
             stores.par_iter().filter_map(measure).partition_map(|size| size.map_or_else(Either::Right, Either::Left));
         storage.database_other = databases.iter().map(DatabaseSize::without_transcripts).sum();
-        Self { storage, savings: Savings::default(), databases, errors }
+        Self { storage, databases, errors }
     }
 }
 
-fn file_size(path: &Path) -> u64 {
+pub fn file_size(path: &Path) -> u64 {
     Stamp::at(path).map_or(0, |stamp| stamp.bytes)
 }
 
-fn folder_size(folder: &Path) -> u64 {
+pub fn folder_size(folder: &Path) -> u64 {
     let files = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     files.map(|file| file_size(file.path())).sum()
 }

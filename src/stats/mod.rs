@@ -1,9 +1,11 @@
 //! Measures sessions, usage and disk. It only reads.
 pub mod disk;
 mod holders;
+mod savings;
 mod survey;
 pub mod usage;
 mod vitals;
 
+pub use savings::{Saving, Savings};
 pub use survey::{Measured, Scope, Survey};
 pub use vitals::Vitals;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::{Vitals, holders::Holder, usage::Usage};
+use super::{Vitals, holders::Holder, savings::cleanup_would_free, usage::Usage};
 use crate::{
     error::{Problem, Result},
     history::ledger::{self, Page},
@@ -108,7 +108,7 @@ fn measure(one: &Selected, now: Time) -> Result<(Measured, Page)> {
     let bytes = one.store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes).map_err(|problem| problem.in_file(&session.path))?;
     let branch = Branch::of(&transcript);
-    let (vitals, would_free) = (Vitals::of(&branch, session, now), 0);
+    let (vitals, would_free) = (Vitals::of(&branch, session, now), cleanup_would_free(one, &branch));
     let keys = session.keys().chain(session.former_key.as_deref()).map(str::to_owned).collect();
     let page = Page::of(&session.agent, &session.id, keys, &transcript.tally);
     let (records, messages) = (transcript.records.len(), transcript.message_count());

@@ -16,8 +16,8 @@ use crate::{
     error::Problem,
     jobs::Job,
     stats::{
-        Scope, Survey,
-        disk::{DatabaseSize, Disk, Savings, Share, Storage},
+        Savings, Scope, Survey,
+        disk::{DatabaseSize, Disk, Share, Storage},
         usage::Spent,
     },
     store::Inventory,
@@ -59,17 +59,19 @@ pub struct Findings<'a> {
     pub scope: &'a Scope<'a>,
     pub survey: Survey,
     pub disk: Disk,
+    pub savings: Savings,
     pub jobs: Vec<(&'a Inventory, &'a Job)>,
     pub errors: Vec<Problem>,
 }
 
 impl<'a> StatsReport<'a> {
     pub fn new(findings: Findings<'a>, flags: &'a Stats, now: Time) -> Self {
-        let Findings { scope, survey, disk, jobs, errors } = findings;
+        let Findings { scope, survey, disk, mut savings, jobs, errors } = findings;
         let Survey { sessions: measured, usage, errors: unread } = survey;
         let row = |(one, measured): (_, &Option<_>)| SessionRow::new(one, measured.as_ref(), &usage);
         let mut sessions: Vec<_> = scope.selected.iter().zip(&measured).map(row).collect();
         sessions.sort_by_key(|row| std::cmp::Reverse(row.bytes));
+        savings.cleanup.would_free = measured.iter().flatten().map(|measured| measured.would_free).sum();
         let mut sizes = Sizes::default();
         measured.into_iter().flatten().for_each(|measured| sizes.add(measured.sizes));
         let bytes = sessions.iter().map(|row| row.bytes).sum();
@@ -77,8 +79,8 @@ impl<'a> StatsReport<'a> {
         Self {
             since: flags.since,
             totals: Totals { sessions: sessions.len(), live_sessions, bytes, spent: usage.total },
-            storage: disk.storage,
-            savings: disk.savings,
+            storage: Storage { backed_up: savings.backed_up, ..disk.storage },
+            savings,
             kinds: Kinds::new(&sizes, bytes),
             tools: rows::tools(sizes),
             databases: disk.databases,

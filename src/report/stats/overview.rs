@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     report::{BOLD, paint},
-    stats::disk::Saving,
+    stats::Saving,
     text::{count, plural, size},
     time::DAY,
 };

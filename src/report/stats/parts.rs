@@ -12,7 +12,7 @@ use crate::{
     env::Env,
     jobs::Outcome,
     report::{DIM, RED, YELLOW, paint},
-    stats::{disk::Saving, usage::Spent},
+    stats::{Saving, usage::Spent},
     text::{self, count, size},
 };
 

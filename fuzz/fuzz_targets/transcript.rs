@@ -1,0 +1,47 @@
+//! Any bytes: reading never panics or hangs, a cleanup keeps its promises and is final, and undoing it loses nothing.
+#![no_main]
+
+use ocm::{
+    plan::{
+        cleanup,
+        draft::Draft,
+        merge,
+        policy::{Rule, Slim},
+    },
+    transcript::{Branch, Form, Transcript, count_records},
+};
+
+fn rendered(draft: &Draft) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    draft.write_to(&mut bytes).unwrap();
+    bytes
+}
+
+// The first byte picks the rule, and the rest is the transcript.
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let Some((&choice, bytes)) = data.split_first() else { return };
+    let rule = Rule {
+        keep: Some(usize::from(choice & 7)).filter(|&keep| keep > 0),
+        max_tokens: (choice & 8 != 0).then_some(40),
+        slim: [Slim::None, Slim::Normal, Slim::Aggressive][usize::from(choice >> 4) % 3],
+    };
+    let _ = count_records(bytes);
+    let Ok(old) = Transcript::read(bytes) else { return };
+    old.opening();
+    let branch = Branch::of(&old);
+    let Ok(Some(plan)) = cleanup::plan(&branch, rule) else { return };
+
+    let cleaned = rendered(&plan.draft);
+    let written = Transcript::read(&cleaned).unwrap();
+    plan.check(&written).unwrap();
+    assert!(cleanup::plan(&Branch::of(&written), rule).unwrap().is_none(), "a second cleanup changes it");
+
+    if written.form == Form::Lines {
+        let arrival = br#"{"type":"message","id":"arrived later","timestamp":"2999-01-01T00:00:00.001Z","message":{"role":"user"}}"#;
+        let grown = [&cleaned[..], arrival].concat();
+        let current = Transcript::read(&grown).unwrap();
+        let arrivals = merge::arrivals(&current, &merge::marks_of(&written)).unwrap();
+        let restored = rendered(&merge::merged(&old, &current, arrivals));
+        assert_eq!(Transcript::read(&restored).unwrap().message_count(), old.message_count() + 1);
+    }
+});

@@ -27,11 +27,6 @@ impl Env {
         }
     }
 
-    /// The binary may be installed under another name, since OpenClaw Manager also has an `ocm`.
-    pub fn program_name(&self) -> &str {
-        self.program.rsplit('/').next().unwrap_or_default()
-    }
-
     /// As in OpenClaw, a blank variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
         self.vars.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())

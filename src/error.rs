@@ -45,7 +45,7 @@ impl Problem {
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self { hint: Some(crate::text::with_program_name(&hint.into())), ..self }
     }
 
     pub fn busy(cause: &str) -> Self {

@@ -44,7 +44,7 @@ fn dispatch(call: &commands::Call, command: Command) -> Exit {
         Command::Stats(flags) => commands::stats::run(call, &flags),
         Command::Health(flags) => commands::health::run(call, &flags),
         Command::Schedule(flags) => commands::schedule::run(call, &flags),
-        Command::Completions { shell } => commands::completions::run(call, shell),
+        Command::Completions { shell } => commands::completions::run(shell),
     };
     result.unwrap_or_else(|problem| call.notify_and_show_failure(problem))
 }

@@ -1,5 +1,5 @@
 //! Numbers, names and commands as a person reads them.
-use std::{borrow::Cow, path::Path, time::Duration};
+use std::{borrow::Cow, path::Path, sync::LazyLock, time::Duration};
 
 use bytesize::ByteSize;
 
@@ -59,4 +59,17 @@ pub fn fit(text: &str, width: usize) -> Cow<'_, str> {
 /// One word of a shell command.
 pub fn shell_word(text: &str) -> String {
     shlex::Quoter::new().allow_nul(true).quote(text).map_or_else(|_| String::new(), Cow::into_owned)
+}
+
+/// The binary may be installed under another name, since OpenClaw Manager also has an `ocm`.
+pub static PROGRAM_NAME: LazyLock<String> = LazyLock::new(|| {
+    let called = std::env::args_os().next().unwrap_or_default();
+    Path::new(&called).file_name().map_or("ocm".into(), |name| name.to_string_lossy().into_owned())
+});
+
+/// Calls the program by its file name in the commands that `text` suggests.
+pub fn with_program_name(text: &str) -> String {
+    ["`", "  ", "<("].iter().fold(text.to_owned(), |text, start| {
+        text.replace(&format!("{start}ocm "), &format!("{start}{} ", *PROGRAM_NAME))
+    })
 }

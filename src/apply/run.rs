@@ -98,6 +98,7 @@ impl Run {
             version: FORMAT_VERSION,
             command: self.command.to_owned(),
             started: Time::now(),
+            state_dir: self.state.root.clone(),
         });
         let count = changes.len();
         if count > 0 {

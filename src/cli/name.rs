@@ -2,25 +2,21 @@
 use clap::{Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
+use crate::text::with_program_name;
 
 impl Cli {
-    pub fn parse_as(name: &str) -> Self {
-        let matches = renamed(Self::command(), name).get_matches();
+    pub fn parse_as_called() -> Self {
+        let matches = renamed(Self::command()).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 }
 
-fn renamed(mut command: Command, name: &str) -> Command {
-    let rename = |text: String| {
-        [' ', '(', '`']
-            .iter()
-            .fold(text, |text, start| text.replace(&format!("{start}ocm "), &format!("{start}{name} ")))
-    };
+fn renamed(mut command: Command) -> Command {
     if let Some(examples) = command.get_after_help().map(ToString::to_string) {
-        command = command.after_help(rename(examples));
+        command = command.after_help(with_program_name(&examples));
     }
     if let Some(about) = command.get_long_about().map(ToString::to_string) {
-        command = command.long_about(rename(about));
+        command = command.long_about(with_program_name(&about));
     }
-    command.mut_subcommands(|subcommand| renamed(subcommand, name))
+    command.mut_subcommands(renamed)
 }

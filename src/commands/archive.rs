@@ -238,7 +238,10 @@ fn purge(call: &Call, flags: &Archive, age: Duration) -> Result<Exit> {
         if flags.include_archives {
             let (catalogues, problems) = Catalogue::read_all(inventory);
             purge.errors.extend(problems);
-            catalogues.into_iter().for_each(|catalogue| purge.archives(&run, catalogue, cutoff, call.agent()));
+            for catalogue in catalogues.into_iter().filter(|catalogue| catalogue.damage.is_none()) {
+                let purged = purge.archives(&run, catalogue, cutoff, call.agent());
+                purge.errors.extend(purged.err());
+            }
         }
         let mut audit = Audit::new(Log::Archive, &run.id);
         let bytes: u64 = purge.purged.iter().map(|file| file.bytes).sum();

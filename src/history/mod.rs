@@ -40,8 +40,10 @@ impl Digest {
         Self { bytes: bytes.len() as u64, xxh3: xxh3_64(bytes) }
     }
 
+    /// Whether `bytes` are this content, perhaps with more after it. An empty content starts only itself.
     pub fn starts(self, bytes: &[u8]) -> bool {
-        bytes.get(..self.bytes as usize).is_some_and(|start| Self::of(start) == self)
+        (self.bytes > 0 || bytes.is_empty())
+            && bytes.get(..self.bytes as usize).is_some_and(|start| Self::of(start) == self)
     }
 }
 

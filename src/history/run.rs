@@ -25,6 +25,7 @@ pub enum Line {
         version: u32,
         command: String,
         started: Time,
+        state_dir: PathBuf,
     },
     Change(Change),
     /// The change of this number, counted from 0, was not made after all.
@@ -146,6 +147,8 @@ pub struct RunRecord {
     pub id: String,
     pub command: String,
     pub started: Time,
+    /// Where the state folder was at the time.
+    pub state_dir: PathBuf,
     pub changes: Vec<Change>,
 }
 
@@ -188,15 +191,26 @@ impl RunRecord {
         runs_dir(state).join(format!("{id}{ENDING}"))
     }
 
+    /// Whether another state folder has the record of this run.
+    pub fn is_in(root: &Path, id: &str) -> bool {
+        root.join(format!("ocm/runs/{id}{ENDING}")).exists()
+    }
+
     fn read(path: &Path) -> Result<Self> {
         let id = name_of(path).trim_end_matches(ENDING).to_owned();
-        let mut run = Self { id, command: String::new(), started: Time::default(), changes: Vec::new() };
+        let mut run = Self {
+            id,
+            command: String::new(),
+            started: Time::default(),
+            state_dir: PathBuf::new(),
+            changes: Vec::new(),
+        };
         let mut changes = Vec::new();
         for line in serde_json::Deserializer::from_slice(&frames::read_log(path)?).into_iter() {
             match line.map_err(|error| frames::damaged(path, &format!("line {} is not a run's", error.line())))? {
-                Line::Run { version, command, started } => {
+                Line::Run { version, command, started, state_dir } => {
                     check_version(version)?;
-                    (run.command, run.started) = (command, started);
+                    (run.command, run.started, run.state_dir) = (command, started, state_dir);
                 }
                 Line::Change(change) => changes.push(Some(change)),
                 Line::Withdrawn(number) => drop(changes.get_mut(number).map(Option::take)),

@@ -48,7 +48,7 @@ impl Verdict {
         match self {
             Self::Take => None,
             Self::Active(ago) => Some(format!("active {} ago", text::rough(*ago))),
-            Self::Spared(reason) => Some(reason.clone()),
+            Self::Spared(reason) => Some(text::with_program_name(reason)),
         }
     }
 }

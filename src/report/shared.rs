@@ -43,7 +43,13 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
             _ => None,
         }
     };
-    inventory.stores.iter().filter(|store| covers(agent, &store.agent)).filter_map(note).collect()
+    inventory
+        .stores
+        .iter()
+        .filter(|store| covers(agent, &store.agent))
+        .filter_map(note)
+        .map(|note| text::with_program_name(&note))
+        .collect()
 }
 
 pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {

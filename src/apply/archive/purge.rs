@@ -40,37 +40,20 @@ impl Purge {
     pub fn backups(&mut self, run: &Run, records: &[RunRecord], cutoff: Time, agent: Option<&str>) {
         let is_old = |id: &str| started_at(id).is_some_and(|started| started < cutoff) && id != run.id;
         let old: Vec<_> = records.iter().filter(|record| is_old(&record.id)).collect();
-        let recorded = old.iter().flat_map(|record| {
-            record
-                .changes
-                .iter()
-                .flat_map(Change::backups)
-                .map(|backup| (&record.id, run.state.root.join(&backup.path)))
-        });
-        let is_in_its_runs_folder =
-            |id: &str, path: &Path| name_of(disk::folder_of(path)) == id && name_of(path).ends_with(".zst");
-        let mut files: BTreeSet<_> =
-            recorded.filter(|(id, path)| is_in_its_runs_folder(id, path)).map(|(_, path)| path).collect();
         let own = run.state.ocm_dir().join("backups");
-        files.extend(
-            paths_in(&own)
-                .filter(|folder| is_old(name_of(folder)))
-                .flat_map(|folder| paths_in(&folder))
-                .filter(|file| name_of(file).ends_with(".zst")),
-        );
-        files.retain(|file| agent.is_none() || name_of(file).split('.').take(2).any(|part| covers(agent, part)));
+        let inside = paths_in(&own).filter(|folder| is_old(name_of(folder))).flat_map(|folder| paths_in(&folder));
+        let mut files: BTreeSet<_> =
+            inside.chain(old.iter().flat_map(|record| backups_elsewhere(run, record))).collect();
+        let is_agents = |name: &str| name.split('.').take(2).any(|part| covers(agent, part));
+        files.retain(|file| name_of(file).ends_with(".zst") && is_agents(name_of(file)));
         for file in &files {
             self.delete(run, "backup", file);
         }
         if run.dry_run {
             return;
         }
-        files
-            .iter()
-            .filter_map(|file| file.parent())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .for_each(disk::remove_if_empty);
+        let folders: BTreeSet<_> = files.iter().map(|file| disk::folder_of(file)).collect();
+        folders.into_iter().for_each(disk::remove_if_empty);
         for record in old {
             let is_spent = |change: &Change| {
                 change.backups().next().is_some()
@@ -83,21 +66,28 @@ impl Purge {
     }
 
     /// Deletes what was archived before `cutoff`. A pack goes with the last item in it.
-    pub fn archives(&mut self, run: &Run, mut catalogue: Catalogue, cutoff: Time, agent: Option<&str>) {
+    pub fn archives(&mut self, run: &Run, mut catalogue: Catalogue, cutoff: Time, agent: Option<&str>) -> Result<()> {
         let goes = |item: &Item| item.archived_at < cutoff && covers(agent, &item.agent);
         let (gone, kept): (Vec<_>, Vec<_>) = std::mem::take(&mut catalogue.items).into_iter().partition(goes);
         let needed: BTreeSet<_> = kept.iter().flat_map(Item::file_names).map(str::to_owned).collect();
-        let names: BTreeSet<_> =
-            gone.iter().flat_map(Item::file_names).filter(|name| !needed.contains(*name)).collect();
-        let files: Result<Vec<_>> = names.into_iter().map(|name| catalogue.file(name)).collect();
-        catalogue.items = kept;
-        let is_listed = gone.iter().any(|item| !item.run.is_empty());
-        match files.and_then(|files| {
-            if is_listed && !run.dry_run { save(run, &mut catalogue).map(|()| files) } else { Ok(files) }
-        }) {
-            Ok(files) => files.iter().for_each(|file| self.delete(run, "archive", file)),
-            Err(problem) => self.errors.push(problem),
+        // A killed run can leave a pack that no item names.
+        let is_old_pack = |name: &&str| {
+            name.ends_with(".tar.zst")
+                && name.split('.').next().and_then(started_at).is_some_and(|started| started < cutoff)
+        };
+        let present: Vec<_> = paths_in(&catalogue.folder).filter(|_| agent.is_none()).collect();
+        let names =
+            gone.iter().flat_map(Item::file_names).chain(present.iter().map(|path| name_of(path)).filter(is_old_pack));
+        let files = names
+            .filter(|name| !needed.contains(*name))
+            .map(|name| catalogue.file(name))
+            .collect::<Result<BTreeSet<_>>>()?;
+        if !gone.is_empty() && !run.dry_run {
+            catalogue.items = kept;
+            save(run, &mut catalogue)?;
         }
+        files.iter().for_each(|file| self.delete(run, "archive", file));
+        Ok(())
     }
 
     fn delete(&mut self, run: &Run, kind: &'static str, path: &Path) {
@@ -107,6 +97,17 @@ impl Purge {
             Err(problem) => self.errors.push(problem),
         }
     }
+}
+
+/// Those made with `--backup-dir`. A copy of a state folder has the records too, but they are the original's to delete.
+fn backups_elsewhere(run: &Run, record: &RunRecord) -> Vec<PathBuf> {
+    let is_copy = record.state_dir != run.state.root && RunRecord::is_in(&record.state_dir, &record.id);
+    let backups =
+        record.changes.iter().flat_map(Change::backups).filter(|backup| backup.path.is_relative() || !is_copy);
+    backups
+        .map(|backup| run.state.root.join(&backup.path))
+        .filter(|path| name_of(disk::folder_of(path)) == record.id)
+        .collect()
 }
 
 fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -19,10 +19,13 @@ use crate::{
         sqlite::{Edit, Writer},
         turn,
     },
-    error::{At, Result},
-    history::{Change, Moved, catalogue::Catalogue, frames},
+    error::{At, Problem, Result},
+    history::{Change, Moved, catalogue::Catalogue, frames, ledger},
     plan::archive::What,
-    store::{Backend, Inventory, Store, files::Stamp},
+    store::{
+        Backend, Inventory, Store,
+        files::{Stamp, name_of},
+    },
 };
 
 pub fn commit(
@@ -33,54 +36,85 @@ pub fn commit(
     packed: Packed,
 ) -> Result<Vec<Result<Option<u64>>>> {
     let Packed { mut slots, files, usage } = packed;
-    let store = slots.iter().flatten().flatten().next().map(|gathered| gathered.candidate.store);
+    let store = pending(&slots).next().map(|gathered| gathered.candidate.store);
     if let Some(store) = store.filter(|_| !run.dry_run) {
         let (synced, usage) = rayon::join(|| disk::sync_each(&files, Staged::sync), || frames::packed(&usage));
         synced.into_iter().collect::<Result<()>>().and(turn::carry_on())?;
         let mut locks = Locks::new(run.state.owner);
         keep(&mut slots, |gathered| lock(gathered, &mut locks));
-        slots
-            .par_iter_mut()
-            .with_min_len(256)
-            .for_each(|slot| keep(std::slice::from_mut(slot), |gathered| recheck(gathered)));
+        keep_in_parallel(&mut slots, recheck);
 
-        let listed: Vec<_> = slots.iter().flatten().flatten().map(|gathered| gathered.item.clone()).collect();
-        let needed: HashSet<_> =
-            listed.iter().flat_map(|item| item.file_names()).map(|name| catalogue.folder.join(name)).collect();
+        let listed =
+            list(run, &mut catalogue, &slots, files, &usage.at(ledger::path(&run.state, &run.id), "write to it")?)?;
         if !listed.is_empty() {
-            files.into_iter().filter(|file| needed.contains(file.target())).try_for_each(Staged::create)?;
-            disk::sync(&catalogue.folder)?;
-            let path = run.state.relative(&catalogue.folder);
-            let changes = listed.iter().map(|item| Change::Archived(Moved::of(item, path.clone())));
-            let first = run.record(changes.collect(), &usage.at(&catalogue.folder, "record the usage")?)?;
-            let numbers: Vec<_> = listed.iter().map(|item| item.number).collect();
-            catalogue.items.extend(listed);
-            save(run, &mut catalogue)?;
-
             remove(run, inventory, store, index, &mut slots, &locks)?;
-            let removed: HashSet<_> = slots.iter().flatten().flatten().map(|gathered| gathered.item.number).collect();
-            let stayed = |number: &usize| !removed.contains(number);
-            // A file that could not be removed may have lost its entry, so its item stays listed for the next run to settle.
-            if store.database().is_some()
-                || slots.iter().all(|slot| slot.as_ref().err().is_none_or(|problem| !problem.is_failure()))
-            {
-                let stayed: Vec<_> = numbers.iter().zip(first..).filter(|(number, _)| stayed(number)).collect();
-                if !stayed.is_empty() {
-                    let numbers: HashSet<_> = stayed.iter().map(|(number, _)| **number).collect();
-                    catalogue.items.retain(|item| item.run != run.id || !numbers.contains(&item.number));
-                    save(run, &mut catalogue)?;
-                    run.withdraw(&stayed.iter().map(|(_, recorded)| *recorded).collect::<Vec<_>>());
-                }
-            }
+            unlist_those_that_stayed(run, &mut catalogue, store, &slots, &listed)?;
         }
     }
     Ok(slots.into_iter().map(|slot| Ok(slot?.map(|gathered| gathered.item.bytes()))).collect())
 }
 
+fn pending<'s, 'a>(slots: &'s [Slot<'a>]) -> impl Iterator<Item = &'s Gathered<'a>> {
+    slots.iter().flatten().flatten()
+}
+
+/// An item's slot, its number in the catalogue, and that of its change in the run's record.
+struct Listed {
+    slot: usize,
+    number: usize,
+    change: usize,
+}
+
+fn list(run: &Run, catalogue: &mut Catalogue, slots: &[Slot], files: Vec<Staged>, usage: &[u8]) -> Result<Vec<Listed>> {
+    let needed: HashSet<_> = pending(slots).flat_map(|gathered| gathered.item.file_names()).collect();
+    if needed.is_empty() {
+        return Ok(Vec::new());
+    }
+    files.into_iter().filter(|file| needed.contains(name_of(file.target()))).try_for_each(Staged::create)?;
+    disk::sync(&catalogue.folder)?;
+    let path = run.state.relative(&catalogue.folder);
+    let first = run.record(
+        pending(slots).map(|gathered| Change::Archived(Moved::of(&gathered.item, path.clone()))).collect(),
+        usage,
+    )?;
+    catalogue.items.extend(pending(slots).map(|gathered| gathered.item.clone()));
+    save(run, catalogue)?;
+    let numbers = slots
+        .iter()
+        .enumerate()
+        .filter_map(|(slot, gathered)| Some((slot, gathered.as_ref().ok()?.as_ref()?.item.number)));
+    Ok(numbers.zip(first..).map(|((slot, number), change)| Listed { slot, number, change }).collect())
+}
+
+/// A file whose removal failed may have lost its entry, so that one stays listed, for the next run to settle.
+fn unlist_those_that_stayed(
+    run: &Run,
+    catalogue: &mut Catalogue,
+    store: &Store,
+    slots: &[Slot],
+    listed: &[Listed],
+) -> Result<()> {
+    let is_untouched = |item: &&Listed| {
+        slots[item.slot].as_ref().is_err_and(|problem| store.database().is_some() || !problem.is_failure())
+    };
+    let (numbers, changes): (HashSet<_>, Vec<_>) =
+        listed.iter().filter(is_untouched).map(|item| (item.number, item.change)).unzip();
+    if !changes.is_empty() {
+        catalogue.items.retain(|item| item.run != run.id || !numbers.contains(&item.number));
+        save(run, catalogue)?;
+        run.withdraw(&changes);
+    }
+    Ok(())
+}
+
+fn keep_in_parallel(slots: &mut [Slot], step: impl Fn(&Gathered) -> Result<()> + Sync) {
+    slots.par_chunks_mut(256).for_each(|slots| keep(slots, &step));
+}
+
 /// Drops the items that fail `step`.
-fn keep(slots: &mut [Slot], mut step: impl FnMut(&mut Gathered) -> Result<()>) {
+fn keep(slots: &mut [Slot], mut step: impl FnMut(&Gathered) -> Result<()>) {
     for slot in slots {
-        if let Some(Err(problem)) = slot.as_mut().ok().and_then(Option::as_mut).map(&mut step) {
+        if let Some(Err(problem)) = slot.as_ref().ok().and_then(Option::as_ref).map(&mut step) {
             *slot = Err(problem);
         }
     }
@@ -119,26 +153,20 @@ fn remove(
     match &store.backend {
         Backend::Files(files) => {
             if let Some(path) = &files.index {
-                let groups: Vec<_> =
-                    slots.iter().flatten().flatten().map(|gathered| gathered.swaps.as_slice()).collect();
+                let groups: Vec<_> = pending(slots).map(|gathered| gathered.swaps.as_slice()).collect();
                 let mut made = index::swap(path, run.state.owner, index, &groups)?.into_iter();
                 keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(changed_meanwhile()) });
             }
-            let unlink = |gathered: &mut Gathered| {
+            let unlink = |gathered: &Gathered| {
                 // Its entry is gone by now, so a lapsed lock is a failure for the next run to settle.
                 locks
                     .still_hold()
-                    .map_err(|problem| crate::error::Problem::new("", problem.message).hint("run the command again"))?;
+                    .map_err(|problem| Problem::new("", problem.message).hint("run the command again"))?;
                 gathered.files.iter().try_for_each(|(path, _)| disk::remove(path))
             };
-            slots.par_iter_mut().with_min_len(256).for_each(|slot| keep(std::slice::from_mut(slot), unlink));
-            let folders: BTreeSet<_> = slots
-                .iter()
-                .flatten()
-                .flatten()
-                .flat_map(|gathered| &gathered.files)
-                .map(|(path, _)| disk::folder_of(path))
-                .collect();
+            keep_in_parallel(slots, unlink);
+            let folders: BTreeSet<_> =
+                pending(slots).flat_map(|gathered| &gathered.files).map(|(path, _)| disk::folder_of(path)).collect();
             folders.into_iter().try_for_each(disk::sync)
         }
         Backend::Sqlite(database) => {

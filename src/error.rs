@@ -128,7 +128,9 @@ impl<T> At<T> for rusqlite::Result<T> {
                 Some(ErrorCode::DiskFull) => "free some room on the database's disk",
                 _ => "check the database with `openclaw doctor --session-sqlite inspect`",
             };
-            Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
+            let retry =
+                if error.sqlite_error_code() == Some(ErrorCode::DiskFull) { Retry::WithRoom } else { Retry::No };
+            Problem { retry, ..Problem::new(path, format!("cannot {action}: {error}")).hint(hint) }
         })
     }
 }

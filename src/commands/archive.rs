@@ -4,26 +4,17 @@ use super::{Call, listing};
 use crate::{
     apply::{
         self,
-        archive::{
-            purge::Purge,
-            restore::{self, Purpose},
-        },
+        archive::{purge::Purge, restore},
         audit::{self, Audit, Log},
         run::Run,
     },
     cli::sessions::{Archive, Changing},
     config::ArchiveJob,
-    error::{Problem, Result},
+    error::Result,
     exit::Exit,
-    history::{
-        self,
-        catalogue::{Catalogue, Item, Role},
-    },
+    history::{self, catalogue::Catalogue},
     jobs::Jobs,
-    plan::{
-        archive::{Candidate, DEFAULT_THRESHOLD, Rules, Verdict, What},
-        undo,
-    },
+    plan::archive::{Candidate, DEFAULT_THRESHOLD, Rules, Verdict, What},
     report::{DatabaseSize, archive::ArchiveReport, progress, purge::PurgeReport, store_notes},
     state::State,
     store::{
@@ -78,9 +69,11 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
     let mut report = ArchiveReport::new(&work.options);
     let mut catalogues = Vec::new();
     for (inventory, run) in std::mem::take(&mut work.inventories).into_iter().zip(&runs) {
-        let (inventory, settled) = settle(call, run, inventory, &mut report.errors);
-        work.inventories.push(inventory);
-        catalogues.push(settled);
+        let (mut own, problems) = Catalogue::read_all(&inventory);
+        report.errors.extend(problems);
+        let is_stale = restore::settle(run, &inventory, &mut own, &mut report.errors);
+        work.inventories.push(if is_stale { call.list_again(inventory) } else { inventory });
+        catalogues.push(own);
     }
 
     let selected = select(&work.inventories, &flags.sessions, call.agent())?;
@@ -106,90 +99,6 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
         }
     }
     Ok(call.notify_and_show(&mut report, work.states()))
-}
-
-/// Takes back what a killed run left both listed and in its place, so that this run starts from a whole state.
-fn settle(call: &Call, run: &Run, inventory: Inventory, errors: &mut Vec<Problem>) -> (Inventory, Vec<Catalogue>) {
-    let (mut catalogues, problems) = Catalogue::read_all(&inventory);
-    errors.extend(problems);
-    let is_in_place = |item: &Item| {
-        let Some((part, store)) = item.part(Role::Main).zip(undo::home_of(item, &inventory).ok()) else { return false };
-        let is_leftover_there = || {
-            crate::store::files::read(&inventory.state.root.join(&part.path))
-                .is_ok_and(|file| part.content == history::Digest::of(&file.transcript))
-        };
-        if item.leftover.is_some() {
-            is_leftover_there()
-        } else {
-            undo::successors(item, store, &inventory)
-                .any(|session| restore::is_in_place(&inventory, item, store, session))
-        }
-    };
-    let mut has_changed = false;
-    for catalogue in catalogues.iter_mut().filter(|_| !run.dry_run) {
-        let unsettled: Vec<_> = (0..catalogue.items.len())
-            .filter(|&at| catalogue.items[at].is_archived() && is_in_place(&catalogue.items[at]))
-            .collect();
-        if !unsettled.is_empty() {
-            has_changed = true;
-            errors.extend(
-                restore::from_catalogue(run, &inventory, catalogue, &unsettled, Purpose::Settle)
-                    .into_iter()
-                    .filter_map(Result::err)
-                    .filter(Problem::is_failure),
-            );
-        }
-    }
-    (if has_changed { call.list_again(inventory) } else { inventory }, catalogues)
-}
-
-/// What is to be taken. `report` learns what is passed over.
-pub fn candidates<'a>(
-    call: &Call,
-    names: &[String],
-    inventory: &'a Inventory,
-    rules: &Rules,
-    selected: &[Selected<'a>],
-    report: &mut ArchiveReport,
-) -> Vec<Candidate<'a>> {
-    let mut candidates = Vec::new();
-    for one in selected {
-        let candidate = Candidate { store: one.store, what: What::Session(one.session), cutoff: rules.cutoff_for(one) };
-        match rules.session(one) {
-            Verdict::Take => candidates.push(candidate),
-            verdict => report.pass_over(&candidate, &verdict, one.is_named),
-        }
-    }
-    let taken: foldhash::HashSet<_> = candidates.iter().map(|candidate| candidate.id().to_owned()).collect();
-    let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
-    let is_covered = |path: &std::path::Path| names.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
-    for store in inventory.stores.iter().filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path)) {
-        let candidate = |what| Candidate { store, what, cutoff: rules.cutoff(&store.agent) };
-        for file in store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished)) {
-            match rules.leftover(store, file) {
-                Verdict::Take => candidates.push(candidate(What::Leftover(file))),
-                verdict => report.pass_over(&candidate(What::Leftover(file)), &verdict, false),
-            }
-        }
-        candidates.extend(
-            store
-                .unfiled
-                .iter()
-                .filter(|entry| rules.takes_entry(store, entry))
-                .map(|entry| candidate(What::Entry(entry))),
-        );
-        match store.database().map(|database| database.old_traces(rules.cutoff(&store.agent))).transpose() {
-            Ok(traces) => {
-                let stay = traces
-                    .into_iter()
-                    .flatten()
-                    .filter(|(id, _)| !taken.contains(id) && rules.takes_traces(&store.agent, id));
-                candidates.extend(stay.map(|(id, bytes)| candidate(What::Traces(id, bytes))));
-            }
-            Err(problem) => report.errors.push(problem),
-        }
-    }
-    candidates
 }
 
 fn archive(

@@ -55,8 +55,16 @@ pub fn home_of<'a>(item: &Item, inventory: &'a Inventory) -> Result<&'a Store> {
         (StoreKind::Sqlite, _) => of_agent().next(),
     };
     let is_importable = item.leftover.is_none_or(|kind| kind == FileKind::Transcript);
+    let has_moved = |store: &Store| {
+        let sessions = inventory.state.root.join("agents").join(&store.agent).join("sessions");
+        store.database().is_some()
+            && item.store == StoreKind::File
+            && path.as_ref().is_some_and(|path| path.starts_with(sessions))
+    };
     match home {
-        Some(store) if store.is_superseded && is_importable => Err(moved_to_sqlite()),
+        Some(store) if is_importable && (store.is_superseded || inventory.stores.iter().any(has_moved)) => {
+            Err(moved_to_sqlite())
+        }
         Some(store) => Ok(store),
         None => Err(Problem::new("", format!("the store of the agent {} is gone or cannot be read", item.agent))
             .hint(COPY_INSTEAD)),

@@ -102,7 +102,7 @@ pub fn all<'a>(
     Ok(whole)
 }
 
-/// A window that reaches from each file back to the one before it. A lone file needs none.
+/// A window of several files, since zstd finds long matches poorly in a tight one. A lone file needs none.
 fn window_log(family: &[&Candidate]) -> u32 {
     let sizes = family.iter().flat_map(|candidate| match candidate.what {
         What::Session(session) => session
@@ -115,7 +115,7 @@ fn window_log(family: &[&Candidate]) -> u32 {
         _ => vec![candidate.bytes()],
     });
     let (count, largest) = sizes.fold((0, 0), |(count, largest), size| (count + 1, size.max(largest)));
-    if count < 2 { 0 } else { (largest + largest / 4).next_power_of_two().ilog2().clamp(20, packs::MAX_WINDOW_LOG) }
+    if count < 2 { 0 } else { (largest * 8).next_power_of_two().ilog2().clamp(23, packs::MAX_WINDOW_LOG) }
 }
 
 fn with_room_needed(problem: Problem, family: &[&Candidate]) -> Problem {

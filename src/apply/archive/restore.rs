@@ -16,7 +16,7 @@ use crate::{
     },
     error::{At, Problem, Result},
     history::{
-        Change, Moved,
+        Change, Digest, Moved,
         catalogue::{Catalogue, Item, Part, Role, Saved},
         foreign, packs,
     },
@@ -77,6 +77,28 @@ pub fn from_catalogue(
         results.iter_mut().filter(|result| result.is_ok()).for_each(|result| *result = Err(problem.clone()));
     }
     results
+}
+
+/// Finishes what a killed or failed run left both listed and in its place, by putting it wholly back.
+/// Returns whether there was any.
+pub fn settle(run: &Run, inventory: &Inventory, catalogues: &mut [Catalogue], errors: &mut Vec<Problem>) -> bool {
+    let is_unsettled = |item: &Item| {
+        let Some((part, store)) = item.part(Role::Main).zip(home_of(item, inventory).ok()) else { return false };
+        if item.leftover.is_some() {
+            return files::read(&run.state.root.join(&part.path))
+                .is_ok_and(|file| part.content == Digest::of(&file.transcript));
+        }
+        successors(item, store, inventory).any(|session| is_in_place(inventory, item, store, session))
+    };
+    let mut has_changed = false;
+    for catalogue in catalogues.iter_mut().filter(|_| !run.dry_run) {
+        let ours = catalogue.items.iter().enumerate().filter(|(_, item)| item.is_archived() && !item.run.is_empty());
+        let unsettled: Vec<_> = ours.filter(|(_, item)| is_unsettled(item)).map(|(at, _)| at).collect();
+        has_changed |= !unsettled.is_empty();
+        let results = from_catalogue(run, inventory, catalogue, &unsettled, Purpose::Settle);
+        errors.extend(results.into_iter().filter_map(Result::err).filter(Problem::is_failure));
+    }
+    has_changed
 }
 
 /// As [`from_catalogue`], for a transcript that comes from a backup.
@@ -225,9 +247,9 @@ fn commit(
             keep(&mut slots, |_| Err(problem.clone()));
         }
         if let Ok(Some(first)) = recorded {
-            run.withdraw(
-                &(first..).zip(&slots).filter(|(_, slot)| slot.is_err()).map(|(number, _)| number).collect::<Vec<_>>(),
-            );
+            // Files may be half way back, so only a database's failure is known to have changed nothing.
+            let failed = (first..).zip(&slots).filter(|(_, slot)| slot.is_err() && store.database().is_some());
+            run.withdraw(&failed.map(|(number, _)| number).collect::<Vec<_>>());
         }
     }
     returning.into_iter().map(|slot| slot.map(drop)).collect()
@@ -254,7 +276,8 @@ fn commit_files(run: &Run, store: &Store, slots: &mut [&mut Result<Returning>], 
         if !one.saved.entries.is_empty() && one.item.part(Role::Main).is_some() {
             locks.take(&one.path)?;
         }
-        std::mem::take(&mut one.files).into_iter().try_for_each(Staged::create)
+        // The main file goes first: once it is there, the next run finishes the rest.
+        std::mem::take(&mut one.files).into_iter().rev().try_for_each(Staged::create)
     });
     folders.iter().try_for_each(|folder| disk::sync(folder))?;
 

@@ -14,7 +14,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
 use super::{commit::changed_meanwhile, fault, index::Swap};
 use crate::{
-    error::{At, Problem, Result},
+    error::{At, Problem, Result, Retry},
     history::catalogue::SavedRow,
     store::{
         Bytes,
@@ -33,6 +33,9 @@ const PAUSE: Duration = Duration::from_millis(120);
 const PAUSE_AFTER: Duration = Duration::from_millis(300);
 /// More than this cannot be inserted in time, so it is not tried.
 const INSERT_AT_MOST: (usize, usize) = (10_000, 50_000_000);
+
+/// For the pages of indexes and other tables.
+const LOG_OVERHEAD: u64 = 500_000;
 
 /// What changes of one session.
 #[derive(Default)]
@@ -121,6 +124,21 @@ impl<'a> Writer<'a> {
 
     /// Makes the edit, provided that the session's status is still `expected`.
     pub fn write(&mut self, id: &str, expected: Option<&Status>, edit: &Edit) -> Result<()> {
+        self.try_write(id, expected, edit).map_err(|problem| {
+            if problem.retry != Retry::WithRoom {
+                return problem;
+            }
+            // The write-ahead log takes a copy of every page that changes.
+            let stored = self.database.stored_bytes(id).unwrap_or_default();
+            let added = edit.transcript.map_or(0, |(bytes, _)| bytes.len()) + edit.traces_to_add.len();
+            problem.hint(format!(
+                "the write needs up to {} of room beside the database",
+                text::size(stored + added as u64 + LOG_OVERHEAD)
+            ))
+        })
+    }
+
+    fn try_write(&mut self, id: &str, expected: Option<&Status>, edit: &Edit) -> Result<()> {
         let schema = &self.database.schema;
         let transcript = edit.transcript.map(|(bytes, _)| Transcript::read(bytes)).transpose()?;
         let events = transcript

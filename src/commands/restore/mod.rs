@@ -93,6 +93,9 @@ struct Restorer<'r> {
 
 impl Restorer<'_> {
     fn restore(&mut self, mut inventory: Inventory, catalogues: &mut [Catalogue], mut request: Request) {
+        if !request.returned.is_empty() && restore::settle(self.run, &inventory, catalogues, &mut self.report.errors) {
+            inventory = self.call.list_again(inventory);
+        }
         request.add_archived_since(&inventory, catalogues);
         if self.put_away(&inventory, catalogues, &mut request) {
             inventory = self.call.list_again(inventory);

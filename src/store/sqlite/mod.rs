@@ -32,12 +32,19 @@ pub struct Database {
     pub schema: Schema,
     /// Some process had it open before `ocm` did.
     pub was_open: bool,
+    is_read_only: bool,
     idle: Mutex<Vec<Connection>>,
 }
 
 /// Opens any of OpenClaw's databases so that nothing can be written. It is opened
 /// read-write all the same: a read-only connection leaves `-wal` and `-shm` files behind.
 pub fn open_to_read(path: &Path) -> Result<Connection> {
+    // So would one that may not write. With no `-wal`, nobody else has the database open.
+    if !may_write(path) && !sidecar(path, "-wal").exists() {
+        let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        return Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags).at(path, "open the database");
+    }
     let connection = open(path)?;
     connection.execute_batch("PRAGMA query_only = 1").at(path, "open the database")?;
     Ok(connection)
@@ -49,6 +56,10 @@ pub fn open(path: &Path) -> Result<Connection> {
     connection
         .and_then(|connection| connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection))
         .at(path, "open the database")
+}
+
+fn may_write(database: &Path) -> bool {
+    database.ancestors().take(2).all(|path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok())
 }
 
 /// A database with its write-ahead log.
@@ -67,7 +78,13 @@ impl Database {
         let was_open = sidecar(path, "-shm").exists();
         let connection = open_to_read(path)?;
         let schema = Schema::of(&connection).at(path, "read the database")?;
-        Ok(Self { path: path.to_owned(), schema, was_open, idle: Mutex::new(vec![connection]) })
+        Ok(Self {
+            path: path.to_owned(),
+            schema,
+            was_open,
+            is_read_only: !may_write(path),
+            idle: Mutex::new(vec![connection]),
+        })
     }
 
     /// Runs `query` in one read transaction.
@@ -130,6 +147,11 @@ impl Database {
         })
     }
 
+    pub fn stored_bytes(&self, id: &str) -> Result<u64> {
+        let sql = format!("SELECT total({}) FROM transcript_events WHERE session_id = ?1", self.schema.event_bytes());
+        self.query(|connection| connection.query_row(&sql, [id], |row| Ok(row.get::<_, f64>(0)? as u64)))
+    }
+
     /// The `entry_json` of a key.
     pub fn entry(&self, key: &str) -> Result<Option<String>> {
         let sql = "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND entry_valid <> -1";
@@ -139,6 +161,10 @@ impl Database {
     /// Fails, with the reason, where the session must not be written.
     pub fn writable_status(&self, id: &str) -> Result<Status> {
         self.schema.check_writable().map_err(|problem| problem.in_file(&self.path))?;
+        if self.is_read_only {
+            return Err(Problem::new(&self.path, "the database or its folder is read-only")
+                .hint("make both writable, and run ocm as their owner"));
+        }
         let status = self.query(|connection| Status::of(connection, &self.schema, id))?;
         status.obstacle().map_or(Ok(status), |problem| Err(problem.in_file(&self.path)))
     }

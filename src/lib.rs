@@ -6,6 +6,8 @@ pub mod apply;
 pub mod cli;
 mod commands;
 pub mod config;
+pub mod damage;
+pub mod doctor;
 pub mod env;
 pub mod error;
 pub mod exit;
@@ -42,6 +44,7 @@ fn dispatch(call: &commands::Call, command: Command) -> Exit {
         Command::Archive(flags) => commands::archive::run(call, &flags),
         Command::Restore(flags) => commands::restore::run(call, &flags),
         Command::Stats(flags) => commands::stats::run(call, &flags),
+        Command::Doctor(flags) => commands::doctor::run(call, &flags),
         Command::Health(flags) => commands::health::run(call, &flags),
         Command::Schedule(flags) => commands::schedule::run(call, &flags),
         Command::Completions { shell } => commands::completions::run(shell),

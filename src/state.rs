@@ -32,6 +32,8 @@ pub struct State {
     /// OpenClaw's config; `Null` where there is none.
     pub openclaw: Value,
     pub settings: Settings,
+    /// It is the folder that OpenClaw would use from this shell.
+    pub is_usual: bool,
     /// How to call `ocm` on this folder from this shell.
     call: String,
 }
@@ -113,6 +115,7 @@ impl State {
             openclaw: openclaw.unwrap_or_default(),
             settings,
             config_path,
+            is_usual,
             call,
         })
     }

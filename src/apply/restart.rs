@@ -75,7 +75,7 @@ fn gateway_restart(state: &State, env: &Env) -> Command {
 }
 
 /// The gateway is its owner's, and so is the config: neither may borrow root's rights.
-fn as_owner(mut command: Command, state: &State, env: &Env) -> Command {
+pub(super) fn as_owner(mut command: Command, state: &State, env: &Env) -> Command {
     if state.is_borrowed_by_root() {
         command.uid(state.owner.uid).gid(state.owner.gid).current_dir("/").env_clear();
         command.envs(env.var("PATH").map(|path| ("PATH", path)));

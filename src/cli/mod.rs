@@ -1,4 +1,5 @@
 //! The command line: clap types only. `man/` and `completions/` are generated from them.
+pub mod doctor;
 pub mod health;
 pub mod name;
 pub mod notify;
@@ -70,6 +71,8 @@ pub enum Command {
     Restore(sessions::Restore),
     /// Show where the bytes, tokens, money and time go
     Stats(stats::Stats),
+    /// Find broken sessions and doomed cron jobs, and repair them with --fix
+    Doctor(doctor::Doctor),
     /// Check the gateway, and restart it when it stays down
     Health(health::Health),
     /// Print crontab lines that keep the sessions small, or install them

@@ -21,6 +21,7 @@ impl Command {
         match self {
             Self::Cleanup(flags) => Some(("cleanup", flags.notify.clone())),
             Self::Archive(flags) if !flags.list => Some(("archive", flags.notify.clone())),
+            Self::Doctor(flags) => Some(("doctor", flags.notify.clone())),
             Self::Health(flags) => Some(("health", flags.notify.clone())),
             _ => None,
         }

@@ -2,6 +2,7 @@
 pub mod archive;
 pub mod cleanup;
 pub mod completions;
+pub mod doctor;
 pub mod health;
 mod listing;
 mod notify;

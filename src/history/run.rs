@@ -39,6 +39,7 @@ pub enum Change {
     File(Box<FileChange>),
     Archived(Moved),
     Unarchived(Moved),
+    Job(Box<crate::plan::isolate::Move>),
 }
 
 impl Moved {
@@ -59,6 +60,7 @@ impl Change {
         match self {
             Self::Rewrite(rewrite) => &rewrite.agent,
             Self::File(file) => &file.agent,
+            Self::Job(job) => &job.agent,
             Self::Archived(moved) | Self::Unarchived(moved) => &moved.agent,
         }
     }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 pub use heartbeat::{Heartbeat, heartbeats};
 pub use job::{Job, Target};
-pub use routing::Routing;
+pub use routing::{Routing, configured_agents};
 pub use run::{Outcome, Run};
 pub use schedule::Schedule;
 use serde_json::Value;

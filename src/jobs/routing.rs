@@ -40,7 +40,7 @@ impl Routing {
 }
 
 /// `agents.list`, or the newer `agents.entries`, by id.
-pub(super) fn configured_agents(config: &Value) -> Vec<(String, &Value)> {
+pub fn configured_agents(config: &Value) -> Vec<(String, &Value)> {
     let listed = config["agents"]["list"].as_array().into_iter().flatten();
     let listed = listed.filter_map(|agent| Some((text(&agent["id"])?, agent)));
     let keyed = config["agents"]["entries"].as_object().into_iter().flatten().map(|(id, agent)| (id.as_str(), agent));

@@ -62,6 +62,10 @@ impl<'a> Draft<'a> {
         Self { steps, opening: b"", separator: newline, closing: newline }
     }
 
+    pub fn lines(steps: Vec<Step<'a>>) -> Self {
+        Self { steps, opening: b"", separator: b"\n", closing: b"\n" }
+    }
+
     pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut out = io::BufWriter::with_capacity(1 << 18, out);
         out.write_all(self.opening)?;

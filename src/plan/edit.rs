@@ -49,7 +49,7 @@ impl Edit {
             slimmer.content(message)
         });
         if self.drop_signed_thinking {
-            drop_signed_thinking(message, &mut splices);
+            drop_thinking(message, is_signed_thinking, &mut splices);
         }
         if let Some(usage) = message.object("usage").filter(|_| self.zero_usage) {
             zero(&usage, &mut splices);
@@ -58,25 +58,35 @@ impl Edit {
     }
 }
 
-fn drop_signed_thinking(message: &Object, splices: &mut Splices) {
+pub(super) fn drop_thinking(message: &Object, goes: impl Fn(&Object) -> bool, splices: &mut Splices) {
+    // OpenAI refuses a message id whose reasoning is gone.
+    for block in drop_blocks(message, "thinking", goes, splices) {
+        splices.update(&block, &[("textSignature", None)]);
+    }
+}
+
+/// Returns the blocks that stay, where any has gone.
+pub(super) fn drop_blocks<'a>(
+    message: &Object<'a>,
+    what: &str,
+    goes: impl Fn(&Object) -> bool,
+    splices: &mut Splices,
+) -> Vec<Object<'a>> {
     let elements = message.get("content").and_then(json::elements).unwrap_or_default();
     let blocks: Vec<_> = elements.iter().map(|element| Object::of(element)).collect();
-    let is_signed: Vec<_> = blocks.iter().map(|block| block.as_ref().is_some_and(is_signed_thinking)).collect();
-    if !is_signed.contains(&true) {
-        return;
+    let is_gone: Vec<_> = blocks.iter().map(|block| block.as_ref().is_some_and(&goes)).collect();
+    if !is_gone.contains(&true) {
+        return Vec::new();
     }
-    if is_signed.contains(&false) {
-        splices.retain_elements(&elements, |at| !is_signed[at]);
+    if is_gone.contains(&false) {
+        splices.retain_elements(&elements, |at| !is_gone[at]);
     } else {
         // Providers refuse an empty message.
         let bytes = elements.iter().map(|element| element.get().len()).sum();
-        splices.replace(elements[0].get(), text_block(&shorten::marker_for(bytes, "thinking")));
+        splices.replace(elements[0].get(), text_block(&shorten::marker_for(bytes, what)));
         splices.retain_elements(&elements, |at| at == 0);
     }
-    // OpenAI refuses a message id whose reasoning is gone.
-    for block in blocks.iter().flatten() {
-        splices.update(block, &[("textSignature", None)]);
-    }
+    blocks.into_iter().zip(is_gone).filter_map(|(block, is_gone)| block.filter(|_| !is_gone)).collect()
 }
 
 fn is_signed_thinking(block: &Object) -> bool {

@@ -2,6 +2,7 @@
 //! Data goes to stdout; progress and errors go to stderr.
 pub mod archive;
 pub mod cleanup;
+pub mod doctor;
 pub mod health;
 pub mod listing;
 pub mod progress;

@@ -1,6 +1,7 @@
 //! The seam between the two kinds of store. Either lends a session as JSON
 //! Lines, so reading, planning and reporting never ask which kind it is.
 pub mod bytes;
+pub mod clues;
 mod discover;
 mod entry;
 pub mod files;

@@ -45,6 +45,25 @@ fn undoing(store: Store, args: &[&str]) -> Trial {
     Trial::new(home, chats, &["restore", "--run", text(&report["run"]), "--wait", "3s"])
 }
 
+/// Two chats with an orphan result each.
+#[cfg(debug_assertions)]
+fn repairing(store: Store) -> Trial {
+    let (home, chats) = home_with_chats(store);
+    for chat in &chats {
+        let result = json!({"role": "toolResult", "toolCallId": "toolu_none", "content": []});
+        let (parent, time) = (chat.transcript().leaf().map(str::to_owned), clock::iso(clock::ago(30 * DAY)));
+        chat.append(&[
+            json!({"type": "message", "id": "orphan", "parentId": parent, "timestamp": time, "message": result}),
+        ]);
+    }
+    if store == Store::Files {
+        for name in ["plain.jsonl", "muted.jsonl"] {
+            clock::set_modified(&home.state.sessions_dir("main").join(name), clock::ago(30 * DAY));
+        }
+    }
+    Trial::new(home, chats, &["doctor", "--fix", "--wait", "3s"])
+}
+
 /// Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod at_every_point {
@@ -83,6 +102,23 @@ mod at_every_point {
     #[test]
     fn an_archive_of_sqlite_loses_nothing() {
         sweep(&doing(Store::Sqlite, ARCHIVE));
+    }
+
+    #[test]
+    fn a_repair_of_files_loses_nothing() {
+        sweep(&repairing(Store::Files));
+    }
+
+    #[test]
+    fn a_repair_of_an_index_loses_nothing() {
+        let (home, _) = home_with_chats(Store::Files);
+        home.state.set_entry("agent:main:gone", json!({"sessionId": "gone", "totalTokens": 5}));
+        sweep(&Trial::new(home, Vec::new(), &["doctor", "--fix"]));
+    }
+
+    #[test]
+    fn a_repair_of_sqlite_loses_nothing() {
+        sweep(&repairing(Store::Sqlite));
     }
 
     #[test]

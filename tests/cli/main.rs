@@ -8,6 +8,7 @@ mod busy;
 mod cleanup;
 mod config;
 mod discovery;
+mod doctor;
 mod faults;
 mod forms;
 mod health;

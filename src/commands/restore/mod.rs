@@ -109,6 +109,12 @@ impl Restorer<'_> {
         }
         self.rewind(inventory, &request.rewrites);
         request.files_before.iter().for_each(|change| self.undo_file(change));
+        for job in request.jobs {
+            match apply::isolate::undo(self.run, job, &self.call.env) {
+                Ok(false) => self.report.already(&job.agent, &job.id, &self.run.state.root),
+                result => self.report.note(&job.agent, &job.id, &self.run.state.root, result.map(|_| None)),
+            }
+        }
     }
 
     /// Archives what an undone restore brought back and, with `--replace`, what is in the way. Returns whether it did.

@@ -10,6 +10,7 @@ use crate::{
         self, Change, FileChange, Moved, Rewrite, RunRecord,
         catalogue::{Catalogue, Role},
     },
+    plan::isolate::Move,
     plan::undo,
     state::looks_like_path,
     store::{
@@ -51,6 +52,7 @@ pub struct Request<'a> {
     /// Changes to plain files that the run made before its first rewrite, and after; each newest first.
     pub files_before: Vec<&'a FileChange>,
     pub files_after: Vec<&'a FileChange>,
+    pub jobs: Vec<&'a Move>,
 }
 
 /// One thing that a name can mean.
@@ -66,6 +68,7 @@ struct Choice<'a> {
 
 enum Step<'a> {
     Returned(&'a Moved),
+    Job(&'a Move),
     Archived(Archived),
     Rewrites(Vec<&'a Rewrite>),
     File(&'a FileChange, bool),
@@ -94,6 +97,7 @@ pub fn resolve<'a>(
             Step::Returned(moved) => request.returned.push(moved),
             Step::Archived(archived) => request.archived.push(archived),
             Step::Rewrites(chain) => request.rewrites.push(chain),
+            Step::Job(change) => request.jobs.push(change),
             Step::File(change, is_after) => {
                 if is_after { &mut request.files_after } else { &mut request.files_before }.insert(0, change)
             }
@@ -197,6 +201,7 @@ impl<'a> Chooser<'a, '_> {
                     choices.extend(by_number.get(&moved.number).map(|&archived| self.archived(archived)))
                 }
                 Change::Unarchived(moved) => choices.push(self.returned(moved)),
+                Change::Job(job) => choices.push(self.choice(&job.agent, &job.id, &[], None, true, Step::Job(job))),
                 Change::File(file) => {
                     let id = crate::store::files::name_of(&file.path);
                     choices.push(self.choice(

@@ -1,0 +1,87 @@
+//! One store: its index as a whole, and its locks.
+use super::{
+    Finding, Remedy, Severity,
+    disk::largest,
+    survey::{StoreFacts, Survey},
+};
+use crate::{
+    plan::{isolate, repair::entries::CACHED_FIELDS},
+    store::index::Health,
+    text::{plural, rough, size},
+};
+
+/// An index of this size is slow whatever it holds: OpenClaw rewrites all of it on each turn.
+const HUGE_INDEX: u64 = 20_000_000;
+/// A lean entry is well below this.
+const HEAVY_ENTRY: u64 = 2_000;
+
+pub fn check(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
+    let store = facts.store;
+    let of_index = bad_index(survey, facts).into_iter().chain(bloat(survey, facts));
+    let findings = of_index.map(|finding| finding.at(Some(&store.agent), &store.path));
+    findings.chain(stale_locks(survey, facts)).collect()
+}
+
+pub fn fixable(survey: &Survey, check: &'static str, severity: Severity, message: String, remedy: Remedy) -> Finding {
+    let fix = survey.state().command(&["doctor", "--fix"]);
+    Finding::new(check, severity, message, fix.clone()).all_fixed_by(fix).mended_by(remedy)
+}
+
+pub fn stale_locks(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
+    let finding = |(path, lock): &(std::path::PathBuf, crate::store::lock::Lock)| {
+        let holder = match lock.pid {
+            Some(pid) if lock.holder_lives() => format!("process {pid} has held it for too long"),
+            Some(pid) => format!("its holder, process {pid}, is gone"),
+            None => "it names no holder".to_owned(),
+        };
+        let message = format!("the lock is {} old, and {holder}", rough(survey.now.since(lock.created)));
+        let finding = fixable(survey, "stale-lock", Severity::Warning, message, Remedy::RemoveLock);
+        let session = facts.store.sessions.iter().find(|session| session.path == path.with_extension(""));
+        session.into_iter().fold(finding, Finding::of_session).at(Some(&facts.store.agent), path)
+    };
+    facts.dead_locks.iter().map(finding).collect()
+}
+
+fn bad_index(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
+    let store = facts.store;
+    let health = &store.files().filter(|files| files.index.is_some())?.health;
+    let transcripts = plural(store.sessions.len(), "transcript");
+    if store.is_superseded {
+        let message = format!("it and {transcripts} lie beside the agent's database, and have not been imported");
+        let fix = isolate::command_line(survey.state(), &["doctor", "--fix"]);
+        return (*health == Health::Sound).then(|| Finding::warning("bad-index", message, fix));
+    }
+    let message = match health {
+        Health::Sound => return None,
+        Health::Unusable(cause) => format!("{cause}, so OpenClaw finds none of {transcripts}"),
+        _ if facts.lost_chats == 0 => return None,
+        Health::NoEntries => format!("it has no entries, so OpenClaw finds none of {transcripts}"),
+        Health::Missing => format!("it is missing, so OpenClaw finds none of {transcripts}"),
+    };
+    Some(fixable(survey, "bad-index", Severity::Error, message, Remedy::RebuildIndex))
+}
+
+fn bloat(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
+    let store = facts.store;
+    store.files()?;
+    let sum = |cached_only: bool| -> u64 {
+        let fields = facts.bulk.iter().filter(|(name, _)| !cached_only || CACHED_FIELDS.contains(&name.as_str()));
+        fields.map(|(_, bytes)| bytes).sum()
+    };
+    let entries = store.unfiled.len() + store.sessions.iter().map(|session| session.entries.len()).sum::<usize>();
+    let whole = sum(false);
+    if whole <= HUGE_INDEX.min(entries as u64 * HEAVY_ENTRY) {
+        return None;
+    }
+    let message = format!(
+        "OpenClaw rewrites its {} under {} on every turn; the bulk is {}",
+        size(whole),
+        plural(entries, "key"),
+        largest(&facts.bulk)
+    );
+    Some(if sum(true) > whole / 2 {
+        fixable(survey, "index-bloat", Severity::Warning, message, Remedy::DropCaches)
+    } else {
+        Finding::warning("index-bloat", message, survey.state().command(&["archive", "--agent", &store.agent]))
+    })
+}

@@ -1,0 +1,82 @@
+//! The check of one job before it runs. Only what dooms the next run is an error, so that a script can gate on it.
+use serde::Serialize;
+
+use super::{
+    Finding, Remedy, Severity,
+    binding::{Binding, was_moved},
+    job_runs::{median, newest},
+    of_job, sessions,
+    survey::Survey,
+};
+use crate::{
+    jobs::{Job, Outcome},
+    plan::isolate::Move,
+};
+
+const RUNS_TO_JUDGE_BY: usize = 3;
+
+#[derive(Debug, Serialize)]
+pub struct Preflight {
+    pub job: String,
+    pub name: String,
+    pub target: Option<String>,
+    pub target_valid: bool,
+    /// The key of the session that it is bound to. The figures are `None` where there is no such session.
+    pub session_key: Option<String>,
+    pub bytes: Option<u64>,
+    pub turns: Option<usize>,
+    pub context_tokens: Option<u64>,
+    pub context_window: Option<u64>,
+    pub max_tokens: Option<u64>,
+    pub within_budget: bool,
+    pub timeout_seconds: Option<f64>,
+    /// The longer of its newest run and the median of its last three.
+    pub expected_seconds: Option<f64>,
+    /// `None` without a past run to go by.
+    pub fits_timeout: Option<bool>,
+}
+
+impl Preflight {
+    pub fn of(survey: &Survey, job: &Job, max_tokens: Option<u64>) -> (Self, Vec<Finding>) {
+        let budget = max_tokens.or_else(|| job.budget(&survey.state().settings));
+        let binding = Binding::of(survey, job);
+        let examined = binding.as_ref().and_then(|binding| binding.session);
+        let mut findings = of_job(survey, job, max_tokens);
+        for finding in &mut findings {
+            if finding.check == "job-bound-session" {
+                // Whoever names a job wants it moved, whatever its budget.
+                finding.remedy = Move::of(job).map(|change| Remedy::Isolate(Box::new(change)));
+            }
+            finding.severity = match finding.check {
+                "job-over-budget" if budget.is_some() => Severity::Error,
+                "job-over-budget" | "job-bad-target" => finding.severity,
+                _ => finding.severity.max(Severity::Warning),
+            };
+        }
+        let fails =
+            |check| findings.iter().any(|finding| finding.check == check && finding.severity == Severity::Error);
+
+        let mut runs = newest(job, RUNS_TO_JUDGE_BY);
+        runs.retain(|run| run.outcome != Outcome::Failed && !was_moved(survey, job));
+        let durations: Vec<_> = runs.iter().filter_map(|run| run.duration).collect();
+        let expected = median(&durations).max(durations.first().copied());
+        let preflight = Self {
+            job: job.id.clone(),
+            name: job.name.clone(),
+            target: job.target.spelling(),
+            target_valid: !fails("job-bad-target"),
+            session_key: binding.as_ref().map(|binding| binding.name.clone()),
+            bytes: examined.map(|examined| examined.selected.session.bytes),
+            turns: examined.map(|examined| examined.vitals.turns),
+            context_tokens: examined.map(|examined| examined.vitals.context_tokens),
+            context_window: examined.map(|examined| examined.vitals.context_window),
+            max_tokens: budget,
+            within_budget: !fails("job-over-budget"),
+            timeout_seconds: job.timeout.map(|limit| limit.as_secs_f64()),
+            expected_seconds: expected.map(|took| took.as_secs_f64()),
+            fits_timeout: expected.map(|took| job.timeout.is_none_or(|limit| took < limit)),
+        };
+        findings.extend(examined.into_iter().flat_map(|examined| sessions::check(survey.state(), examined)));
+        (preflight, findings)
+    }
+}

@@ -1,0 +1,63 @@
+//! What became of the findings about one transcript, lock, index or job.
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::Finding;
+use crate::error::{Problem, Result};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Repaired {
+    pub agent: Option<String>,
+    /// The session's.
+    pub id: Option<String>,
+    pub job: Option<String>,
+    pub path: Option<PathBuf>,
+    pub checks: Vec<&'static str>,
+    /// `repaired`, `unchanged`, `skipped` or `failed`.
+    pub outcome: &'static str,
+    pub reason: Option<String>,
+    pub bytes_before: Option<u64>,
+    pub bytes_after: Option<u64>,
+    pub records_before: Option<usize>,
+    pub records_after: Option<usize>,
+    pub backup: Option<PathBuf>,
+    #[serde(skip)]
+    pub subject: String,
+    #[serde(skip)]
+    pub problem: Option<Problem>,
+}
+
+impl Repaired {
+    /// `findings` is not empty, and `result` says whether anything changed.
+    pub fn of(findings: &[&Finding], result: Result<bool>) -> Self {
+        let first = findings[0];
+        let mut checks: Vec<_> = findings.iter().map(|finding| finding.check).collect();
+        checks.sort_unstable();
+        checks.dedup();
+        let outcome = match &result {
+            Ok(true) => "repaired",
+            Ok(false) => "unchanged",
+            Err(problem) if problem.is_failure() => "failed",
+            Err(_) => "skipped",
+        };
+        let problem = result.err().map(|problem| problem.in_file(first.path.clone().unwrap_or_default()));
+        Self {
+            agent: first.agent.clone(),
+            id: first.session.clone(),
+            job: first.job.clone(),
+            path: first.path.clone(),
+            subject: first.subject().unwrap_or_default(),
+            reason: problem.as_ref().map(Problem::reason),
+            checks,
+            outcome,
+            problem,
+            ..Self::default()
+        }
+    }
+
+    pub fn of_index(findings: &[&Finding], result: Result<bool>) -> Self {
+        let subject = format!("the index of {}", findings[0].agent.as_deref().unwrap_or_default());
+        Self { id: None, subject, ..Self::of(findings, result) }
+    }
+}

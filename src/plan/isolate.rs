@@ -1,0 +1,99 @@
+//! Plans the move of a job to `isolated`, and back, as calls of OpenClaw's own command line.
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    jobs::{Job, Layout, Target},
+    state::State,
+    text::shell_word,
+};
+
+/// The two fields of a job that say where it runs and whose route its report takes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub target: String,
+    pub session_key: Option<String>,
+}
+
+/// In a run record, a job that was edited.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Move {
+    pub agent: String,
+    pub id: String,
+    pub name: String,
+    pub before: Placement,
+    pub after: Placement,
+}
+
+impl Placement {
+    pub fn of(job: &Job) -> Option<Self> {
+        Some(Self {
+            target: job.target.spelling()?,
+            session_key: text(&job.definition["sessionKey"]).map(str::to_owned),
+        })
+    }
+}
+
+impl Move {
+    /// `None` where that would need another payload, or could change where the report goes.
+    pub fn of(job: &Job) -> Option<Self> {
+        let before = Placement::of(job)?;
+        let delivery = &job.definition["delivery"];
+        let is_announced = !matches!(text(&delivery["mode"]), Some("none" | "webhook"));
+        let has_address =
+            text(&delivery["to"]).is_some() && text(&delivery["channel"]).is_some_and(|name| name != "last");
+        let session_key = match &job.target {
+            // These versions take the report's route, thread and account from the target's session, and else from
+            // `sessionKey`. The older ones only ever look at `sessionKey`.
+            Target::Session(name) if is_announced && job.layout != Layout::Files => Some(name.clone()),
+            Target::Session(_) | Target::Current => before.session_key.clone(),
+            Target::Isolated if job.layout == Layout::Files && (!is_announced || has_address) => None,
+            _ => return None,
+        };
+        let after = Placement { target: "isolated".to_owned(), session_key };
+        (after != before).then(|| Self {
+            agent: job.agent.clone(),
+            id: job.id.clone(),
+            name: job.name.clone(),
+            before,
+            after,
+        })
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self { before: self.after.clone(), after: self.before.clone(), ..self.clone() }
+    }
+
+    /// The arguments of `openclaw`. `cron edit` patches only the fields that it is given.
+    pub fn words(&self) -> Vec<&str> {
+        let mut flags = vec!["--session", &self.after.target];
+        if self.after.session_key != self.before.session_key {
+            flags.extend(
+                self.after.session_key.as_ref().map_or(vec!["--clear-session-key"], |key| vec!["--session-key", key]),
+            );
+        }
+        edit_words(&self.id, &flags)
+    }
+}
+
+pub fn edit_words<'a>(job: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
+    if job.starts_with('-') {
+        [&["cron", "edit"], flags, &["--", job]].concat()
+    } else {
+        [&["cron", "edit", job], flags].concat()
+    }
+}
+
+/// A command line that runs `openclaw` on this state folder, to show to the user.
+pub fn command_line(state: &State, words: &[&str]) -> String {
+    let program = match state.profile() {
+        _ if state.is_usual => "openclaw".to_owned(),
+        Some(profile) => format!("openclaw --profile {}", shell_word(profile)),
+        None => format!("OPENCLAW_STATE_DIR={} openclaw", shell_word(&state.root.to_string_lossy())),
+    };
+    words.iter().fold(program, |line, word| format!("{line} {}", shell_word(word)))
+}
+
+fn text(value: &Value) -> Option<&str> {
+    value.as_str().map(str::trim).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,72 @@
+//! Mends single messages: malformed calls, bad thinking and half characters.
+use foldhash::HashSet;
+
+use super::copies;
+use crate::{
+    damage::{self, thinking, tools},
+    json::{self, Object, Splices},
+    plan::{draft::Step, edit},
+    transcript::{Branch, Id, Record, pairs},
+};
+
+pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
+    let (calls, thoughts) = (tools::with_malformed_calls(branch), thinking::find(branch));
+    let surrogates = damage::with_lone_surrogates(branch);
+    if calls.is_empty() && thoughts.is_empty() && surrogates.is_empty() {
+        return None;
+    }
+    let mut steps = copies(branch.transcript);
+    let answered: HashSet<_> = pairs(branch, branch.context())
+        .into_iter()
+        .filter_map(|pair| pair.result.and(pair.call).map(|call| (call, pair.id)))
+        .collect();
+    for position in calls {
+        let was_answered = |call: &Object| answered.contains(&(position, Id::of(call.get("id"))));
+        edit_message(&mut steps[branch.path[position]], |message, splices| {
+            mend_calls(message, branch.record(position), was_answered, splices);
+        });
+    }
+    for (index, _) in thoughts {
+        edit_message(&mut steps[index], |message, splices| {
+            edit::drop_thinking(message, thinking::is_thinking, splices)
+        });
+    }
+    for index in surrogates {
+        let text = steps[index].text.to_mut();
+        for at in json::lone_surrogates(text).collect::<Vec<_>>() {
+            text[at..][..REPLACEMENT.len()].copy_from_slice(REPLACEMENT);
+        }
+    }
+    Some(steps)
+}
+
+const REPLACEMENT: &[u8] = br"\ufffd";
+
+fn edit_message(step: &mut Step, change: impl FnOnce(&Object, &mut Splices)) {
+    let twin = json::readable(&step.text);
+    let Some(message) = Object::parse(&twin).ok().and_then(|record| record.object("message")) else { return };
+    let mut splices = Splices::new(&twin);
+    change(&message, &mut splices);
+    step.text = splices.apply(&step.text).into();
+}
+
+/// A call that ran is made whole, so that its result stays. Any other never happened, and goes.
+fn mend_calls(message: &Object, record: &Record, was_answered: impl Fn(&Object) -> bool, splices: &mut Splices) {
+    let is_malformed = |block: &Object| tools::is_malformed(block, record.awaits_tools);
+    let goes =
+        |block: &Object| is_malformed(block) && (record.is_failed || !tools::is_named(block) || !was_answered(block));
+    let blocks = tools::blocks(message);
+    for call in blocks.iter().filter(|block| is_malformed(block) && !goes(block)) {
+        let mut changes = tools::SCRATCH_FIELDS.map(|field| (field, None)).to_vec();
+        if !tools::has_arguments(call) {
+            let mut texts = ["arguments"].iter().chain(&tools::SCRATCH_FIELDS).filter_map(|field| call.string(field));
+            let written = texts.find_map(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok());
+            changes.push(("arguments", Some(json::encode(&written.unwrap_or_default()))));
+        }
+        splices.update(call, &changes);
+    }
+    edit::drop_blocks(message, "a tool call", goes, splices);
+    if record.awaits_tools && blocks.iter().filter(|block| tools::is_call(block)).all(goes) {
+        splices.update(message, &[("stopReason", Some(r#""stop""#.to_owned()))]);
+    }
+}

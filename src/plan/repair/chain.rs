@@ -1,0 +1,37 @@
+//! Hangs what is cut off from the leaf back on the record that was the leaf when it was written.
+use foldhash::{HashMap, HashSet};
+
+use super::copies;
+use crate::{
+    damage::chain::{self, Break},
+    plan::draft::Step,
+    transcript::{Branch, Id, Kind},
+};
+
+pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
+    let cut = chain::find(branch)?;
+    let transcript = branch.transcript;
+    let known: HashSet<_> = transcript.records.iter().map(|record| record.id).collect();
+    let id_of = |(index, field): (usize, &str)| transcript.field(index, field);
+    let mut steps = copies(transcript);
+    let mut leaf = None;
+    // Children of one lost record stay siblings.
+    let mut stand_ins = HashMap::<Id, Option<(usize, &str)>>::default();
+    for (index, record) in transcript.records.iter().enumerate().filter(|(_, record)| record.kind != Kind::Header) {
+        let parent = if record.parent.is_set() && !known.contains(&record.parent) {
+            Some(*stand_ins.entry(record.parent).or_insert(leaf))
+        } else {
+            ((index == cut.at && cut.kind != Break::Gap) || chain::lacks_parent(branch, index)).then_some(leaf)
+        };
+        if let Some(parent) = parent {
+            steps[index].set("parentId", parent.and_then(id_of).unwrap_or_else(|| "null".into()));
+        }
+        match record.kind {
+            Kind::Leaf => leaf = Some((index, "targetId")),
+            Kind::Unknown => {}
+            _ if record.id.is_set() && !record.is_side => leaf = Some((index, "id")),
+            _ => {}
+        }
+    }
+    Some(steps)
+}

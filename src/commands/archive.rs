@@ -101,6 +101,55 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
     Ok(call.notify_and_show(&mut report, work.states()))
 }
 
+/// What is to be taken. `report` learns what is passed over.
+pub fn candidates<'a>(
+    call: &Call,
+    names: &[String],
+    inventory: &'a Inventory,
+    rules: &Rules,
+    selected: &[Selected<'a>],
+    report: &mut ArchiveReport,
+) -> Vec<Candidate<'a>> {
+    let mut candidates = Vec::new();
+    for one in selected {
+        let candidate = Candidate { store: one.store, what: What::Session(one.session), cutoff: rules.cutoff_for(one) };
+        match rules.session(one) {
+            Verdict::Take => candidates.push(candidate),
+            verdict => report.pass_over(&candidate, &verdict, one.is_named),
+        }
+    }
+    let taken: foldhash::HashSet<_> = candidates.iter().map(|candidate| candidate.id().to_owned()).collect();
+    let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
+    let is_covered = |path: &std::path::Path| names.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
+    for store in inventory.stores.iter().filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path)) {
+        let candidate = |what| Candidate { store, what, cutoff: rules.cutoff(&store.agent) };
+        for file in store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished)) {
+            match rules.leftover(store, file) {
+                Verdict::Take => candidates.push(candidate(What::Leftover(file))),
+                verdict => report.pass_over(&candidate(What::Leftover(file)), &verdict, false),
+            }
+        }
+        candidates.extend(
+            store
+                .unfiled
+                .iter()
+                .filter(|entry| rules.takes_entry(store, entry))
+                .map(|entry| candidate(What::Entry(entry))),
+        );
+        match store.database().map(|database| database.old_traces(rules.cutoff(&store.agent))).transpose() {
+            Ok(traces) => {
+                let stay = traces
+                    .into_iter()
+                    .flatten()
+                    .filter(|(id, _)| !taken.contains(id) && rules.takes_traces(&store.agent, id));
+                candidates.extend(stay.map(|(id, bytes)| candidate(What::Traces(id, bytes))));
+            }
+            Err(problem) => report.errors.push(problem),
+        }
+    }
+    candidates
+}
+
 fn archive(
     call: &Call,
     flags: &Archive,

@@ -25,6 +25,9 @@ _ocm() {
             ocm,completions)
                 cmd="ocm__subcmd__completions"
                 ;;
+            ocm,doctor)
+                cmd="ocm__subcmd__doctor"
+                ;;
             ocm,health)
                 cmd="ocm__subcmd__health"
                 ;;
@@ -52,6 +55,9 @@ _ocm() {
             ocm__subcmd__help,completions)
                 cmd="ocm__subcmd__help__subcmd__completions"
                 ;;
+            ocm__subcmd__help,doctor)
+                cmd="ocm__subcmd__help__subcmd__doctor"
+                ;;
             ocm__subcmd__help,health)
                 cmd="ocm__subcmd__help__subcmd__health"
                 ;;
@@ -77,7 +83,7 @@ _ocm() {
 
     case "${cmd}" in
         ocm)
-            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats health schedule completions help"
+            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats doctor health schedule completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -264,6 +270,60 @@ _ocm() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        ocm__subcmd__doctor)
+            opts="-a -n -q -h --job --max-tokens --all --fix --isolate --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --job)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-tokens)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --wait)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --queue)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --backup-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --notify)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --agent)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scheduled)
+                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         ocm__subcmd__health)
             opts="-q -h --url --space --recover --after --confirm --timeout --dry-run --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -323,7 +383,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help)
-            opts="scan cleanup archive restore stats health schedule completions help"
+            opts="scan cleanup archive restore stats doctor health schedule completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -365,6 +425,20 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help__subcmd__completions)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__help__subcmd__doctor)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )

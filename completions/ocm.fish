@@ -41,6 +41,7 @@ complete -c ocm -n "__fish_ocm_needs_command" -f -a "cleanup" -d 'Back up, then 
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "restore" -d 'Bring back a session, or undo a run'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "completions" -d 'Print completions for a shell'
@@ -143,6 +144,28 @@ complete -c ocm -n "__fish_ocm_using_subcommand stats" -l all-profiles -d 'Cover
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l job -d 'Check one cron job before it runs, by its name or id' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l max-tokens -d 'The most tokens that the job\'s session may hold [default: `job_budgets` in the config]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l wait -d 'How long to wait for a session in mid-turn before skipping it' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l queue -d 'How long to wait for another ocm to finish' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l backup-dir -d 'Where backups are kept [default: <state>/ocm/backups]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l notify -d 'Send news to telegram:CHAT_ID[:topic:N] or a webhook\'s URL [default: `notify` in the config]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+cleanup\t''
+health\t''
+window\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s a -l all -d 'List every finding, also where there are many of one kind'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l fix -d 'Repair transcripts, dead locks and indexes; `ocm restore` undoes it'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l isolate -d 'Also move bound jobs to isolated sessions, through `openclaw cron edit`'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s n -l dry-run -d 'Report what would happen, and change nothing'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l no-notify -d 'Send nothing, whatever the config says'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l url -d 'Check this address instead of the local gateway' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l space -d 'Check this Hugging Face Space instead (HF_TOKEN, HF_ENDPOINT)' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l recover -d 'Restart the service once it has been bad for longer than --after' -r
@@ -194,12 +217,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand completions" -l all-profiles -d 
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

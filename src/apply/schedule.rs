@@ -10,11 +10,12 @@ use crate::{
 };
 
 /// `lines` are all that the crontab now holds for this state folder.
-pub fn note_installed(state: &State, lines: &[Line], now: Time) -> Result<()> {
+pub fn note_installed(state: &State, lines: &[Line], options: &[String], now: Time) -> Result<()> {
     Task::ALL.into_iter().try_for_each(|task| match lines.iter().find(|line| line.task == task) {
         Some(line) => update(state, task, |record| {
             record.when = Some(line.when.clone());
             record.installed = Some(now);
+            record.options = options.to_vec();
         }),
         None => disk::remove(&Record::path(state, task)),
     })

@@ -10,7 +10,7 @@ use crate::{
     notify::{self, Message, Target},
     plan::{
         crontab::{self, Caller, Line},
-        schedule::Wishes,
+        schedule::{self, Wishes},
     },
     report::schedule::{Action, ScheduleReport},
     schedule::{Task, surroundings},
@@ -33,7 +33,7 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
     if action == Action::Remove {
         let states = State::select_despite_faults(&call.global, &call.env)?;
         let no_lines = states.iter().map(|state| (state, Vec::new())).collect();
-        put_in_crontab(call, no_lines, &mut report)?;
+        put_in_crontab(call, flags, no_lines, &mut report)?;
         return Ok(call.show(&report));
     }
 
@@ -50,7 +50,7 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
         planned.push((state, lines_for(call, flags, state, &mut report)?));
     }
     if action == Action::Install {
-        put_in_crontab(call, planned, &mut report)?;
+        put_in_crontab(call, flags, planned, &mut report)?;
     } else {
         report.lines = planned.into_iter().flat_map(|(_, lines)| lines).collect();
     }
@@ -78,12 +78,8 @@ pub fn recorded(call: &Call, command: impl FnOnce() -> Exit) -> Exit {
 
 fn lines_for(call: &Call, flags: &Schedule, state: &State, report: &mut ScheduleReport) -> Result<Vec<Line>> {
     let archive_job = ArchiveJob::load(&state.root)?;
-    let wishes = Wishes {
-        flags,
-        agent: call.global.agent.as_deref(),
-        settings: &state.settings.schedule,
-        archive_job: archive_job.as_ref(),
-    };
+    let wishes =
+        Wishes { flags, agent: call.agent(), settings: &state.settings.schedule, archive_job: archive_job.as_ref() };
     if let Some(job) = wishes.deciding_job() {
         let effect = if job.enabled { "supplies the archive's defaults" } else { "turns the archive off" };
         report.notes.push(format!("{} {effect}", job.path.display()));
@@ -102,7 +98,12 @@ fn lines_for(call: &Call, flags: &Schedule, state: &State, report: &mut Schedule
     Ok(lines)
 }
 
-fn put_in_crontab(call: &Call, planned: Vec<(&State, Vec<Line>)>, report: &mut ScheduleReport) -> Result<()> {
+fn put_in_crontab(
+    call: &Call,
+    flags: &Schedule,
+    planned: Vec<(&State, Vec<Line>)>,
+    report: &mut ScheduleReport,
+) -> Result<()> {
     let mut crontab = Crontab::read(&call.env)?;
     let mut bytes = crontab.bytes.clone();
     for (state, lines) in &planned {
@@ -114,9 +115,10 @@ fn put_in_crontab(call: &Call, planned: Vec<(&State, Vec<Line>)>, report: &mut S
     if report.changed && !report.dry_run {
         crontab.replace(bytes)?;
     }
+    let options = schedule::options(flags, call.agent());
     for (state, lines) in planned {
         if !report.dry_run {
-            report.errors.extend(apply::schedule::note_installed(state, &lines, call.env.started).err());
+            report.errors.extend(apply::schedule::note_installed(state, &lines, &options, call.env.started).err());
         }
         report.lines.extend(lines);
     }

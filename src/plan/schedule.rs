@@ -55,11 +55,20 @@ impl Wishes<'_> {
             Task::Window => &["cleanup", "--due-within", DUE_WITHIN, "--queue", WINDOW_QUEUE],
         };
         let budget = self.flags.max_tokens.or(self.settings.max_tokens).filter(|_| task == Task::Window);
-        let options = budget
-            .map(|tokens| ["--max-tokens".to_owned(), tokens.to_string()])
-            .into_iter()
-            .chain(self.agent.map(|agent| ["--agent".to_owned(), agent.to_owned()]))
-            .chain(self.flags.notify.iter().map(|target| ["--notify".to_owned(), target.to_string()]));
-        fixed.iter().map(|&word| word.to_owned()).chain(options.flatten()).collect()
+        fixed.iter().map(|&word| word.to_owned()).chain(valued_options(self.flags, self.agent, budget)).collect()
     }
+}
+
+/// The options that would ask for the same lines again.
+pub fn options(flags: &Schedule, agent: Option<&str>) -> Vec<String> {
+    let switches = [("--health", flags.health), ("--recover", flags.recover), ("--window", flags.window)];
+    let given = switches.into_iter().filter(|(_, is_given)| *is_given).map(|(switch, _)| switch.to_owned());
+    given.chain(valued_options(flags, agent, flags.max_tokens)).collect()
+}
+
+fn valued_options(flags: &Schedule, agent: Option<&str>, budget: Option<u64>) -> impl Iterator<Item = String> {
+    let budget = budget.map(|tokens| ["--max-tokens".to_owned(), tokens.to_string()]);
+    let agent = agent.map(|agent| ["--agent".to_owned(), agent.to_owned()]);
+    let targets = flags.notify.iter().map(|target| ["--notify".to_owned(), target.to_string()]);
+    budget.into_iter().chain(agent).chain(targets).flatten()
 }

@@ -23,6 +23,8 @@ pub struct Record {
     /// `None` for a line that was pasted by hand.
     pub when: Option<When>,
     pub installed: Option<Time>,
+    /// The options of that `--install`. Another without them would drop lines.
+    pub options: Vec<String>,
     pub last_started: Option<Time>,
     /// Still set at the next start, it means that the run was killed.
     pub running: bool,
@@ -35,6 +37,7 @@ impl Default for Record {
             version: FORMAT_VERSION,
             when: None,
             installed: None,
+            options: Vec::new(),
             last_started: None,
             running: false,
             failures_in_a_row: 0,
@@ -90,7 +93,8 @@ fn lapse(state: &State, task: Task, record: &Record, now: Time) -> Option<Lapse>
         );
         let flag = format!("--{task}");
         let asked_for = matches!(task, Task::Health | Task::Window).then_some(flag.as_str());
-        let words: Vec<_> = ["schedule", "--install"].into_iter().chain(asked_for).collect();
+        let options = record.options.iter().map(String::as_str).chain(asked_for.filter(|_| record.installed.is_none()));
+        let words: Vec<_> = ["schedule", "--install"].into_iter().chain(options).collect();
         return Some(Lapse { check: "schedule-stopped", message, fix: state.command(&words) });
     }
     (record.failures_in_a_row >= FAILURES_WORTH_A_WARNING).then(|| Lapse {

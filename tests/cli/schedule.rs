@@ -1,9 +1,9 @@
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, thread, time::Duration};
 
 use serde_json::{Value, json};
 
 use crate::common::{
-    Conversation, DAY, Home, Run, State,
+    Conversation, DAY, Home, MINUTE, Run, State, clock,
     home::{BINARY, arg, list, text},
     server::Server,
 };
@@ -187,7 +187,7 @@ fn the_weekly_lines_started_together_both_do_their_work_in_silence() {
     let large = home.state.add("agent:main:main", &Conversation::with_turns("large", 50));
     let idle = home.state.add("agent:main:old", &Conversation::idle_for("idle", 30 * DAY));
     let lines = schedule(&home, &[]).stdout;
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         for line in lines.lines() {
             scope.spawn(|| {
                 let run = run_line(&home, line).exits(0);
@@ -207,4 +207,89 @@ fn an_installed_archive_line_rests_while_the_job_file_is_disabled() {
     home.state.write("cron/jobs/session-archive.json", r#"{"enabled": false}"#);
     run_line(&home, lines.lines().next().unwrap()).exits(0);
     assert!(idle.path.exists());
+}
+
+#[test]
+fn the_window_line_trims_only_the_session_of_a_job_about_to_run() {
+    let home = Home::new();
+    let [bound, other] =
+        ["bound", "other"].map(|id| home.state.add(&format!("agent:main:{id}"), &Conversation::with_turns(id, 200)));
+    let job = json!({
+        "id": "report", "enabled": true, "sessionTarget": "session:agent:main:bound",
+        "schedule": {"kind": "cron", "expr": "*/5 * * * *"}, "payload": {"kind": "agentTurn", "message": "report"},
+    });
+    home.state.write("cron/jobs.json", json!({"version": 1, "jobs": [job]}).to_string());
+    let lines = schedule(&home, &["--max-tokens", "500"]).stdout;
+    let run = run_line(&home, lines.lines().last().unwrap()).exits(0);
+    assert_eq!((run.stdout + &run.stderr).as_str(), "");
+    assert!(bound.transcript().messages().len() < 400);
+    assert_eq!(other.transcript().messages().len(), 400);
+}
+
+fn lapses(home: &Home) -> Vec<Value> {
+    let report = home.json(&["doctor"]);
+    list(&report["findings"])
+        .iter()
+        .filter(|finding| text(&finding["check"]).starts_with("schedule-"))
+        .cloned()
+        .collect()
+}
+
+fn record(home: &Home, task: &str) -> Value {
+    serde_json::from_slice(&fs::read(home.state.root.join(format!("ocm/schedule/{task}.json"))).unwrap()).unwrap()
+}
+
+fn backdate_install(home: &Home, task: &str, age: Duration) {
+    let mut record = record(home, task);
+    record["installed"] = clock::iso(clock::ago(age)).into();
+    home.state.write(format!("ocm/schedule/{task}.json"), record.to_string());
+}
+
+#[test]
+fn doctor_notices_a_schedule_that_has_stopped_even_after_a_run_by_hand() {
+    let home = Home::new();
+    schedule(&home, &["--install", "--recover", "--notify", "telegram:5"]).exits(0);
+    backdate_install(&home, "cleanup", DAY);
+    backdate_install(&home, "health", 80 * MINUTE);
+    assert!(lapses(&home).is_empty());
+
+    backdate_install(&home, "cleanup", 9 * DAY);
+    home.run(&["cleanup"]).exits(0);
+    let [lapse] = &lapses(&home)[..] else { panic!("{:?}", lapses(&home)) };
+    assert_eq!((text(&lapse["check"]), text(&lapse["severity"])), ("schedule-stopped", "warning"));
+    assert!(text(&lapse["fix"]).ends_with("schedule --install --recover --notify telegram:5"), "{lapse}");
+
+    run_line(&home, crontab(&home).lines().nth(1).unwrap()).exits(0);
+    assert!(lapses(&home).is_empty());
+    backdate_install(&home, "health", 130 * MINUTE);
+    assert_eq!(lapses(&home).len(), 1);
+    schedule(&home, &["--remove"]).exits(0);
+    assert!(lapses(&home).is_empty());
+}
+
+#[test]
+fn doctor_notices_pasted_lines_that_keep_failing_or_being_killed() {
+    let home = Home::new();
+    let lines = schedule(&home, &[]).stdout;
+    let line = lines.lines().last().unwrap();
+    let config = home.state.write("ocm/config.json5", "{misspelt: 1}");
+    run_line(&home, line).exits(1);
+    fs::remove_file(config).unwrap();
+    assert!(lapses(&home).is_empty());
+
+    let other_run = fs::File::open(&home.state.root).unwrap();
+    other_run.lock().unwrap();
+    for failures in [1, 2] {
+        let mut queued = home.command(&["cleanup", "--scheduled", "cleanup"]).spawn().unwrap();
+        while record(&home, "cleanup")["running"] != true || record(&home, "cleanup")["failures_in_a_row"] != failures {
+            assert!(queued.try_wait().unwrap().is_none());
+            thread::sleep(Duration::from_millis(10));
+        }
+        queued.kill().unwrap();
+        queued.wait().unwrap();
+    }
+    drop(other_run);
+    assert_eq!(lapses(&home)[0]["check"], "schedule-failing");
+    run_line(&home, line).exits(0);
+    assert!(lapses(&home).is_empty());
 }

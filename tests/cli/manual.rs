@@ -99,3 +99,13 @@ fn under_another_file_name_help_and_completions_use_that_name() {
     }
     Run::of(home.program(&program).args(["completions", "fish"])).exits(0).says("complete -c clawkeep");
 }
+
+#[test]
+fn each_command_in_the_skills_tables_parses() {
+    let rows = include_str!("../../SKILL.md").lines().filter(|line| line.starts_with('|'));
+    let calls: Vec<_> = rows.flat_map(|row| row.split('`')).filter(|cell| cell.starts_with("ocm ")).collect();
+    assert!(!calls.is_empty());
+    for call in calls {
+        Cli::try_parse_from(call.split(' ')).unwrap_or_else(|error| panic!("{call}: {error}"));
+    }
+}

@@ -228,3 +228,17 @@ fn a_run_that_never_gets_its_turn_says_so() {
     home.run(&["cleanup", "--queue", "0s", "--notify", &webhook.url]).exits(1);
     assert!(text(&webhook.only_request().body["errors"][0]["message"]).contains("already running"));
 }
+
+#[test]
+fn doctor_tells_of_an_error_and_of_its_repair_and_is_otherwise_silent() {
+    let (home, webhook) = (Home::new(), Server::willing());
+    let session = home.state.add("agent:main:main", &Conversation::with_turns("s1", 3));
+    home.run(&["doctor", "--notify", &webhook.url]).exits(0);
+    session.overwrite(session.text().split_once('\n').unwrap().1);
+    home.run(&["doctor", "--notify", &webhook.url]).exits(3);
+    home.run(&["doctor", "--fix", "--notify", &webhook.url]).exits(0);
+    let [found, mended] = &webhook.requests()[..] else { panic!("{:#?}", webhook.requests()) };
+    assert!(text(&found.body["summary"]).contains("error missing-header"), "{found:?}");
+    assert!(text(&mended.body["summary"]).contains("restore --run"), "{mended:?}");
+    assert!(!format!("{found:?}{mended:?}").contains("question 1"));
+}

@@ -22,7 +22,7 @@ pub fn read_json5<T: de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         return Err(Problem::new(path, message).hint("check that it is the right file, or move it away"));
     }
     let bytes = fs::read(path).at(path, "read it")?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = crate::json::readable(&bytes);
     let unusable = |error: json5::Error| {
         Problem::new(path, format!("cannot use it: {error}")).hint("correct that place; the file is JSON5, in UTF-8")
     };

@@ -93,6 +93,13 @@ pub fn add_runs(folder: &Path, job: &mut Job) -> Result<()> {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidFilename) => return Ok(()),
         log => log.at(&path, "read the job's runs")?,
     };
-    job.runs = json::without_bom(&log).split(|&byte| byte == b'\n').filter_map(|line| Run::of(&parse(line))).collect();
+    let lines = json::without_bom(&log).split(|byte| matches!(byte, b'\n' | b'\r'));
+    let (entries, others): (Vec<_>, Vec<_>) =
+        lines.filter(|line| !line.trim_ascii().is_empty()).map(parse).partition(Value::is_object);
+    job.runs = entries.iter().filter_map(Run::of).collect();
+    if others.len() > entries.len() && (others.len() > 1 || !others[0].is_null()) {
+        return Err(Problem::new(path, "most of its lines are not JSON objects, so runs of the job are missing")
+            .hint("save it with one object a line, or move it away"));
+    }
     Ok(())
 }

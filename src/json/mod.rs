@@ -47,7 +47,9 @@ pub fn number(raw: &Raw) -> Option<f64> {
 }
 
 pub fn number_in(json: &str) -> Option<f64> {
-    unquoted(json).parse().ok().filter(|number: &f64| number.is_finite())
+    // Most are counts and times, which parse much faster as integers.
+    let whole = json.parse::<u64>().map(|whole| whole as f64);
+    whole.or_else(|_| unquoted(json).parse()).ok().filter(|number| number.is_finite())
 }
 
 pub fn time(raw: &Raw) -> Option<Time> {

@@ -8,17 +8,17 @@ use std::{
 use serde::Deserialize;
 
 use crate::{
-    error::{At, Result},
+    error::{At, Problem, Result},
     history::ledger::{self, Page},
     store::{
         Bytes, FileKind, Spool, Store, family_of,
         files::{self, name_of},
         sqlite::Database,
+        unpacked,
     },
     transcript::Transcript,
 };
 
-const ZSTD_MAGIC: &[u8] = b"\x28\xB5\x2F\xFD";
 /// Deleted transcripts, and those in cold storage.
 const BLOB_TABLES: [&str; 2] = ["session_transcript_archives", "session_transcript_cold_archives"];
 
@@ -77,7 +77,10 @@ impl<'a> Holder<'a> {
                 let blob: Option<Vec<u8>> =
                     database.query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))?;
                 match blob {
-                    Some(blob) => page_of(agent, &blob, &database.path),
+                    Some(blob) => page_of(agent, &blob, Path::new(name)).map_err(|problem| {
+                        Problem::new(&database.path, problem.to_string())
+                            .hint("check the database with `openclaw doctor`")
+                    }),
                     None => {
                         let agent_folder = database.path.ancestors().nth(2).unwrap_or(&database.path);
                         page_of_file(agent, &agent_folder.join("sessions/cold").join(name_of(Path::new(name))))
@@ -115,14 +118,14 @@ fn page_of_file(agent: &str, path: &Path) -> Result<Vec<Page>> {
 }
 
 fn page_of(agent: &str, bytes: &[u8], path: &Path) -> Result<Vec<Page>> {
-    let unpacked = bytes.starts_with(ZSTD_MAGIC).then(|| unpack(bytes)).transpose().at(path, "decompress it")?;
+    let unpacked =
+        unpacked(path, bytes).and_then(|content| content.map(thawed).transpose()).at(path, "decompress it")?;
     let transcript = Transcript::read(unpacked.as_deref().unwrap_or(bytes)).map_err(|problem| problem.in_file(path))?;
     let id = transcript.session_id().unwrap_or_else(|| family_of(name_of(path)).to_owned());
     Ok(vec![Page::of(agent, &id, Vec::new(), &transcript.tally)])
 }
 
-fn unpack(packed: &[u8]) -> io::Result<Bytes> {
-    let content = Spool::filled(|out| zstd::stream::copy_decode(packed, out))?;
+fn thawed(content: Bytes) -> io::Result<Bytes> {
     if content.starts_with(br#"{"kind":"header""#) { Spool::filled(|out| thaw(&content, out)) } else { Ok(content) }
 }
 

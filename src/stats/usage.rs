@@ -90,7 +90,7 @@ impl Usage {
         let mut whole = Spent::default();
         let by_key = source_by_key(&page.keys);
         for ((day, model, source), spent) in groups {
-            let source = page.sources.get(source as usize).filter(|source| **source != Source::Chat).unwrap_or(&by_key);
+            let source = by_key.as_ref().or(page.sources.get(source as usize)).unwrap_or(&Source::Chat);
             *self.days.entry(day).or_default() += spent;
             *self.models.entry(page.models.get(model as usize).cloned().unwrap_or_default()).or_default() += spent;
             *self.sources.entry(source.clone()).or_default() += spent;
@@ -111,12 +111,13 @@ impl Usage {
     }
 }
 
-/// A session that exists for a job or a heartbeat says so in its key, whatever the wording of its prompts.
-fn source_by_key(keys: &[String]) -> Source {
+/// A session that exists for a job or a heartbeat says so in its key, which goes before the wording of its
+/// prompts: 2026.7 starts some jobs with the heartbeat's.
+fn source_by_key(keys: &[String]) -> Option<Source> {
     let source = |key: &String| match key.split(':').skip(2).collect::<Vec<_>>()[..] {
         ["cron", job, ..] => Some(Source::Cron(job.to_owned())),
         [_, .., "heartbeat"] => Some(Source::Heartbeat),
         _ => None,
     };
-    keys.iter().find_map(source).unwrap_or_default()
+    keys.iter().find_map(source)
 }

@@ -16,6 +16,7 @@ pub mod server;
 pub mod snapshot;
 pub mod state;
 pub mod store;
+mod terminal;
 
 pub use clock::{DAY, HOUR, MINUTE};
 pub use context::Transcript;

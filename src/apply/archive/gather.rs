@@ -45,7 +45,7 @@ pub struct Gathered<'a> {
 #[derive(Default)]
 pub struct Contents {
     pub parts: Vec<Bytes>,
-    pub usage: Option<Page>,
+    pub usage: Vec<Page>,
 }
 
 pub struct Gatherer<'a> {
@@ -145,6 +145,9 @@ impl Work<'_, '_> {
             _ => {
                 for file in &session.side_files {
                     let content = self.file(Role::Side, &file.path)?;
+                    if let Some(Ok(checkpoint)) = file.kind.holds_conversation().then(|| Transcript::read(&content)) {
+                        self.note_usage(&checkpoint);
+                    }
                     self.contents.parts.push(content);
                 }
                 self.gathered.item.last_active = Time::default();
@@ -173,8 +176,20 @@ impl Work<'_, '_> {
         let item = &mut self.gathered.item;
         (item.started, item.opening) = (transcript.started(), transcript.opening());
         item.last_active = item.last_active.max(transcript.last_active());
-        self.contents.usage = Some(Page::of(&item.agent, &item.id, item.keys.clone(), &transcript.tally));
+        self.note_usage(&transcript);
         (Tail::of(&transcript), transcript.message_count())
+    }
+
+    fn note_usage(&mut self, transcript: &Transcript) {
+        let item = &self.gathered.item;
+        // A leftover's item goes by its file name, but its usage is its session's.
+        let id = item.leftover.and_then(|_| transcript.session_id());
+        self.contents.usage.push(Page::of(
+            &item.agent,
+            id.as_ref().unwrap_or(&item.id),
+            item.keys.clone(),
+            &transcript.tally,
+        ));
     }
 
     /// A database's nodes always stay: other tables hang on them.

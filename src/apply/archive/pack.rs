@@ -149,8 +149,9 @@ impl Packer<'_> {
                     .zip(&contents.parts)
                     .try_for_each(|(part, content)| store(part, content))?;
             }
-            if let Some(mut page) = contents.usage {
-                page.rows.retain(|row| family.len() == 1 || counted.insert(row.0));
+            let may_repeat = family.len() > 1 || contents.usage.len() > 1;
+            for mut page in contents.usage {
+                page.rows.retain(|row| !may_repeat || counted.insert((row.0, row.6)));
                 page.push_to(&mut packed.usage);
             }
             self.bar.inc(candidate.bytes());

@@ -106,7 +106,7 @@ pub fn write(out: &mut dyn Write, terminal: Option<usize>, headings: &[&str], ro
     table.write(out)
 }
 
-/// Drawings shrink first, then optional columns go, then names shrink, and at last drawings go.
+/// Drawings shrink first, then optional columns go, then names shrink, then drawings go, and at last figures.
 fn squeeze(
     columns: &mut Vec<Column>,
     room: usize,
@@ -127,6 +127,8 @@ fn squeeze(
             columns[at].width -= 1;
         } else if let Some(at) = columns.iter().rposition(|column| is_drawing(column.at)) {
             columns.remove(at);
+        } else if columns.len() > 2 {
+            columns.pop();
         } else {
             return;
         }

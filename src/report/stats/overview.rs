@@ -12,6 +12,7 @@ use crate::{
     time::DAY,
 };
 
+const LABEL_WIDTH: usize = 10;
 const SHARE_ROWS: usize = 4;
 const JOB_ROWS: usize = 3;
 /// For sessions and jobs, with the jobs' heading and the blank line above it.
@@ -31,7 +32,9 @@ impl View<'_> {
 
         let jobs = report.jobs.len().min(JOB_ROWS);
         self.top = top.unwrap_or(LIST_LINES - if jobs > 0 { jobs + 2 } else { 0 });
-        self.table(&SESSION_HEADINGS, report.sessions.iter().map(session_row))?;
+        // Here a session's name matters more than its growth, which `--show sessions` always has.
+        let headings = SESSION_HEADINGS.map(|heading| if heading == ">GROWTH" { ">GROWTH?" } else { heading });
+        self.table(&headings, report.sessions.iter().map(session_row))?;
         if jobs > 0 {
             self.top = top.unwrap_or(jobs);
             self.table(&JOB_HEADINGS, report.jobs.iter().map(job_row))?;
@@ -41,12 +44,10 @@ impl View<'_> {
 
     fn summary(&mut self) -> io::Result<()> {
         let (report, totals) = (self.report, &self.report.totals);
-        let (sessions, agents) = (plural(totals.sessions, "session"), plural(report.agents.len(), "agent"));
-        let (live, jobs) = (count(totals.live_sessions), plural(report.jobs.len(), "job"));
-        let disk: u64 = report.places().iter().map(|(_, bytes)| bytes).sum();
-        let (transcripts, disk) = (size(totals.bytes), size(disk));
-        self.line("Sessions", &format!("{sessions} ({live} live), {agents}, {jobs}"))?;
-        self.line("Disk", &format!("{disk}, of which {transcripts} in the sessions' transcripts"))?;
+        let (all, live, bytes) = (count(totals.sessions), count(totals.live_sessions), size(totals.bytes));
+        let (agents, jobs) = (plural(report.agents.len(), "agent"), plural(report.jobs.len(), "job"));
+        self.line("Sessions", &format!("{all} ({live} live) hold {bytes}; {agents}, {jobs}"))?;
+        self.line("Disk", &self.places())?;
 
         let saving = |saving: Saving| match saving.freed {
             0 => size(saving.would_free),
@@ -55,12 +56,30 @@ impl View<'_> {
         let (cleanup, archive) = (saving(report.savings.cleanup), saving(report.savings.archive));
         self.line("To free", &format!("cleanup {cleanup}, archive {archive}"))?;
         let spending = report.spending();
-        let room = self.env.columns.map_or(0, |columns| columns.saturating_sub(spending.len() + 22));
+        let room = self
+            .env
+            .columns
+            .map_or(0, |columns| columns.saturating_sub(LABEL_WIDTH + spending.len() + "   30 days".len()));
         self.line("Spent", &(spending + &self.daily_trend(TREND_DAYS.min(room as u32))))
     }
 
+    /// The whole, then as many of its largest parts as fit.
+    fn places(&self) -> String {
+        let places = self.report.places();
+        let room = self.env.columns.unwrap_or(usize::MAX).saturating_sub(LABEL_WIDTH);
+        let mut line = size(places.iter().map(|(_, bytes)| bytes).sum());
+        for (at, (place, bytes)) in places.iter().enumerate() {
+            let part = format!("{} {place} {}", if at == 0 { ':' } else { ',' }, size(*bytes));
+            if line.len() + part.len() > room {
+                break;
+            }
+            line += &part;
+        }
+        line
+    }
+
     fn line(&mut self, label: &str, text: &str) -> io::Result<()> {
-        writeln!(self.out, "{}{text}", paint(BOLD, &format!("{label:10}")))
+        writeln!(self.out, "{}{text}", paint(BOLD, &format!("{label:LABEL_WIDTH$}")))
     }
 
     /// The tokens of each of the last `days`; nothing where none were used.

@@ -101,7 +101,7 @@ impl View<'_> {
 
     pub fn sessions(&mut self) -> io::Result<()> {
         self.list(&SESSION_HEADINGS, self.report.sessions.iter().map(session_row))?;
-        self.note("~ marks an estimate. NEXT TIER is when cleanup's next size is reached.")
+        self.note("~ marks an estimate. NEXT TIER: when it outgrows its cleanup tier.")
     }
 
     pub fn jobs(&mut self) -> io::Result<()> {
@@ -113,7 +113,7 @@ impl StatsReport<'_> {
     pub(super) fn places(&self) -> Vec<(&'static str, u64)> {
         let storage = &self.storage;
         largest_first([
-            ("live sessions", storage.live),
+            ("live", storage.live),
             ("leftovers", storage.leftover),
             ("side files", storage.side_files),
             ("indexes", storage.indexes),
@@ -150,7 +150,7 @@ fn largest_first<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Vec<(&
 }
 
 pub const SESSION_HEADINGS: [&str; 10] =
-    ["SESSION", ">SIZE", ">CONTEXT", ">FULL", "?", ">TURNS", ">A TURN", ">A DAY", ">NEXT TIER", ">COST?"];
+    ["SESSION", ">SIZE", ">CONTEXT", ">FULL", "?", ">TURNS", ">S/TURN", ">GROWTH", ">NEXT TIER", ">COST?"];
 
 pub fn session_row(row: &SessionRow) -> Vec<Cell> {
     let session = row.selected.session;
@@ -166,7 +166,7 @@ pub fn session_row(row: &SessionRow) -> Vec<Cell> {
         Cell::Bar(row.context_tokens.unwrap_or(0), row.context_window.unwrap_or(0)),
         or_dash(row.turns.map(count)),
         or_dash(row.seconds_per_turn.map(seconds)),
-        or_dash(row.bytes_per_day.filter(|&bytes| bytes > 0).map(|bytes| format!("+{}", size(bytes)))),
+        or_dash(row.bytes_per_day.filter(|&bytes| bytes > 0).map(|bytes| format!("{}/d", size(bytes)))),
         or_dash(row.days_to_next_tier.map(|days| if days > 999 { "years".into() } else { format!("in {days} d") })),
         figure(dollars(&row.spent)),
     ]

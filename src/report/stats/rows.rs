@@ -141,7 +141,11 @@ pub struct DayRow {
 
 impl DayRow {
     pub fn all(usage: &Usage) -> Vec<Self> {
-        usage.days.iter().map(|(start, spent)| Self { day: start.day(), spent: *spent }).collect()
+        usage
+            .days
+            .iter()
+            .map(|(start, spent)| Self { day: start.known().map_or("undated".into(), Time::day), spent: *spent })
+            .collect()
     }
 }
 

@@ -4,14 +4,11 @@ import { after, describe, test } from "node:test";
 import { Chat, recordOf, spoilThinking } from "./rig/chat.mjs";
 import { BoundJob } from "./rig/job.mjs";
 import { ocm, restore } from "./rig/ocm.mjs";
-import { said } from "./rig/outline.mjs";
+import { said, spoken } from "./rig/outline.mjs";
 import { assertStoreSound, gateway, sqlite, store } from "./rig/world.mjs";
 
 const filesOnly = { skip: sqlite && "file stores only" };
 const only20264 = { skip: gateway.release >= 202607 && "this version mends it by itself" };
-
-/** A repair may drop or complete a broken tool pair, but keeps all that was said. */
-const spoken = (labels) => labels.filter((label) => label !== "call" && label !== "result");
 
 async function findings(...args) {
   const report = await ocm("doctor", ...args);

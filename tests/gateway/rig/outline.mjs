@@ -15,6 +15,9 @@ export const outline = (messages) => messages.flatMap((m) => (m.role === "toolRe
 /** The labels of whole turns, in order. */
 export const said = (...turns) => turns.flat().flatMap((turn) => turn.labels);
 
+/** Without the tool pairs, which a cut inside a turn or a repair may drop. */
+export const spoken = (labels) => labels.filter((name) => name !== "call" && name !== "result");
+
 export const messagesOf = (records) => records.filter((r) => r.type === "message").map((r) => r.message);
 
 /** The records from the root to the leaf. Stops at a gap, as OpenClaw does. */

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ocm } from "./ocm.mjs";
-import { said } from "./outline.mjs";
+import { said, spoken } from "./outline.mjs";
 import { sqlite } from "./world.mjs";
 
 const SCRIPTS = ["", "@@exec=60", "@@think", "@@think @@exec=3"];
@@ -17,8 +17,8 @@ const pause = () => sleep(sqlite ? random(1700, 2600) : random(0, 400));
 /** A chat that is only ever trimmed must be sent its newest turns, with no hole and at least the last one. */
 export function assertNoHole(chat) {
   for (const [i, { name, context }] of chat.turns.entries()) {
-    const length = Math.max(context.length, chat.turns[i - 1]?.labels.length ?? 0);
-    assert.deepEqual(context, said(chat.turns.slice(0, i)).slice(-length), `the context of ${name}`);
+    const [sent, history] = [spoken(context), spoken(said(chat.turns.slice(0, i)))];
+    assert.deepEqual(sent, history.slice(-Math.max(sent.length, 2)), `the context of ${name}`);
   }
 }
 
@@ -40,7 +40,7 @@ export async function race({ chats, turns, commands, atLeast }) {
   }
 
   async function loop() {
-    while (!over) {
+    for (; !over; await sleep(20)) {
       for (const args of commands()) {
         const { code, sessions = [], errors, output } = await ocm(...args);
         assert.ok([0, 3].includes(code) && !errors.length, output);

@@ -16,10 +16,10 @@ async function idleChat(name, settings) {
 describe("archive", () => {
   after(assertStoreSound);
 
-  test("an archived chat answers afresh with its settings, a muted one stays muted, and an active one is left", async () => {
+  test("an idle chat answers afresh once archived, a muted one stays muted, and an active one is left", async () => {
     const active = new Chat("active");
     await active.say();
-    const chat = await idleChat("settings", { model: "mock/claude-haiku-4-5", thinkingLevel: "off" });
+    const chat = await idleChat("idle");
     const muted = await idleChat("muted", { sendPolicy: "deny" });
     const ids = [chat, muted].map(({ entry }) => entry.sessionId);
 
@@ -28,13 +28,21 @@ describe("archive", () => {
     assert.deepEqual(sessions.filter((s) => s.outcome === "archived").map((s) => s.id).sort(), ids.sort(), output);
     assert.deepEqual([chat.lines(), muted.lines()], [[], []]);
 
-    const sent = ({ request }) => [request.model, (request.thinking?.type ?? "disabled") !== "disabled"];
     const fresh = await chat.continuesFrom();
-    assert.deepEqual(sent(chat.turns[0]), ["claude-sonnet-4-6", true]);
-    assert.deepEqual(sent(fresh), ["claude-haiku-4-5", false]);
     await chat.continuesFrom(fresh);
     await assert.rejects(muted.say(), /blocked by session policy/);
     await active.continuesFrom(...active.turns);
+  });
+
+  // Not backdated: the daily reset of 2026.4 drops these settings, with or without ocm.
+  test("an archived chat keeps its model and thinking level", async () => {
+    const chat = new Chat("settings");
+    const sent = ({ request }) => [request.model, (request.thinking?.type ?? "disabled") !== "disabled"];
+    assert.deepEqual(sent(await chat.say()), ["claude-sonnet-4-6", true]);
+    await chat.call("sessions.patch", { model: "mock/claude-haiku-4-5", thinkingLevel: "off" });
+
+    await archive(chat.key, "--threshold", 0);
+    assert.deepEqual(sent(await chat.continuesFrom()), ["claude-haiku-4-5", false]);
   });
 
   test("a restored chat answers with its history, and is not taken straight back", async () => {
@@ -50,7 +58,7 @@ describe("archive", () => {
   });
 
   test("a chat that has begun a new session is replaced only on request, and neither session is lost", async () => {
-    const chat = await idleChat("replaced", { model: "mock/claude-haiku-4-5" });
+    const chat = await idleChat("replaced");
     const old = [...chat.turns];
     const { sessionId } = chat.entry;
     await archive(chat.key);
@@ -59,10 +67,10 @@ describe("archive", () => {
     assert.match((await skipped("restore", sessionId)).reason, /--replace/);
     const second = await chat.continuesFrom(fresh);
 
-    await ocm("restore", sessionId, "--replace").then(({ code, output }) => assert.equal(code, 0, output));
+    await restore(sessionId, "--replace");
     await chat.continuesFrom(old);
 
-    await ocm("restore", chat.key, "--replace").then(({ code, output }) => assert.equal(code, 0, output));
+    await restore(chat.key, "--replace");
     await chat.continuesFrom(fresh, second);
   });
 

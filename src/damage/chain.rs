@@ -2,7 +2,7 @@
 use super::IN_DATABASE_FROM;
 use crate::{
     json::Object,
-    transcript::{Branch, End, Id, Kind, Role},
+    transcript::{Branch, End, Id, Kind, Record, Role},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,10 +58,14 @@ pub fn lacks_parent(branch: &Branch, index: usize) -> bool {
 fn is_stray_root(branch: &Branch, root: usize) -> bool {
     let transcript = branch.transcript;
     let before = &transcript.records[..root];
+    // A job asks the same each time, so the words alone make no copy.
+    let identity = |index: usize| {
+        let sent = |record: &Object| Some(Id::of(record.object("message")?.get("timestamp")));
+        (transcript.said(index), transcript.inspect(index, sent))
+    };
     let is_copy = || {
-        let first_question = before.iter().position(|record| record.is(Role::User));
-        let first_now = branch.path.iter().find(|&&index| transcript.records[index].is(Role::User));
-        first_question.zip(first_now).is_some_and(|(old, &new)| transcript.said(old) == transcript.said(new))
+        let first_now = branch.messages().next().map(|position| branch.path[position]);
+        before.iter().position(Record::is_message).map(identity) == first_now.map(identity)
     };
     matches!(transcript.records[root].kind, Kind::Message(_) | Kind::Setting)
         && !transcript.records[root].is_side

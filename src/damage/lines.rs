@@ -32,7 +32,9 @@ pub fn pieces(line: &[u8]) -> Vec<Piece<'_>> {
         let mut values = serde_json::Deserializer::from_str(&twin[start..]).into_iter::<IgnoredAny>();
         if let Some(Ok(_)) = values.next() {
             done = start + values.byte_offset();
-            pieces.push(Piece::Whole(&line[start..done]));
+            // A tool's `details` can hold what looks like a record, but then more of the outer one follows.
+            let is_nested = matches!(line.get(done), Some(b',' | b']' | b'}'));
+            pieces.extend((!is_nested).then_some(Piece::Whole(&line[start..done])));
         } else {
             done = starts.get(number + 1).copied().unwrap_or(line.len());
             tears += 1;

@@ -8,7 +8,7 @@ use crate::{
     jobs::{self, Job, Layout, Routing, Run, Target, configured_agents},
     plan::isolate::{self, Move},
     state::State,
-    store::{Session, select::covers},
+    store::{Session, Store, index::Health, select::covers},
     text::{count, plural, rough},
     time::DAY,
 };
@@ -187,10 +187,9 @@ fn is_known_to_be_missing(survey: &Survey, job: &Job, key: &str) -> bool {
     let sessions = inventory.stores.iter().flat_map(|store| &store.sessions);
     let mut entries =
         sessions.flat_map(|session| &session.entries).chain(inventory.stores.iter().flat_map(|store| &store.unfiled));
-    let has_lost_index = |store: &crate::store::Store| {
-        store.files().is_some_and(|files| matches!(files.health, crate::store::index::Health::Unusable(_)))
-    };
-    inventory.errors.is_empty()
+    let has_lost_index = |store: &Store| store.files().is_some_and(|files| matches!(files.health, Health::Unusable(_)));
+    survey.session(key).is_none()
+        && inventory.errors.is_empty()
         && !inventory.stores.iter().any(has_lost_index)
         && covers(survey.only_agent, key.split(':').nth(1).unwrap_or_default())
         && key != Routing::of(&survey.state().openclaw).main_key(&job.agent)

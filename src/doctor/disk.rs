@@ -40,14 +40,15 @@ fn database_bloat(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
     }
     let state = survey.state();
     let (severity, fix) = match other[0].0.as_str() {
-        TRACES => (Severity::Warning, state.command(&["archive", "--threshold", "1", "--agent", &facts.store.agent])),
+        TRACES => (Severity::Warning, state.command(&["archive", "--agent", &facts.store.agent])),
         FREE_PAGES | WAL => {
             (Severity::Warning, isolate::command_line(state, &["doctor", "--session-sqlite", "compact"]))
         }
         // Memory search and caches are in use, however large.
         _ => (Severity::warning_if(whole > 10 * COSTLY_BYTES), isolate::command_line(state, &["memory", "status"])),
     };
-    let message = format!("most of its {} is not history, but {}", size(whole), largest(&other));
+    let advice = if other[0].0 == TRACES { "; OPENCLAW_TRAJECTORY=0 stops new traces" } else { "" };
+    let message = format!("most of its {} is not history, but {}{advice}", size(whole), largest(&other));
     Some(Finding::new("database-bloat", severity, message, fix))
 }
 

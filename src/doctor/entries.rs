@@ -1,5 +1,8 @@
 //! Entries that lead to no transcript, or to one in another state folder.
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use foldhash::HashMap;
 
@@ -12,7 +15,7 @@ use crate::{
     plan::{entry::is_cron_key, isolate, repair::entries::Mend},
     store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name},
     text::{plural, shell_word},
-    time::HOUR,
+    time::{HOUR, MINUTE},
 };
 
 const MISSING: &str = "missing-transcript";
@@ -52,8 +55,10 @@ fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) 
     let has_history = has_tokens || entry.session_file.is_some();
     let beside = |kind| nearby.files.get(&(family_of(&name), kind));
     // An entry comes before its transcript, which some versions only write with the first answer.
-    let is_starting = survey.now.since(entry.updated) < HOUR
-        && (entry.is_running || beside(FileKind::Lock).is_some() || (is_cron_key(&entry.key) && !has_tokens));
+    let age = survey.now.since(entry.updated);
+    let may_be_first_turn = is_cron_key(&entry.key) || (age < MINUTE && survey.inventory.gateway.started.is_some());
+    let is_starting =
+        age < HOUR && (entry.is_running || beside(FileKind::Lock).is_some() || (may_be_first_turn && !has_tokens));
     if is_starting
         || facts.archived.contains(&entry.session_id)
         || (facts.with_settings.contains(&entry.key) && !has_history)
@@ -99,7 +104,7 @@ fn foreign(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
             }
         }
     }
-    let finding = |((root, exists), mends): (&(std::path::PathBuf, bool), Vec<_>)| {
+    let finding = |((root, exists), mends): (&(PathBuf, bool), Vec<_>)| {
         let effect = if *exists { "so OpenClaw reads and writes their history there" } else { "which does not exist" };
         let message =
             format!("the sessionFile of {} leads into {}, {effect}", plural(mends.len(), "key"), root.display());

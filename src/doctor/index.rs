@@ -1,4 +1,8 @@
 //! One store: its index as a whole, and its locks.
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+
 use super::{
     Finding, Remedy, Severity,
     disk::largest,
@@ -6,7 +10,10 @@ use super::{
 };
 use crate::{
     plan::{isolate, repair::entries::CACHED_FIELDS},
-    store::index::Health,
+    store::{
+        index::Health,
+        lock::{self, Lock},
+    },
     text::{plural, rough, size},
 };
 
@@ -28,7 +35,9 @@ pub fn fixable(survey: &Survey, check: &'static str, severity: Severity, message
 }
 
 pub fn stale_locks(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
-    let finding = |(path, lock): &(std::path::PathBuf, crate::store::lock::Lock)| {
+    let sessions = facts.store.sessions.iter().filter(|_| !facts.dead_locks.is_empty());
+    let by_lock: HashMap<_, _> = sessions.map(|session| (lock::path_for(&session.path), session)).collect();
+    let finding = |(path, lock): &(PathBuf, Lock)| {
         let holder = match lock.pid {
             Some(pid) if lock.holder_lives() => format!("process {pid} has held it for too long"),
             Some(pid) => format!("its holder, process {pid}, is gone"),
@@ -36,8 +45,7 @@ pub fn stale_locks(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
         };
         let message = format!("the lock is {} old, and {holder}", rough(survey.now.since(lock.created)));
         let finding = fixable(survey, "stale-lock", Severity::Warning, message, Remedy::RemoveLock);
-        let session = facts.store.sessions.iter().find(|session| session.path == path.with_extension(""));
-        session.into_iter().fold(finding, Finding::of_session).at(Some(&facts.store.agent), path)
+        by_lock.get(path).copied().into_iter().fold(finding, Finding::of_session).at(Some(&facts.store.agent), path)
     };
     facts.dead_locks.iter().map(finding).collect()
 }

@@ -1,6 +1,8 @@
 //! What a job's past runs show: timeouts, a rising duration, a hidden cap, and reports that never arrived.
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::{
     Finding, Severity,
     binding::{Binding, was_moved},
@@ -8,7 +10,7 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    jobs::{Job, Outcome, Run},
+    jobs::{Job, Layout, Outcome, Run},
     plan::isolate,
     text::{count, plural},
     time::SECOND,
@@ -114,9 +116,7 @@ fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
         .timeout
         .map_or("although it has no limit".to_owned(), |limit| format!("short of its own limit of {}", seconds(limit)));
     let (cause, setting) = if (115..=135).contains(&figure.as_secs()) {
-        let model = job.definition["payload"]["model"].as_str().and_then(|model| model.split_once('/'));
-        let provider = model.map_or("PROVIDER", |(provider, _)| provider);
-        ("OpenClaw waits only 120 s for a silent model", format!("models.providers.{provider}.timeoutSeconds"))
+        ("OpenClaw waits only 120 s for a silent model", idle_setting(&survey.state().openclaw, job))
     } else {
         ("another limit ends them, most likely the agent's", "agents.defaults.timeoutSeconds".to_owned())
     };
@@ -131,6 +131,17 @@ fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
         ),
         isolate::command_line(survey.state(), &["config", "set", &setting, &wanted]),
     ))
+}
+
+/// The setting for how long a model may stay silent, which 2026.4 has for all providers at once.
+fn idle_setting(config: &Value, job: &Job) -> String {
+    if job.layout == Layout::Files {
+        return "agents.defaults.llm.idleTimeoutSeconds".to_owned();
+    }
+    let usual = &config["agents"]["defaults"]["model"];
+    let models = [&job.definition["payload"]["model"], usual, &usual["primary"]];
+    let provider = models.iter().find_map(|model| Some(model.as_str()?.split_once('/')?.0));
+    format!("models.providers.{}.timeoutSeconds", provider.unwrap_or("PROVIDER"))
 }
 
 fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::{alarms, assert_healthy, doctor, fix_and_undo, found, run_fix};
 use crate::common::{
-    Conversation, DAY, HOUR, Home, MINUTE, Session, State, Store, clock, fixture, gateway::dead_pid, store::KEY,
+    Conversation, DAY, HOUR, Home, MINUTE, Session, State, Store, clock, fixture,
+    gateway::{Gateway, dead_pid},
+    store::KEY,
 };
 
 fn home_with_chat() -> (Home, Session) {
@@ -75,7 +77,12 @@ fn an_archived_session_and_a_first_turn_miss_no_transcript() {
     let home = Home::new();
     let first = home.state.add(KEY, &Conversation::aged("chat", Duration::ZERO));
     first.lock();
-    fs::remove_file(first.path).unwrap();
+    fs::remove_file(&first.path).unwrap();
+    assert_healthy(&home);
+
+    fs::remove_file(first.sibling(".lock")).unwrap();
+    home.state.edit_entry(KEY, json!({"totalTokens": null, "updatedAt": clock::now() + 60_000}));
+    let _gateway = Gateway::started(&home, HOUR);
     assert_healthy(&home);
 }
 

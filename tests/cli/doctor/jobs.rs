@@ -137,7 +137,7 @@ fn a_rising_duration_is_a_warning_but_a_spike_or_a_few_seconds_are_not() {
 #[test]
 fn runs_that_die_at_one_figure_short_of_their_limit_meet_a_cap() {
     let patient = json!({"payload": {"kind": "agentTurn", "message": "go", "timeoutSeconds": 1800}});
-    for (figure, setting) in [(600, "agents.defaults.timeoutSeconds 1800"), (125, "timeoutSeconds 1800")] {
+    for (figure, setting) in [(600, "agents.defaults.timeoutSeconds 1800"), (125, "idleTimeoutSeconds 1800")] {
         let home = home_with_job(patient.clone(), &[timed_out(figure + 1), ok(90), timed_out(figure)]);
         let finding =
             found(&home, "job-timeout-cap", "error", &format!("about {figure} s, short of its own limit of 1,800 s"));

@@ -10,11 +10,11 @@ use crate::common::{Conversation, DAY, Home, State, clock, conversation::log_lin
 fn a_database_full_of_traces_is_cured_by_the_command_named() {
     let home = Home::new();
     let database = home.state.database("main");
-    database.add("agent:main:main", &Conversation::idle_for("chat", 3 * DAY)).add_trace(
+    database.add("agent:main:main", &Conversation::idle_for("chat", 10 * DAY)).add_trace(
         "chat",
         120,
         100_000,
-        clock::ago(3 * DAY),
+        clock::ago(10 * DAY),
     );
     run_fix(&home, &found(&home, "database-bloat", "warning", "trajectory_runtime_events (12."));
     assert_healthy(&home);

@@ -95,6 +95,17 @@ fn a_record_torn_at_any_byte_costs_no_other_message() {
 }
 
 #[test]
+fn a_record_quoted_in_a_torn_line_does_not_join_the_conversation() {
+    let quoted = json!({"type": "message", "message": {"role": "user", "content": "from another chat"}});
+    let (home, session) = damaged(|lines| lines.push(format!("{{\"type\":\"custom\",\"data\":[{quoted},\n")));
+    fix_and_undo(&home);
+    assert_eq!(
+        (session.transcript().said(), session.transcript().records.len()),
+        (THREE_TURNS.map(Into::into).into(), 7)
+    );
+}
+
+#[test]
 fn a_missing_final_newline_is_added() {
     let (home, session) = damaged(|lines| lines[6] = lines[6].trim_end().into());
     found(&home, "unreadable-line", "warning", "no newline");
@@ -187,13 +198,22 @@ fn a_null_parent_in_mid_conversation_is_linked_again() {
 }
 
 #[test]
+fn a_question_that_is_asked_again_is_no_rewritten_copy() {
+    let mut chat = Conversation::with_turns("chat", 1);
+    chat.leaf = None;
+    chat.user("question 1").assistant("answer 1");
+    mended_on_both(&chat, "broken-chain", "error", &THREE_TURNS[..2].repeat(2), |_| {});
+}
+
+#[test]
 fn a_branch_that_was_left_on_purpose_is_no_broken_chain() {
     let mut chat = Conversation::with_turns("chat", 1);
     let fork = chat.last_id();
     healthy_on_both(chat.turns(2).rewind(&fork).turns(1));
     let mut rewritten = Conversation::with_turns("chat", 1);
     rewritten.leaf = None;
-    healthy_on_both(rewritten.user("question 1").assistant("answer 1"));
+    let question = rewritten.records[1]["message"].clone();
+    healthy_on_both(rewritten.record("message", json!({"message": question})).assistant("answer 1"));
 }
 
 #[test]

@@ -11,12 +11,13 @@ mod shapes;
 mod sqlite;
 mod usage;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::atomic::Ordering};
 
 use common::{
     Conversation,
     generate::{Generator, Mix},
 };
+use measure::HAS_FAILED;
 use populate::MB;
 
 const CASES: &[(&str, fn())] = &[
@@ -70,13 +71,10 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     println!("{}", *settings::SETTINGS);
-    let mut exit = ExitCode::SUCCESS;
     for (case, run) in CASES.iter().filter(|(case, _)| names.is_empty() || names.iter().any(|name| selects(name, case)))
     {
         println!("\n{case}");
-        if std::panic::catch_unwind(run).is_err() {
-            exit = ExitCode::FAILURE;
-        }
+        HAS_FAILED.fetch_or(std::panic::catch_unwind(run).is_err(), Ordering::Relaxed);
     }
-    exit
+    if HAS_FAILED.load(Ordering::Relaxed) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }

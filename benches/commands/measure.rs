@@ -8,12 +8,15 @@ use std::{
 };
 
 use crate::{
-    common::{Database, Home, Run},
+    common::{Database, HOUR, Home, Run, gateway::Gateway},
     settings::SETTINGS,
 };
 
 /// In KiB, as `ulimit -d` takes it.
 pub const DATA_LIMIT: u64 = 256_000;
+
+/// A watched run that fails is printed and the case goes on; the exit code remembers.
+pub static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 pub fn ocm(home: &Home, args: &[&str]) -> Command {
     let mut command = home.program(&SETTINGS.binary);
@@ -57,11 +60,12 @@ pub fn seconds(home: &Home, mut command: Command) -> f64 {
 pub struct Watched {
     pub seconds: f64,
     /// Bytes of anonymous memory: what `ulimit -d` bounds.
-    pub heap: u64,
+    heap: u64,
     /// With mapped files, which the kernel can drop at any time.
     resident: u64,
     write_lock: Option<Duration>,
-    failure: Option<Run>,
+    is_beside_gateway: bool,
+    pub failure: Option<Run>,
 }
 
 impl Watched {
@@ -69,6 +73,9 @@ impl Watched {
         let mut command = shell(home, &format!("ulimit -d {data_limit}; exec \"$0\" \"$@\" 2>errors"));
         command.arg(&SETTINGS.binary).args(args).stdout(output_file(home));
         let database = Database::find(&home.state, "main");
+        // A large restore asks for a stopped gateway; all else must be brief beside a live one.
+        let is_beside_gateway = database.is_some() && args[0] != "restore";
+        let _gateway = is_beside_gateway.then(|| Gateway::started(home, HOUR));
         let (ended, mut heap, mut resident) = (AtomicBool::new(false), 0, 0);
         thread::scope(|scope| {
             let probe = database.map(|database| {
@@ -88,7 +95,15 @@ impl Watched {
             let mut run = Run::from(child.wait_with_output().unwrap());
             run.stderr += &fs::read_to_string(home.path.join("errors")).unwrap_or_default();
             let failure = (!did_its_work(&command, &run)).then_some(run);
-            Self { seconds, heap, resident, write_lock: probe.map(|probe| probe.join().unwrap()), failure }
+            HAS_FAILED.fetch_or(failure.is_some(), Ordering::Relaxed);
+            Self {
+                seconds,
+                heap,
+                resident,
+                write_lock: probe.map(|probe| probe.join().unwrap()),
+                is_beside_gateway,
+                failure,
+            }
         })
     }
 }
@@ -105,7 +120,8 @@ impl fmt::Display for Watched {
         }
         write!(out, "heap {:.0} MB, resident {:.0} MB", self.heap as f64 / 1e6, self.resident as f64 / 1e6)?;
         self.write_lock.map_or(Ok(()), |held| {
-            write!(out, ", write lock {} ms ({})", held.as_millis(), verdict(held < Duration::from_secs(1)))
+            let goal = if self.is_beside_gateway { verdict(held < Duration::from_secs(1)) } else { "no gateway" };
+            write!(out, ", write lock {} ms ({goal})", held.as_millis())
         })
     }
 }

@@ -71,7 +71,7 @@ pub fn small_sessions(state: &State, count: u64) -> Vec<PathBuf> {
 /// 15 agents, 1,500 sessions and 370 MB; each agent has one session in each tier.
 pub fn fleet() -> (Home, Vec<PathBuf>) {
     let home = Home::new();
-    let sizes = [vec![11 * MB, 5_500_000, 2_500_000], vec![44_000; 97]].concat();
+    let sizes = [vec![11 * MB, 5_500_000, 2_500_000], vec![36_000; 97]].concat();
     let agent = |number| real_sessions(&home.state, &format!("agent{number}"), number * sizes.len(), &sizes);
     let paths: Vec<_> = (0..scaled(15) as usize).flat_map(agent).collect();
     describe(&paths);

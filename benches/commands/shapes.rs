@@ -45,7 +45,8 @@ const STEPS: [(&str, &[&str]); 8] = [
 
 pub fn survey(shape: &Shape) {
     let sizes = [scaled(shape.size).div_ceil(4), scaled(shape.size)];
-    println!("  {} and {} {}; one run each; linear growth is 4x", sizes[0], sizes[1], shape.unit);
+    let linear = sizes[1] as f64 / sizes[0] as f64;
+    println!("  {} and {} {}; one run each; linear growth is {linear:.1}x", sizes[0], sizes[1], shape.unit);
     let [small, large] = sizes.map(|size| {
         let home = Home::new();
         (shape.build)(&home, size);
@@ -59,8 +60,9 @@ pub fn survey(shape: &Shape) {
     for (step, (name, _)) in STEPS.iter().enumerate() {
         for (format, flag) in ["", " --json"].iter().enumerate() {
             let (small, large) = (&small[format][step], &large[format][step]);
+            let shown = if small.failure.is_some() { small } else { large };
             let (name, growth) = (format!("{name}{flag}"), large.seconds / small.seconds);
-            println!("  {name:<22}{:>8.3} s{:>9.3} s{growth:>6.1}x  {large}", small.seconds, large.seconds);
+            println!("  {name:<22}{:>8.3} s{:>9.3} s{growth:>6.1}x  {shown}", small.seconds, large.seconds);
         }
     }
 }

@@ -46,7 +46,6 @@ pub fn cleanup() {
     Race { home, args: CLEANUP, rivals: rival.into_iter().collect(), goal: 0.5, effect: Some(&effect) }.run();
 }
 
-/// A restore this large asks for a stopped gateway, so its hold keeps nobody waiting.
 pub fn locks() {
     let (home, _) = &home_with_long_session();
     for args in [CLEANUP, &["restore", "long"], &["archive", "long"], &["restore", "long"]] {
@@ -57,8 +56,8 @@ pub fn locks() {
 
 pub fn scan() {
     let home = &Home::new();
-    // Indexes and search text make the file a third larger than its events.
-    let sessions = populate::database_sessions(&home.state, scaled(750 * MB)).len();
+    // Indexes and search text make the file nearly twice as large as its events.
+    let sessions = populate::database_sessions(&home.state, scaled(580 * MB)).len();
     println!("  {sessions} sessions, {:.1} MB on disk", home.state.database("main").bytes_on_disk() as f64 / 1e6);
     let rivals =
         vec![Rival::shell(home, "cat", "exec cat .openclaw/agents/main/agent/openclaw-agent.sqlite > /dev/null")];

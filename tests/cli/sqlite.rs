@@ -326,8 +326,6 @@ fn a_very_large_restore_asks_for_a_stopped_gateway_before_changing_anything() {
     assert_ne!(home.run(&["restore", "chat", "--wait", "0s"]).says("stop").code, 0);
     assert_eq!(database.count("transcript_events", "chat"), 5);
     drop(gateway);
-    fs::remove_dir_all(home.state.root.join("tmp")).unwrap();
-    fs::remove_dir_all(home.path.join("tmp")).unwrap();
     home.json(&["restore", "chat"]);
     assert_eq!(database.count("transcript_events", "chat"), 15_001);
 }

@@ -16,6 +16,7 @@ use super::{Home, Session, clock};
 
 /// Looks alive, to either store, until it is dropped.
 pub struct Gateway {
+    lock_files: [PathBuf; 2],
     _state_lock: Connection,
 }
 
@@ -27,11 +28,18 @@ impl Gateway {
         let hash = Sha256::digest(config.to_str().unwrap());
         let name: String = hash[..4].iter().map(|byte| format!("{byte:02x}")).collect();
         let holder = json!({"pid": process::id(), "createdAt": clock::iso(clock::ago(ago)), "configPath": config});
-        home.state.write_aged(home.path.join(&folder).join(format!("gateway.{name}.lock")), holder.to_string(), ago);
-        let state_lock = home.state.write_aged(format!("{folder}/gateway.state.lock"), holder.to_string(), ago);
-        let connection = Connection::open(state_lock.with_extension("lock.sqlite")).unwrap();
+        let in_tmp = home.path.join(&folder).join(format!("gateway.{name}.lock"));
+        let in_state = home.state.root.join(&folder).join("gateway.state.lock");
+        let lock_files = [in_tmp, in_state].map(|path| home.state.write_aged(path, holder.to_string(), ago));
+        let connection = Connection::open(lock_files[1].with_extension("lock.sqlite")).unwrap();
         connection.execute_batch("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE").unwrap();
-        Self { _state_lock: connection }
+        Self { lock_files, _state_lock: connection }
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.lock_files.iter().for_each(|path| drop(fs::remove_file(path)));
     }
 }
 

@@ -10,7 +10,7 @@ test("cleanups looped against 100 turns fail no turn and lose no message", async
   for (const chat of chats) await chat.sayAll("", "", "");
   const first = await cleanup(...rule);
 
-  const commands = () => [["cleanup", ...rule, "--wait", "0s"]];
+  const commands = () => [["cleanup", ...rule]];
   t.diagnostic(JSON.stringify(await race({ chats, turns: 100, commands, atLeast: { cleaned: 20, skipped: 20 } })));
   chats.forEach(assertNoHole);
 

@@ -10,6 +10,10 @@ import { assertNoHole, race } from "./rig/traffic.mjs";
 import { assertStoreSound, gateway } from "./rig/world.mjs";
 
 const turns = Number(process.env.SOAK_TURNS ?? 40);
+const anyOf = (chats) => chats[Math.floor(Math.random() * chats.length)];
+
+/** While a chat is in the archive, only `restore` knows its name. */
+const present = (chats) => chats.filter((chat) => chat.lines().length).map((chat) => chat.key);
 
 /** Every message in ocm's archives and backups, read with `zstd` alone. */
 async function messagesPutAway() {
@@ -23,21 +27,18 @@ test(`all writing commands looped against ${turns} turns of chats and a job fail
   const trimmed = [new Chat("soak-a"), new Chat("soak-b"), new Chat("soak-c"), await BoundJob.add("soak-job")];
   const archived = [new Chat("soak-x"), new Chat("soak-y")];
   const chats = [...trimmed, ...archived];
-  const keys = chats.map((chat) => chat.key);
   for (const chat of chats) await chat.sayAll("", "", "");
   const rule = ["--keep", 4, "--slim"];
   const first = await cleanup(...trimmed.map((chat) => chat.key), ...rule);
   for (const chat of archived) await cleanup(chat.key, ...rule);
 
-  const anyOf = (some) => some[Math.floor(Math.random() * some.length)].key;
-  const commands = () =>
-    [
-      ["cleanup", ...keys, ...rule],
-      ["archive", anyOf(archived), "--threshold", 0],
-      ["restore", anyOf(trimmed)],
-      ["doctor", "--fix", ...keys],
-      ["restore", anyOf(archived), "--replace"],
-    ].map((args) => [...args, "--wait", "0s"]);
+  function* commands() {
+    yield ["cleanup", ...present(chats), ...rule];
+    for (const key of present([anyOf(archived)])) yield ["archive", key, "--threshold", 0];
+    yield ["restore", anyOf(trimmed).key];
+    yield ["doctor", "--fix", ...present(chats)];
+    yield ["restore", anyOf(archived).key, "--replace"];
+  }
   t.diagnostic(JSON.stringify(await race({ chats, turns, commands, atLeast: { cleaned: 5, archived: 3, restored: 5 } })));
   trimmed.forEach(assertNoHole);
 

@@ -42,7 +42,7 @@ export async function race({ chats, turns, commands, atLeast }) {
   async function loop() {
     for (; !over; await sleep(20)) {
       for (const args of commands()) {
-        const { code, sessions = [], errors, output } = await ocm(...args);
+        const { code, sessions = [], errors, output } = await ocm(...args, "--wait", "0s");
         assert.ok([0, 3].includes(code) && !errors.length, output);
         for (const { outcome } of sessions) seen[outcome] = (seen[outcome] ?? 0) + 1;
       }

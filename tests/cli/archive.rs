@@ -271,7 +271,7 @@ fn a_cleanup_can_be_undone_after_the_session_was_archived_and_restored() {
 }
 
 /// What a gateway does when a message reaches an archived chat: a new file, or new rows in the same window.
-fn begin_anew(home: &Home, archived: &Chat) -> Chat {
+pub fn begin_anew(home: &Home, archived: &Chat) -> Chat {
     let mut fresh = Conversation::new(if archived.store() == Store::Files { "fresh" } else { archived.id() });
     fresh.user("a fresh start").assistant("hello").records[1]["id"] = json!("fresh-1");
     fresh.records[2]["parentId"] = json!("fresh-1");

@@ -4,11 +4,13 @@ use std::{thread, time::Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
+use crate::archive::{begin_anew, idle};
 use crate::common::{
     Chat, Conversation, DAY, Home, Run, Store, clock,
     conversation::log_lines,
     home::text,
-    interruption::{Recovery, Trial},
+    interruption::{Recovery, Trial, assert_no_debris},
+    store::KEY,
 };
 
 /// Two idle chats: one plain, one with a setting and a trace. A file store has a leftover too.
@@ -46,7 +48,6 @@ fn undoing(store: Store, args: &[&str]) -> Trial {
 }
 
 /// Two chats with an orphan result each.
-#[cfg(debug_assertions)]
 fn repairing(store: Store) -> Trial {
     let (home, chats) = home_with_chats(store);
     for chat in &chats {
@@ -64,12 +65,32 @@ fn repairing(store: Store) -> Trial {
     Trial::new(home, chats, &["doctor", "--fix", "--wait", "3s"])
 }
 
+/// Undoes a cleanup of a chat that has gone on since.
+fn rejoining(store: Store) -> Trial {
+    let (home, mut conversation) = (Home::new(), Conversation::with_turns("chat", 5));
+    let chat = store.add(&home.state, KEY, &conversation);
+    let report = home.json(CLEANUP);
+    chat.append(&conversation.continued(|chat| chat.turns(1)));
+    Trial::new(home, vec![chat], &["restore", "--run", text(&report["run"]), "--wait", "3s"])
+}
+
+/// Brings an archived session back in place of the one that its chat has begun since.
+fn replacing(store: Store) -> Trial {
+    let home = Home::new();
+    let old = store.add(&home.state, KEY, &idle("chat"));
+    let report = home.json(ARCHIVE);
+    let chats = vec![begin_anew(&home, &old), old];
+    Trial::new(home, chats, &["restore", "--run", text(&report["run"]), "--replace", "--wait", "3s"])
+        .by_way_of_the_archive()
+}
+
 /// Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod at_every_point {
     use super::*;
 
     fn sweep(trial: &Trial) {
+        let mut wrong_exits = Vec::new();
         for (kind, recovery) in [("error", Recovery::Undo), ("die", Recovery::Undo), ("die", Recovery::RunAgain)] {
             for point in 1.. {
                 let run = Run::of(trial.restart().env("MAINTENANCE_FAULT", format!("{point}:{kind}")));
@@ -78,35 +99,41 @@ mod at_every_point {
                     break;
                 }
                 println!("{point}:{kind}, then {recovery:?}");
-                assert!(if kind == "die" { run.code == 137 } else { run.code <= 1 }, "{run}");
                 trial.assert_recovers(&run, recovery);
+                if !(if kind == "die" { run.code == 137 } else { run.code <= 1 }) {
+                    wrong_exits.push(format!("{point}:{kind} gave {run}"));
+                }
             }
         }
+        assert!(wrong_exits.is_empty(), "{}", wrong_exits.join("\n"));
     }
 
-    #[test]
-    fn a_cleanup_of_files_loses_nothing() {
-        sweep(&doing(Store::Files, CLEANUP));
+    /// A test for each store, so that they run side by side.
+    macro_rules! on_both_stores {
+        ($($name:ident: $trial:expr;)*) => {$(
+            mod $name {
+                use super::*;
+
+                #[test]
+                fn files() {
+                    sweep(&$trial(Store::Files));
+                }
+
+                #[test]
+                fn sqlite() {
+                    sweep(&$trial(Store::Sqlite));
+                }
+            }
+        )*};
     }
 
-    #[test]
-    fn a_cleanup_of_sqlite_loses_nothing() {
-        sweep(&doing(Store::Sqlite, CLEANUP));
-    }
-
-    #[test]
-    fn an_archive_of_files_loses_nothing() {
-        sweep(&doing(Store::Files, ARCHIVE));
-    }
-
-    #[test]
-    fn an_archive_of_sqlite_loses_nothing() {
-        sweep(&doing(Store::Sqlite, ARCHIVE));
-    }
-
-    #[test]
-    fn a_repair_of_files_loses_nothing() {
-        sweep(&repairing(Store::Files));
+    on_both_stores! {
+        a_cleanup_loses_nothing: |store| doing(store, CLEANUP);
+        an_archive_loses_nothing: |store| doing(store, ARCHIVE);
+        a_repair_loses_nothing: repairing;
+        undoing_a_cleanup_loses_nothing: rejoining;
+        undoing_an_archive_loses_nothing: |store| undoing(store, ARCHIVE);
+        replacing_a_newer_session_loses_nothing: replacing;
     }
 
     #[test]
@@ -115,40 +142,15 @@ mod at_every_point {
         home.state.set_entry("agent:main:gone", json!({"sessionId": "gone", "totalTokens": 5}));
         sweep(&Trial::new(home, Vec::new(), &["doctor", "--fix"]));
     }
-
-    #[test]
-    fn a_repair_of_sqlite_loses_nothing() {
-        sweep(&repairing(Store::Sqlite));
-    }
-
-    #[test]
-    fn undoing_a_cleanup_of_files_loses_nothing() {
-        sweep(&undoing(Store::Files, CLEANUP));
-    }
-
-    #[test]
-    fn undoing_a_cleanup_of_sqlite_loses_nothing() {
-        sweep(&undoing(Store::Sqlite, CLEANUP));
-    }
-
-    #[test]
-    fn undoing_an_archive_of_files_loses_nothing() {
-        sweep(&undoing(Store::Files, ARCHIVE));
-    }
-
-    #[test]
-    fn undoing_an_archive_of_sqlite_loses_nothing() {
-        sweep(&undoing(Store::Sqlite, ARCHIVE));
-    }
 }
 
 /// Sends `signal` at `rounds` moments, spread over every command and store and over the length of a run.
 fn interrupt_at_random(signal: Signal, rounds: usize, check: impl Fn(&Trial, &Run)) {
-    let stores = [Store::Files, Store::Sqlite].into_iter();
-    let trials: Vec<_> = stores
-        .flat_map(|store| [CLEANUP, ARCHIVE].map(|args| [doing(store, args), undoing(store, args)]))
-        .flatten()
-        .collect();
+    let trials_on = |store| {
+        let undone = [undoing(store, CLEANUP), undoing(store, ARCHIVE), rejoining(store), replacing(store)];
+        [doing(store, CLEANUP), doing(store, ARCHIVE), repairing(store)].into_iter().chain(undone)
+    };
+    let trials: Vec<_> = [Store::Files, Store::Sqlite].into_iter().flat_map(trials_on).collect();
     let (mut random, mut cut_short) = (fastrand::Rng::with_seed(7), 0);
     for (number, trial) in trials.iter().enumerate() {
         let (mut command, began) = (trial.restart(), Instant::now());
@@ -157,7 +159,7 @@ fn interrupt_at_random(signal: Signal, rounds: usize, check: impl Fn(&Trial, &Ru
         for round in 0..rounds.div_ceil(trials.len()) {
             let child = trial.restart().spawn().unwrap();
             // The first comes at once, so that some run is cut short however the machine's load changes.
-            thread::sleep(length.mul_f64(if round == 0 { 0.0 } else { random.f64() }));
+            thread::sleep(length.mul_f64(if (number, round) == (0, 0) { 0.0 } else { random.f64() }));
             // A child that has just ended is not yet reaped, so its id is still its own.
             let _ = kill_process(Pid::from_child(&child), signal);
             let run = Run::from(child.wait_with_output().unwrap());
@@ -174,11 +176,11 @@ fn interrupt_at_random(signal: Signal, rounds: usize, check: impl Fn(&Trial, &Ru
 /// `KILL_ROUNDS=1000` gives the long form.
 #[test]
 fn sigkill_at_random_moments_loses_nothing() {
-    let rounds = std::env::var("KILL_ROUNDS").map_or(40, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("KILL_ROUNDS").map_or(42, |rounds| rounds.parse().unwrap());
     interrupt_at_random(Signal::KILL, rounds, |_, run| assert!(matches!(run.code, 0 | 137), "{run}"));
 }
 
 #[test]
 fn ctrl_c_at_random_moments_loses_nothing_and_leaves_no_lock_or_half_written_file() {
-    interrupt_at_random(Signal::INT, 24, |trial, _| crate::common::interruption::assert_no_debris(&trial.home));
+    interrupt_at_random(Signal::INT, 28, |trial, _| assert_no_debris(&trial.home));
 }

@@ -11,6 +11,7 @@ pub struct Trial {
     new: Outcome,
     /// Whether `restore --run last` has an earlier run to fall back on.
     has_earlier_run: bool,
+    may_be_archived: bool,
 }
 
 struct Outcome {
@@ -33,7 +34,20 @@ impl Trial {
         home.run(args).exits(0);
         let new = Outcome::of(&home, &chats);
         assert!(old.transcripts.iter().zip(&new.transcripts).all(|(old, new)| old != new));
-        Self { home, chats, args: args.iter().map(|arg| (*arg).into()).collect(), old, new, has_earlier_run }
+        Self {
+            home,
+            chats,
+            args: args.iter().map(|arg| (*arg).into()).collect(),
+            old,
+            new,
+            has_earlier_run,
+            may_be_archived: false,
+        }
+    }
+
+    /// For a command that archives one session to bring back another: in between, both are in the archive.
+    pub fn by_way_of_the_archive(self) -> Self {
+        Self { may_be_archived: true, ..self }
     }
 
     /// Puts the state folder back to the start, and gives the command.
@@ -54,7 +68,11 @@ impl Trial {
         let now = Outcome::of(&self.home, &self.chats);
         for (at, transcript) in now.transcripts.iter().enumerate() {
             let is_whole = [&self.old, &self.new].iter().any(|outcome| outcome.transcripts[at] == *transcript);
-            assert!(is_whole, "{} is neither old nor new after {cut_short}", self.chats[at].id());
+            assert!(
+                is_whole || (self.may_be_archived && transcript.is_empty()),
+                "{} is neither old nor new after {cut_short}",
+                self.chats[at].id()
+            );
         }
         if cut_short.code == 0 {
             self.new.files.assert_same(&now.files);

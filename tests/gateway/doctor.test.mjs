@@ -32,13 +32,17 @@ async function brokenChat(name, fault) {
   return chat;
 }
 
+async function answersWith(chat, history) {
+  assert.deepEqual(spoken((await chat.say()).context), spoken(history));
+}
+
 /** The model must refuse the chat as it is, and accept it with all its history once it is mended. */
 async function refusedUntilMended(chat, why, check) {
-  const history = said(chat.turns);
   const refused = await chat.attempt();
   assert.match(refused.rejected[0] ?? "accepted", why);
   await mend(chat, check);
-  assert.deepEqual(spoken((await chat.say()).context), spoken([...history, refused.labels[0]]));
+  // 2026.7 stores the message again for each retry.
+  await answersWith(chat, [...said(chat.turns), ...refused.rejected.map(() => refused.labels[0])]);
 }
 
 describe("doctor", () => {
@@ -69,13 +73,15 @@ describe("doctor", () => {
     await refusedUntilMended(chat, /first message must use the user role/, "broken-chain");
   });
 
-  test("--fix mends a torn line", filesOnly, async () => {
-    const chat = new Chat("torn");
-    await chat.sayAll("", "@@exec=3", "");
-    store.writeLines(chat.key, chat.lines().map((line) => (line.includes('"toolResult"') ? line.slice(0, 150) : line)));
+  test("--fix mends a torn line, also once the gateway has tripped over it", filesOnly, async () => {
+    const [chat, tripped] = [new Chat("torn"), new Chat("tripped")];
+    for (const each of [chat, tripped]) {
+      await each.sayAll("", "@@exec=3", "");
+      store.writeLines(each.key, each.lines().map((line) => (line.includes('"toolResult"') ? line.slice(0, 150) : line)));
+    }
     await mend(chat, "unreadable-line");
-    const history = said(chat.turns);
-    assert.deepEqual(spoken((await chat.say()).context), spoken(history));
+    await answersWith(chat, said(chat.turns));
+    await refusedUntilMended(tripped, /first message must use the user role/, "broken-chain");
   });
 
   test("--fix drops thinking whose signature the model refuses", only20264, async () => {
@@ -95,8 +101,7 @@ describe("doctor", () => {
       recordOf(records, turns[0].labels.at(-1)).message.content[0].text += " \ud83d";
     });
     await mend(chat, "orphan-result", "unanswered-call", "lone-surrogate");
-    const history = said(chat.turns);
-    assert.deepEqual(spoken((await chat.say()).context), spoken(history));
+    await answersWith(chat, said(chat.turns));
   });
 
   test("--fix rebuilds an emptied index, and the chat answers with its history", filesOnly, async () => {

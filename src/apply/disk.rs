@@ -2,7 +2,7 @@
 //! to the state folder's owner, and are never opened through a link.
 use std::{
     fs::{self, DirBuilder, File, FileTimes, OpenOptions, Permissions},
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown},
     path::{Path, PathBuf},
     time::SystemTime,
@@ -103,8 +103,16 @@ pub struct Staged {
 
 impl Staged {
     pub fn holding(bytes: &[u8], target: &Path, attributes: Attributes) -> Result<Self> {
-        let mut file = Writing::new_in(folder_of(target))?;
-        file.write_all(bytes).at(target, "write it")?;
+        Self::written(target, attributes, |out| out.write_all(bytes))
+    }
+
+    pub fn written(
+        target: &Path,
+        attributes: Attributes,
+        write: impl FnOnce(&mut BufWriter<Writing>) -> io::Result<()>,
+    ) -> Result<Self> {
+        let mut out = BufWriter::with_capacity(1 << 16, Writing::new_in(folder_of(target))?);
+        let file = write(&mut out).and_then(|()| Ok(out.into_inner()?)).at(target, "write it")?;
         file.finish(target, attributes)
     }
 

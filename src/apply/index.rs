@@ -2,7 +2,6 @@
 //! Other entries keep their bytes, and an entry that has changed meanwhile is never overwritten.
 use std::{
     fs,
-    io::{BufWriter, Write},
     ops::Range,
     path::Path,
     thread::sleep,
@@ -12,11 +11,11 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    disk::{self, Attributes, Staged, Writing},
+    disk::{self, Attributes, Staged},
     locks::Locks,
 };
 use crate::{
-    error::{At, Problem, Result, Retry},
+    error::{Problem, Result, Retry},
     json::{self, Object, Splices},
     state::Owner,
     store::{Bytes, files::Stamp, index},
@@ -121,12 +120,8 @@ fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], o
     let text = json::readable(&index.bytes);
     let mut splices = Splices::new(&text);
     splices.update(&parse(&text, path)?, changes);
-    let mut file = Writing::new_in(disk::folder_of(path))?;
-    let mut out = BufWriter::with_capacity(1 << 16, &mut file);
-    splices.write_to(&index.bytes, &mut out).and_then(|()| out.flush()).at(path, "write the index")?;
-    drop(out);
     // The gateway trusts its cached index while the mtime is the same.
     let attributes = fs::metadata(path)
         .map_or(Attributes::private(owner), |metadata| Attributes { modified: None, ..Attributes::of(&metadata) });
-    file.finish(path, attributes)
+    Staged::written(path, attributes, |out| splices.write_to(&index.bytes, out))
 }

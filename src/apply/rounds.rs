@@ -8,8 +8,8 @@ use indicatif::ProgressBar;
 
 use crate::error::Retry;
 
-/// So many can be locked, committed and unlocked well within the time for which the locks hold.
-const BATCH_ITEMS: usize = 25_000;
+/// So many fit in memory, and can be locked, committed and unlocked well within the time for which the locks hold.
+pub const BATCH_ITEMS: usize = 12_000;
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// `attempt` gets the numbers of a batch, and returns an outcome for each. The result has the last outcome of every item.

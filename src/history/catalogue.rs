@@ -2,17 +2,22 @@
 use std::{
     collections::BTreeSet,
     fs,
+    io::{self, Write},
+    ops::Range,
     path::{Component, Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use super::{Digest, FORMAT_VERSION, check_version, foreign};
 use crate::{
     apply::disk::Attributes,
     error::{Problem, Result},
-    json,
-    store::{FileKind, Inventory, Store, StoreKind, index},
+    json::{self, Object},
+    store::{Bytes, FileKind, Inventory, Store, StoreKind, index},
     time::Time,
 };
 
@@ -37,6 +42,7 @@ pub struct Item {
     pub agent: String,
     /// The session's id, or the leftover's file name.
     pub id: String,
+    #[serde(deserialize_with = "compact")]
     pub keys: Vec<String>,
     /// `None` for a session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,6 +54,7 @@ pub struct Item {
     pub opening: String,
     /// `None` where the parts are plain files.
     pub frame: Option<Frame>,
+    #[serde(deserialize_with = "compact")]
     pub parts: Vec<Part>,
     /// It is back in its place, and counts as active at this time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -102,14 +109,81 @@ pub struct Saved {
 pub type SavedRow = (String, serde_json::Map<String, serde_json::Value>);
 
 #[derive(Deserialize)]
-struct Heading {
-    format: Option<String>,
+struct Stored<Items> {
+    format: String,
     version: u32,
+    items: Items,
 }
 
+/// An item that is read only to see that it can be.
 #[derive(Deserialize)]
-struct Body {
-    items: Vec<Item>,
+#[serde(from = "Item")]
+struct Checked;
+
+impl From<Item> for Checked {
+    fn from(_: Item) -> Self {
+        Self
+    }
+}
+
+/// `None` for a file that is another program's, or damaged.
+fn parse<Items: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Option<Items>> {
+    let bytes = json::without_bom(bytes);
+    let (version, items) = match serde_json::from_slice::<Stored<Items>>(bytes) {
+        Ok(stored) => ((stored.format == FORMAT).then_some(stored.version), Some(stored.items)),
+        Err(_) => (
+            serde_json::from_slice::<Stored<IgnoredAny>>(bytes)
+                .ok()
+                .filter(|stored| stored.format == FORMAT)
+                .map(|stored| stored.version),
+            None,
+        ),
+    };
+    version.map_or(Ok(None), |version| check_version(version).map(|()| items)).map_err(|problem| problem.in_file(path))
+}
+
+/// A list grows by more than it needs, and there can be 100,000 of them.
+fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Box::<[T]>::deserialize(deserializer).map(Vec::from)
+}
+
+/// The items of a catalogue as text, so that more can be added without holding these in memory.
+pub enum Listed {
+    Text(Bytes, Range<usize>),
+    Nothing,
+    /// See [`Catalogue::is_foreign`].
+    Foreign,
+}
+
+impl Listed {
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        let Some((bytes, _)) = index::load(&path)? else { return Ok(Self::Nothing) };
+        let Some(checked) = parse::<Vec<Checked>>(&path, &bytes)? else { return Ok(Self::Foreign) };
+        if checked.is_empty() {
+            return Ok(Self::Nothing);
+        }
+        let text = json::readable(&bytes);
+        let items = Object::parse(&text).ok().and_then(|stored| stored.get("items"));
+        let inside = items.map(|items| json::span_in(&text, items.get()[1..items.get().len() - 1].trim()));
+        drop(text);
+        Ok(inside.map_or(Self::Foreign, |inside| Self::Text(bytes, inside)))
+    }
+
+    /// These and `more`, one item a line, so that `grep` finds a session.
+    pub fn write_with<'a>(&self, more: impl Iterator<Item = &'a Item>, out: &mut impl Write) -> io::Result<()> {
+        write!(out, r#"{{"format":"{FORMAT}","version":{FORMAT_VERSION},"items":["#)?;
+        let mut separator = "\n";
+        if let Self::Text(bytes, inside) = self {
+            out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
+            out.write_all(&bytes[inside.clone()])?;
+        }
+        for item in more.filter(|item| !item.run.is_empty()) {
+            out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
+            serde_json::to_writer(&mut *out, item)?;
+        }
+        out.write_all(b"\n]}\n")
+    }
 }
 
 impl Item {
@@ -191,16 +265,9 @@ impl Catalogue {
         let path = folder.join(FILE_NAME);
         let mut catalogue = Self { folder: folder.to_owned(), items: Vec::new(), is_foreign: false, damage: None };
         let Some((bytes, _)) = index::load(&path)? else { return Ok(catalogue) };
-        let bytes = json::without_bom(&bytes);
         let is_ours = memchr::memmem::find(&bytes[..bytes.len().min(100)], FORMAT.as_bytes()).is_some();
-        let heading =
-            serde_json::from_slice::<Heading>(bytes).ok().filter(|heading| heading.format.as_deref() == Some(FORMAT));
-        heading
-            .as_ref()
-            .map_or(Ok(()), |heading| check_version(heading.version))
-            .map_err(|problem| problem.in_file(&path))?;
-        match heading.and_then(|_| serde_json::from_slice::<Body>(bytes).ok()) {
-            Some(body) => catalogue.items = body.items,
+        match parse::<Box<[Item]>>(&path, &bytes)? {
+            Some(items) => catalogue.items = items.into(),
             None => {
                 catalogue.is_foreign = true;
                 let damage = Problem::new(&path, "it is damaged, so the packs beside it cannot be listed");
@@ -243,18 +310,5 @@ impl Catalogue {
         }
         Err(Problem::new(self.folder.join(FILE_NAME), format!("it names a file outside the archive: {name:?}"))
             .hint("correct that item"))
-    }
-
-    /// One item a line, so that `grep` finds a session.
-    pub fn to_json(&self) -> Vec<u8> {
-        let mut text = format!("{{\"format\":\"{FORMAT}\",\"version\":{FORMAT_VERSION},\"items\":[\n").into_bytes();
-        for (at, item) in self.items.iter().filter(|item| !item.run.is_empty()).enumerate() {
-            if at > 0 {
-                text.insert(text.len() - 1, b',');
-            }
-            json::push_line(&mut text, item);
-        }
-        text.extend(b"]}\n");
-        text
     }
 }

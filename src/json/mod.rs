@@ -1,5 +1,4 @@
 //! JSON as JavaScript writes it, read in place and edited without disturbing other bytes.
-mod fields;
 mod readable;
 mod scanner;
 mod splice;
@@ -7,7 +6,6 @@ mod string_end;
 
 use std::borrow::Cow;
 
-pub use fields::{Fields, Lenient, skip};
 pub use readable::{lone_surrogates, readable};
 pub use scanner::Scanner;
 use serde::Serialize;

@@ -1,12 +1,12 @@
 //! Reads `sessions.json`.
 use std::{fs::File, io, path::Path};
 
-use serde::de::MapAccess;
+use serde::de::IgnoredAny;
 
 use super::{Bytes, Entry, files::Stamp};
 use crate::{
     error::{At, Result},
-    json::{self, Fields, Lenient},
+    json::{self, Scanner},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -35,13 +35,12 @@ impl Index {
         let text = json::readable(json::without_bom(&bytes));
         let parsed = match text.trim_ascii_start().chars().next() {
             None => Err("it is empty".to_owned()),
-            Some('{') => serde_json::from_str::<Lenient<Entries>>(&text)
-                .map_err(|error| format!("it is not valid JSON: {error}")),
+            Some('{') => entries(&text).ok_or_else(|| why_not_json(&text)),
             Some(_) => Err("it is not a JSON object".to_owned()),
         };
         let (health, entries) = match parsed {
-            Ok(Lenient(Entries(entries))) if entries.is_empty() => (Health::NoEntries, entries),
-            Ok(Lenient(Entries(entries))) => (Health::Sound, entries),
+            Ok(entries) if entries.is_empty() => (Health::NoEntries, entries),
+            Ok(entries) => (Health::Sound, entries),
             Err(cause) => (Health::Unusable(cause), Vec::new()),
         };
         Ok(Self { health, stamp: Some(stamp), entries })
@@ -61,15 +60,18 @@ pub fn load(path: &Path) -> Result<Option<(Bytes, Stamp)>> {
     }
 }
 
-#[derive(Default)]
-struct Entries(Vec<Entry>);
+/// `None` where the text is not JSON.
+fn entries(text: &str) -> Option<Vec<Entry>> {
+    let (mut scanner, mut entries) = (Scanner::new(text), Vec::new());
+    scanner.members(|key, scanner| {
+        let entry = Entry::read(key, scanner)?;
+        entries.extend((!entry.session_id.is_empty() || entry.session_file.is_some()).then_some(entry));
+        Some(())
+    })?;
+    scanner.is_at_end().then_some(entries)
+}
 
-impl<'a> Fields<'a> for Entries {
-    fn field<A: MapAccess<'a>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
-        let Lenient(entry) = map.next_value::<Lenient<Entry>>()?;
-        if !entry.session_id.is_empty() || entry.session_file.is_some() {
-            self.0.push(entry.with_key(key));
-        }
-        Ok(())
-    }
+fn why_not_json(text: &str) -> String {
+    let cause = serde_json::from_str::<IgnoredAny>(text).err().map(|error| format!(": {error}"));
+    format!("it is not valid JSON{}", cause.unwrap_or_default())
 }

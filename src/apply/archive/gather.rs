@@ -114,6 +114,10 @@ impl<'a> Gatherer<'a> {
             (What::Traces(..), None) => return Ok(None),
         }
         let is_idle = work.gathered.item.last_active < candidate.cutoff && !work.gathered.item.parts.is_empty();
+        // Thousands of these wait for the commit.
+        work.gathered.item.parts.shrink_to_fit();
+        work.gathered.files.shrink_to_fit();
+        work.gathered.swaps.shrink_to_fit();
         Ok(is_idle.then_some((work.gathered, work.contents)))
     }
 }

@@ -12,13 +12,13 @@ use gather::Gatherer;
 use indicatif::ProgressBar;
 
 use super::{
-    disk::{self, Attributes},
+    disk::{self, Attributes, Staged},
     rounds,
     run::Run,
 };
 use crate::{
     error::Result,
-    history::catalogue::{self, Catalogue, FILE_NAME},
+    history::catalogue::{self, Catalogue, FILE_NAME, Item, Listed},
     plan::archive::Candidate,
     store::Inventory,
 };
@@ -67,18 +67,28 @@ fn archive_store(
     bar: &ProgressBar,
 ) -> Result<Vec<Result<Option<u64>>>> {
     let store = batch[0].store;
-    let catalogue = Catalogue::read(&catalogue::folder_for(inventory, store))?;
+    let folder = catalogue::folder_for(inventory, store);
+    let listed = Listed::in_folder(&folder)?;
     let gatherer = Gatherer::new(run, inventory, store, batch)?;
-    let packed = pack::all(run, &catalogue.folder, &gatherer, batch, compress, bar);
-    remove::commit(run, inventory, catalogue, gatherer.into_index(), packed?)
+    let packed = pack::all(run, &folder, &gatherer, batch, compress, bar);
+    remove::commit(run, inventory, (&folder, &listed), gatherer.into_index(), packed?)
 }
 
-/// Writes a catalogue, durably. One that `ocm` did not write gets another name first.
 fn save(run: &Run, catalogue: &mut Catalogue) -> Result<()> {
-    let path = catalogue.folder.join(FILE_NAME);
-    if catalogue.is_foreign {
-        disk::rename(&path, &Path::with_extension(&path, format!("before-{}.json", run.id)))?;
-        catalogue.is_foreign = false;
+    let listed = if catalogue.is_foreign { Listed::Foreign } else { Listed::Nothing };
+    write_catalogue(run, &catalogue.folder, &listed, catalogue.items.iter())?;
+    catalogue.is_foreign = false;
+    Ok(())
+}
+
+/// Durably. A file that `ocm` did not write gets another name first.
+fn write_catalogue<'a>(run: &Run, folder: &Path, listed: &Listed, more: impl Iterator<Item = &'a Item>) -> Result<()> {
+    let path = folder.join(FILE_NAME);
+    let staged = Staged::written(&path, Attributes::private(run.state.owner), |out| listed.write_with(more, out))?;
+    staged.sync()?;
+    if matches!(listed, Listed::Foreign) {
+        disk::rename(&path, &path.with_extension(format!("before-{}.json", run.id)))?;
     }
-    disk::replace(&path, &catalogue.to_json(), Attributes::private(run.state.owner))
+    staged.replace()?;
+    disk::sync(folder)
 }

@@ -31,6 +31,7 @@ use crate::{
 const SMALL_FAMILY: u64 = 400_000;
 /// From this window on, one family is packed at a time, to bound memory.
 const LARGE_WINDOW_LOG: u32 = 25;
+const FAMILIES_AT_ONCE: usize = 1024;
 const TAR_BLOCK: usize = 512;
 const TAR_END: [u8; 2 * TAR_BLOCK] = [0; 2 * TAR_BLOCK];
 
@@ -42,7 +43,7 @@ pub struct Packed<'a> {
     /// One for each candidate.
     pub slots: Vec<Slot<'a>>,
     pub files: Vec<Staged>,
-    /// Ledger lines.
+    /// Ledger lines; for the whole batch, packed.
     pub usage: Vec<u8>,
 }
 
@@ -85,15 +86,19 @@ pub fn all<'a>(
         )
     };
     let families: Vec<_> = batch.chunk_by(|a, b| a.family() == b.family()).collect();
-    let in_parallel: Vec<_> =
-        families.par_iter().map(|family| (window_log(family) < LARGE_WINDOW_LOG).then(|| pack(family))).collect();
-
-    let mut whole = Packed::default();
-    for (family, packed) in families.iter().zip(in_parallel) {
-        let mut packed = packed.unwrap_or_else(|| pack(family));
-        whole.slots.append(&mut packed.slots);
-        whole.files.append(&mut packed.files);
-        whole.usage.append(&mut packed.usage);
+    let needs_much_memory = |family: &[&Candidate]| window_log(family) >= LARGE_WINDOW_LOG;
+    let mut whole = Packed { slots: Vec::with_capacity(batch.len()), ..Packed::default() };
+    for some in families
+        .chunk_by(|a, b| !needs_much_memory(a) && !needs_much_memory(b))
+        .flat_map(|some| some.chunks(FAMILIES_AT_ONCE))
+    {
+        let mut usage = Vec::new();
+        for mut packed in some.par_iter().map(|family| pack(family)).collect::<Vec<_>>() {
+            whole.slots.append(&mut packed.slots);
+            whole.files.append(&mut packed.files);
+            usage.append(&mut packed.usage);
+        }
+        whole.usage.append(&mut frames::packed(&usage).at(folder, "pack the usage")?);
     }
     if let Some((path, mut file, _)) = packer.shared.into_inner().unwrap_or_else(PoisonError::into_inner) {
         frames::verified_frame(&TAR_END).and_then(|end| file.write_all(&end)).at(&path, "write the archive")?;

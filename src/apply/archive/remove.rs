@@ -1,5 +1,5 @@
 //! Lists packed items in the catalogue, and only then removes them from their store.
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use foldhash::HashSet;
 use rayon::prelude::*;
@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::{
     gather::Gathered,
     pack::{Packed, Slot},
-    save,
+    save, write_catalogue,
 };
 use crate::{
     apply::{
@@ -19,8 +19,11 @@ use crate::{
         sqlite::{Edit, Writer},
         turn,
     },
-    error::{At, Problem, Result},
-    history::{Change, Moved, catalogue::Catalogue, frames, ledger},
+    error::{Problem, Result},
+    history::{
+        Change, Moved,
+        catalogue::{Catalogue, Listed},
+    },
     plan::archive::What,
     store::{
         Backend, Inventory, Store,
@@ -31,24 +34,22 @@ use crate::{
 pub fn commit(
     run: &Run,
     inventory: &Inventory,
-    mut catalogue: Catalogue,
+    (folder, already): (&Path, &Listed),
     index: Option<Snapshot>,
     packed: Packed,
 ) -> Result<Vec<Result<Option<u64>>>> {
     let Packed { mut slots, files, usage } = packed;
     let store = pending(&slots).next().map(|gathered| gathered.candidate.store);
     if let Some(store) = store.filter(|_| !run.dry_run) {
-        let (synced, usage) = rayon::join(|| disk::sync_each(&files, Staged::sync), || frames::packed(&usage));
-        synced.into_iter().collect::<Result<()>>().and(turn::carry_on())?;
+        disk::sync_each(&files, Staged::sync).into_iter().collect::<Result<()>>().and(turn::carry_on())?;
         let mut locks = Locks::new(run.state.owner);
         keep(&mut slots, |gathered| lock(gathered, &mut locks));
         keep_in_parallel(&mut slots, recheck);
 
-        let listed =
-            list(run, &mut catalogue, &slots, files, &usage.at(ledger::path(&run.state, &run.id), "write to it")?)?;
+        let listed = list(run, folder, already, &slots, files, &usage)?;
         if !listed.is_empty() {
             remove(run, inventory, store, index, &mut slots, &locks)?;
-            unlist_those_that_stayed(run, &mut catalogue, store, &slots, &listed)?;
+            unlist_those_that_stayed(run, folder, store, &slots, &listed)?;
         }
     }
     Ok(slots.into_iter().map(|slot| Ok(slot?.map(|gathered| gathered.item.bytes()))).collect())
@@ -59,49 +60,50 @@ fn pending<'s, 'a>(slots: &'s [Slot<'a>]) -> impl Iterator<Item = &'s Gathered<'
 }
 
 /// An item's slot, its number in the catalogue, and that of its change in the run's record.
-struct Listed {
+struct Added {
     slot: usize,
     number: usize,
     change: usize,
 }
 
-fn list(run: &Run, catalogue: &mut Catalogue, slots: &[Slot], files: Vec<Staged>, usage: &[u8]) -> Result<Vec<Listed>> {
+fn list(
+    run: &Run,
+    folder: &Path,
+    already: &Listed,
+    slots: &[Slot],
+    files: Vec<Staged>,
+    usage: &[u8],
+) -> Result<Vec<Added>> {
     let needed: HashSet<_> = pending(slots).flat_map(|gathered| gathered.item.file_names()).collect();
     if needed.is_empty() {
         return Ok(Vec::new());
     }
     files.into_iter().filter(|file| needed.contains(name_of(file.target()))).try_for_each(Staged::create)?;
-    disk::sync(&catalogue.folder)?;
-    let path = run.state.relative(&catalogue.folder);
+    disk::sync(folder)?;
+    let path = run.state.relative(folder);
     let first = run.record(
         pending(slots).map(|gathered| Change::Archived(Moved::of(&gathered.item, path.clone()))).collect(),
         usage,
     )?;
-    catalogue.items.extend(pending(slots).map(|gathered| gathered.item.clone()));
-    save(run, catalogue)?;
+    write_catalogue(run, folder, already, pending(slots).map(|gathered| &gathered.item))?;
     let numbers = slots
         .iter()
         .enumerate()
         .filter_map(|(slot, gathered)| Some((slot, gathered.as_ref().ok()?.as_ref()?.item.number)));
-    Ok(numbers.zip(first..).map(|((slot, number), change)| Listed { slot, number, change }).collect())
+    Ok(numbers.zip(first..).map(|((slot, number), change)| Added { slot, number, change }).collect())
 }
 
 /// A file whose removal failed may have lost its entry, so that one stays listed, for the next run to settle.
-fn unlist_those_that_stayed(
-    run: &Run,
-    catalogue: &mut Catalogue,
-    store: &Store,
-    slots: &[Slot],
-    listed: &[Listed],
-) -> Result<()> {
-    let is_untouched = |item: &&Listed| {
+fn unlist_those_that_stayed(run: &Run, folder: &Path, store: &Store, slots: &[Slot], listed: &[Added]) -> Result<()> {
+    let is_untouched = |item: &&Added| {
         slots[item.slot].as_ref().is_err_and(|problem| store.database().is_some() || !problem.is_failure())
     };
     let (numbers, changes): (HashSet<_>, Vec<_>) =
         listed.iter().filter(is_untouched).map(|item| (item.number, item.change)).unzip();
     if !changes.is_empty() {
+        let mut catalogue = Catalogue::read(folder)?;
         catalogue.items.retain(|item| item.run != run.id || !numbers.contains(&item.number));
-        save(run, catalogue)?;
+        save(run, &mut catalogue)?;
         run.withdraw(&changes);
     }
     Ok(())

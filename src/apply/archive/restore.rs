@@ -58,8 +58,11 @@ pub fn from_catalogue(
 ) -> Vec<Result<()>> {
     let mut results = Vec::new();
     // A database's content waits in memory.
-    let batch =
-        if numbers.iter().any(|&at| catalogue.items[at].store == crate::store::StoreKind::Sqlite) { 8 } else { 25_000 };
+    let batch = if numbers.iter().any(|&at| catalogue.items[at].store == crate::store::StoreKind::Sqlite) {
+        8
+    } else {
+        crate::apply::rounds::BATCH_ITEMS
+    };
     for numbers in numbers.chunks(batch) {
         let items: Vec<_> = numbers.iter().map(|&at| &catalogue.items[at]).collect();
         let returning = packs::read_each(catalogue, &items, |at, contents| {

@@ -155,6 +155,7 @@ fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {
             && run.summary.as_deref().map_or(run.delivery_error.is_some(), |summary| !is_silent(summary))
     };
     let is_lost = |run: &&Run| match run.delivery_status.as_deref() {
+        Some("unknown") => run.delivery_error.is_some(),
         Some(status) => matches!(status, "not-delivered" | "failed"),
         None => run.delivered == Some(false) && job.definition["delivery"].is_object(),
     };
@@ -162,8 +163,9 @@ fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {
     let reports_since = reports.iter().take(RUNS_TO_RECOVER).position(is_lost)?;
     let lost = reports.iter().copied().filter(is_lost).count();
     let message = format!(
-        "{lost} of its last {} never arrived, although the runs ended ok; the latest was on {}",
-        plural(reports.len(), "report"),
+        "{} of the last {} never arrived, although the run ended ok; the latest was on {}",
+        plural(lost, "report"),
+        reports.len(),
         reports[reports_since].started.format("%F %R UTC"),
     );
     let words = isolate::edit_words(&job.id, &["--announce", "--channel", "CHANNEL", "--to", "CHAT"]);

@@ -50,7 +50,8 @@ impl Run {
             summary: owned("summary"),
             delivery_status: owned("deliveryStatus").map(|status| status.to_ascii_lowercase()),
             delivered: flag(&entry["delivered"]),
-            delivery_error: owned("deliveryError"),
+            // Up to 2026.7, a best-effort report that has nowhere to go is only noted here.
+            delivery_error: owned("deliveryError").or(text(&entry["delivery"]["resolved"]["error"]).map(str::to_owned)),
             session_id: owned("sessionId"),
             session_key: owned("sessionKey"),
             total_tokens: number(&entry["usage"]["total_tokens"]).map(|tokens| tokens as u64),

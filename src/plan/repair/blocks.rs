@@ -1,7 +1,7 @@
 //! Mends single messages: malformed calls, bad thinking and half characters.
 use foldhash::HashSet;
 
-use super::copies;
+use super::Patch;
 use crate::{
     damage::{self, thinking, tools},
     json::{self, Object, Splices},
@@ -9,35 +9,35 @@ use crate::{
     transcript::{Branch, Id, Record, pairs},
 };
 
-pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
+pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let (calls, thoughts) = (tools::with_malformed_calls(branch), thinking::find(branch));
     let surrogates = damage::with_lone_surrogates(branch);
     if calls.is_empty() && thoughts.is_empty() && surrogates.is_empty() {
         return None;
     }
-    let mut steps = copies(branch.transcript);
+    let mut patch = Patch::of(branch.transcript);
     let answered: HashSet<_> = pairs(branch, branch.context())
         .into_iter()
         .filter_map(|pair| pair.result.and(pair.call).map(|call| (call, pair.id)))
         .collect();
     for position in calls {
         let was_answered = |call: &Object| answered.contains(&(position, Id::of(call.get("id"))));
-        edit_message(&mut steps[branch.path[position]], |message, splices| {
+        edit_message(patch.record(branch.path[position]), |message, splices| {
             mend_calls(message, branch.record(position), was_answered, splices);
         });
     }
     for (index, _) in thoughts {
-        edit_message(&mut steps[index], |message, splices| {
+        edit_message(patch.record(index), |message, splices| {
             edit::drop_thinking(message, thinking::is_thinking, splices)
         });
     }
     for index in surrogates {
-        let text = steps[index].text.to_mut();
+        let text = patch.record(index).text.to_mut();
         for at in json::lone_surrogates(text).collect::<Vec<_>>() {
             text[at..][..REPLACEMENT.len()].copy_from_slice(REPLACEMENT);
         }
     }
-    Some(steps)
+    Some(patch)
 }
 
 const REPLACEMENT: &[u8] = br"\ufffd";

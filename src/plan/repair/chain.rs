@@ -1,19 +1,18 @@
 //! Hangs what is cut off from the leaf back on the record that was the leaf when it was written.
 use foldhash::{HashMap, HashSet};
 
-use super::copies;
+use super::Patch;
 use crate::{
     damage::chain::{self, Break},
-    plan::draft::Step,
     transcript::{Branch, Id, Kind},
 };
 
-pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
+pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let cut = chain::find(branch)?;
     let transcript = branch.transcript;
     let known: HashSet<_> = transcript.records.iter().map(|record| record.id).collect();
     let id_of = |(index, field): (usize, &str)| transcript.field(index, field);
-    let mut steps = copies(transcript);
+    let mut patch = Patch::of(transcript);
     let mut leaf = None;
     // Children of one lost record stay siblings.
     let mut stand_ins = HashMap::<Id, Option<(usize, &str)>>::default();
@@ -24,7 +23,7 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
             ((index == cut.at && cut.kind != Break::Gap) || chain::lacks_parent(branch, index)).then_some(leaf)
         };
         if let Some(parent) = parent {
-            steps[index].set("parentId", parent.and_then(id_of).unwrap_or_else(|| "null".into()));
+            patch.record(index).set("parentId", parent.and_then(id_of).unwrap_or_else(|| "null".into()));
         }
         match record.kind {
             Kind::Leaf => leaf = Some((index, "targetId")),
@@ -33,5 +32,5 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
             _ => {}
         }
     }
-    Some(steps)
+    Some(patch)
 }

@@ -9,12 +9,16 @@ mod ends;
 pub mod entries;
 mod lines;
 mod pairs;
+mod patch;
 pub mod rebuild;
 mod records;
 
-pub use check::check;
+use std::io;
 
-use super::draft::{Draft, Step};
+pub use check::check;
+use patch::Patch;
+
+use super::draft::Step;
 use crate::{
     damage,
     error::{At, Problem, Result},
@@ -22,8 +26,12 @@ use crate::{
     transcript::{Branch, Role, Transcript},
 };
 
+type Stage = for<'t> fn(&Branch<'t>) -> Option<Patch<'t>>;
+
+/// Each pass runs the first that has anything to do.
+const STAGES: [Stage; 5] = [chain::mend, blocks::mend, pairs::mend, ends::open_with_question, ends::answer_first_turn];
 /// Gaps are all closed in one pass, but cycles and stray roots come to light one by one.
-const MOST_CHAIN_PASSES: usize = 32;
+const MOST_PASSES: usize = 40;
 
 /// What a repair must know beyond the transcript.
 #[derive(Clone, Copy)]
@@ -49,48 +57,42 @@ pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
             .hint("put back a whole copy, or move the file away"));
     }
 
-    let mut bytes = render(&lines::mend(old, subject))?;
-    if damage::is_for_openclaw(&Transcript::read(&bytes)?, subject.is_indexed) {
-        for _ in 0..MOST_CHAIN_PASSES {
-            if !advance(&mut bytes, chain::mend)? {
-                break;
-            }
-        }
-        for stage in [blocks::mend, pairs::mend, ends::open_with_question, ends::answer_first_turn] {
-            advance(&mut bytes, stage)?;
-        }
+    let mut bytes = spooled(|out| lines::mend(old, subject).write_to(out))?;
+    if !damage::is_for_openclaw(old, subject.is_indexed) {
+        return Ok(Some(Repair { transcript: bytes, changes_context: false }));
     }
-    let changes_context = advance(&mut bytes, |after| without_stale_figures(before, after))?;
-    Ok(Some(Repair { transcript: bytes, changes_context }))
+    let mut passes = 0..MOST_PASSES;
+    loop {
+        let transcript = Transcript::read(&bytes)?;
+        let after = Branch::of(&transcript);
+        let Some(patch) = passes.next().and_then(|_| STAGES.iter().find_map(|stage| stage(&after))) else {
+            let renewed = first_change(before, &after).map(|first| without_stale_figures(&after, first)).transpose()?;
+            return Ok(Some(Repair { changes_context: renewed.is_some(), transcript: renewed.unwrap_or(bytes) }));
+        };
+        bytes = spooled(|out| patch.write_to(out))?;
+    }
 }
 
-/// Runs one stage, and says whether it had anything to do.
-fn advance(bytes: &mut Bytes, stage: impl for<'t> Fn(&Branch<'t>) -> Option<Vec<Step<'t>>>) -> Result<bool> {
-    let transcript = Transcript::read(bytes)?;
-    let Some(steps) = stage(&Branch::of(&transcript)) else { return Ok(false) };
-    let next = render(&Draft::like(&transcript, steps))?;
-    *bytes = next;
-    Ok(true)
+fn spooled(write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<Bytes> {
+    Spool::filled(write).at(std::env::temp_dir(), "write a temporary file")
 }
 
-fn render(draft: &Draft) -> Result<Bytes> {
-    Spool::filled(|out| draft.write_to(out)).at(std::env::temp_dir(), "write a temporary file")
-}
-
-fn copies<'t>(transcript: &Transcript<'t>) -> Vec<Step<'t>> {
-    (0..transcript.records.len()).map(|index| Step::copy(transcript, index)).collect()
+/// The index of the first record that the model is sent differently; one past all where only the end is gone.
+fn first_change(before: &Branch, after: &Branch) -> Option<usize> {
+    let mut sent_before = before.context().map(|position| before.transcript.text(before.path[position]));
+    let is_changed = |&index: &usize| sent_before.next() != Some(after.transcript.text(index));
+    let changed = after.context().map(|position| after.path[position]).find(is_changed);
+    changed.or_else(|| sent_before.next().map(|_| after.transcript.records.len()))
 }
 
 /// As after a trim: usage no longer tells the context's size, and signatures after the change are void.
-fn without_stale_figures<'t>(before: &Branch, after: &Branch<'t>) -> Option<Vec<Step<'t>>> {
-    let mut sent_before = before.context().map(|position| before.transcript.text(before.path[position]));
-    let is_changed = |&position: &usize| sent_before.next() != Some(after.transcript.text(after.path[position]));
-    let first_change = after.context().find(is_changed).or_else(|| sent_before.next().map(|_| after.path.len()))?;
-    let mut steps = copies(after.transcript);
-    for (position, &index) in after.path.iter().enumerate() {
-        let record = after.record(position);
-        steps[index].edit.zero_usage = record.is(Role::Assistant);
-        steps[index].edit.drop_signed_thinking = record.has_thinking && position >= first_change;
-    }
-    Some(steps)
+fn without_stale_figures(after: &Branch, first_change: usize) -> Result<Bytes> {
+    let transcript = after.transcript;
+    let steps = transcript.records.iter().enumerate().map(|(index, record)| {
+        let mut step = Step::copy(transcript, index);
+        step.edit.zero_usage = record.is(Role::Assistant);
+        step.edit.drop_signed_thinking = record.has_thinking && index >= first_change;
+        step
+    });
+    spooled(|out| patch::write_lines(transcript, steps, out))
 }

@@ -1,31 +1,30 @@
 //! Gives every call its result, right after it, and takes out results that answer nothing.
 use std::collections::BTreeMap;
 
-use super::{copies, records};
+use super::{Patch, records};
 use crate::{
     damage::tools::{self, BrokenPairs, OpenCall},
     json::{self, Object},
-    plan::draft::Step,
     transcript::{Branch, Id, Kind},
 };
 
 /// Messages, as JSON, by the position that they follow.
 pub type Additions = BTreeMap<usize, Vec<String>>;
 
-pub fn mend<'t>(branch: &Branch<'t>) -> Option<Vec<Step<'t>>> {
+pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let broken = BrokenPairs::of(branch);
     if broken.orphans.is_empty() && broken.open.is_empty() {
         return None;
     }
-    let mut steps = copies(branch.transcript);
+    let mut patch = Patch::of(branch.transcript);
     for position in broken.orphans.into_iter().chain(broken.open.iter().filter_map(|call| call.late_result)) {
-        records::retire(&mut steps[branch.path[position]]);
+        records::retire(patch.record(branch.path[position]));
     }
     let mut additions = Additions::new();
     for call in &broken.open {
         additions.entry(call.exchange_end).or_default().extend(result_for(branch, call));
     }
-    Some(with_additions(branch, steps, &additions))
+    Some(with_additions(branch, patch, &additions))
 }
 
 fn result_for(branch: &Branch, call: &OpenCall) -> Option<String> {
@@ -39,43 +38,41 @@ fn result_for(branch: &Branch, call: &OpenCall) -> Option<String> {
     })
 }
 
-pub fn with_additions<'t>(branch: &Branch<'t>, mut steps: Vec<Step<'t>>, additions: &Additions) -> Vec<Step<'t>> {
+pub fn with_additions<'t>(branch: &Branch<'t>, mut patch: Patch<'t>, additions: &Additions) -> Patch<'t> {
     let transcript = branch.transcript;
-    let mut added = BTreeMap::<usize, Vec<Step>>::new();
     for (&position, messages) in additions {
         let index = branch.path[position];
         let mut parent = transcript.field(index, "id").filter(|_| transcript.is_linked());
         for (number, message) in messages.iter().enumerate() {
             let id = parent.as_ref().map(|_| records::new_id(transcript, index, number));
             let step = records::message(message, id.as_deref().zip(parent.as_deref()), branch.record(position).at);
-            added.entry(index).or_default().push(step);
+            patch.add_before(index + 1, step);
             parent = id;
         }
         match (parent, branch.path.get(position + 1)) {
-            (Some(last), Some(&next)) => steps[next].set("parentId", last),
-            (Some(last), None) => move_leaf(branch, &mut steps, index, &last),
+            (Some(last), Some(&next)) => patch.record(next).set("parentId", last),
+            (Some(last), None) => move_leaf(branch, &mut patch, index, &last),
             (None, _) => {}
         }
     }
     // Format 1 counts records where later ones name them.
-    for index in (0..steps.len()).filter(|&index| transcript.records[index].kind == Kind::Compaction) {
+    for index in (0..transcript.records.len()).filter(|&index| transcript.records[index].kind == Kind::Compaction) {
         if let Some(first) = transcript.inspect(index, |record| json::number(record.get("firstKeptEntryIndex")?)) {
-            let shift: usize = added.range(..first as usize).map(|(_, steps)| steps.len()).sum();
-            steps[index].set("firstKeptEntryIndex", (first as usize).saturating_add(shift).to_string());
+            let moved = (first as usize).saturating_add(patch.shift_of(first as usize));
+            patch.record(index).set("firstKeptEntryIndex", moved.to_string());
         }
     }
-    let in_order = |(index, step)| std::iter::once(step).chain(added.remove(&index).into_iter().flatten());
-    steps.into_iter().enumerate().flat_map(in_order).collect()
+    patch
 }
 
 /// A later `leaf` record that selects the old leaf would hide what now follows it.
-fn move_leaf(branch: &Branch, steps: &mut [Step], old: usize, new_id: &str) {
+fn move_leaf(branch: &Branch, patch: &mut Patch, old: usize, new_id: &str) {
     let transcript = branch.transcript;
-    for index in (old..steps.len()).filter(|&index| transcript.records[index].kind == Kind::Leaf) {
+    for index in (old..transcript.records.len()).filter(|&index| transcript.records[index].kind == Kind::Leaf) {
         for field in ["targetId", "appendParentId"] {
             let named = transcript.inspect(index, |record: &Object| Some(Id::of(record.get(field))));
             if named == Some(transcript.records[old].id) {
-                steps[index].set(field, new_id);
+                patch.record(index).set(field, new_id);
             }
         }
     }

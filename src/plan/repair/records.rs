@@ -21,7 +21,7 @@ pub fn header(transcript: &Transcript, id: &str) -> Step<'static> {
 
 /// An id, as JSON, for a record that follows `index`. It is twice as long as OpenClaw's, so it meets none of them.
 pub fn new_id(transcript: &Transcript, index: usize, number: usize) -> String {
-    format!("\"{:016x}\"", xxh3_64_with_seed(transcript.text(index), (index ^ (number << 32)) as u64))
+    format!("\"{:016x}\"", xxh3_64_with_seed(transcript.text(index), index as u64 ^ ((number as u64) << 32)))
 }
 
 /// `message`, and the id and parent where the transcript has such, are JSON.

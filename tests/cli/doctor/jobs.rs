@@ -151,7 +151,10 @@ fn runs_that_die_at_one_figure_short_of_their_limit_meet_a_cap() {
 #[test]
 fn a_report_that_never_arrived_is_an_error_but_a_silent_run_is_not() {
     let lost = with(ok(9), json!({"deliveryStatus": "not-delivered", "delivered": false}));
-    found(&home_with_job(json!({}), &[ok(9), lost.clone()]), "job-undelivered", "error", "1 of its last 2 reports");
+    found(&home_with_job(json!({}), &[ok(9), lost.clone()]), "job-undelivered", "error", "1 report of the last 2");
+    let nowhere = json!({"deliveryStatus": "unknown", "delivery": {"resolved": {"ok": false, "error": "no channel"}}});
+    found(&home_with_job(json!({}), &[with(ok(9), nowhere)]), "job-undelivered", "error", "never arrived");
+    assert_healthy(&home_with_job(json!({}), &[with(ok(9), json!({"deliveryStatus": "unknown"}))]));
     assert_healthy(&home_with_job(json!({}), &[with(lost.clone(), json!({"summary": "NO_REPLY"}))]));
     assert_healthy(&home_with_job(json!({}), &[with(lost, json!({"deliveryStatus": "not-requested"}))]));
 }

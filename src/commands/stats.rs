@@ -40,7 +40,7 @@ pub fn run(call: &Call, flags: &Stats) -> Result<Exit> {
 
     let by_state = inventories.iter().zip(&jobs);
     let jobs = by_state.flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (inventory, job))).collect();
-    let findings = Findings { scope: &scope, survey, disk, savings, jobs, errors };
+    let findings = Findings { scope: &scope, survey: &survey, disk, savings, jobs, errors };
     Ok(call.show(&StatsReport::new(findings, flags, call.env.started)))
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::{Vitals, holders::Holder, savings::cleanup_would_free, usage::Usage};
+use super::{Kinds, Vitals, holders::Holder, savings::cleanup_would_free, usage::Usage};
 use crate::{
     error::{Problem, Result},
     history::ledger::{self, Page},
@@ -58,7 +58,8 @@ impl<'a> Scope<'a> {
 
     /// Tells whether a session, by agent and id, is covered. It need not exist any more.
     pub fn session_test(&self) -> impl Fn(&str, &str) -> bool {
-        let ids: HashSet<_> = self.selected.iter().map(|one| (&*one.session.agent, &*one.session.id)).collect();
+        let named = self.selected.iter().filter(|_| self.folders.is_some());
+        let ids: HashSet<_> = named.map(|one| (&*one.session.agent, &*one.session.id)).collect();
         move |agent, id| self.covers_agent(agent) || ids.contains(&(agent, id))
     }
 }
@@ -68,7 +69,7 @@ pub struct Measured {
     pub vitals: Vitals,
     pub records: usize,
     pub messages: usize,
-    pub sizes: Sizes,
+    pub kinds: Kinds,
     /// By a cleanup with no rule given.
     pub would_free: u64,
 }
@@ -76,19 +77,24 @@ pub struct Measured {
 pub struct Survey {
     /// One for each selected session; `None` where it could not be read.
     pub sessions: Vec<Option<Measured>>,
+    pub sizes: Sizes,
     pub usage: Usage,
     pub errors: Vec<Problem>,
 }
 
 impl Survey {
     pub fn of(scope: &Scope, since: Option<Time>, now: Time, on_progress: impl Fn(u64) + Sync) -> Self {
-        let mut survey = Self { sessions: Vec::new(), usage: Usage::since(since), errors: Vec::new() };
+        let sessions = Vec::with_capacity(scope.selected.len());
+        let mut survey = Self { sessions, sizes: Sizes::default(), usage: Usage::since(since), errors: Vec::new() };
         for batch in scope.selected.chunks(BATCH) {
             let measure = |one: &Selected| measure(one, now).inspect(|_| on_progress(one.session.bytes));
             for measured in batch.par_iter().with_max_len(1).map(measure).collect::<Vec<_>>() {
                 let measured = measured.map_err(|problem| survey.errors.push(problem)).ok();
-                measured.iter().for_each(|(_, page)| survey.usage.add(page));
-                survey.sessions.push(measured.map(|(measured, _)| measured));
+                survey.sessions.push(measured.map(|(measured, sizes, page)| {
+                    survey.sizes.add(sizes);
+                    survey.usage.add(&page);
+                    measured
+                }));
             }
         }
 
@@ -103,7 +109,7 @@ impl Survey {
     }
 }
 
-fn measure(one: &Selected, now: Time) -> Result<(Measured, Page)> {
+fn measure(one: &Selected, now: Time) -> Result<(Measured, Sizes, Page)> {
     let session = one.session;
     let bytes = one.store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes).map_err(|problem| problem.in_file(&session.path))?;
@@ -112,7 +118,8 @@ fn measure(one: &Selected, now: Time) -> Result<(Measured, Page)> {
     let keys = session.keys().chain(session.former_key.as_deref()).map(str::to_owned).collect();
     let page = Page::of(&session.agent, &session.id, keys, &transcript.tally);
     let (records, messages) = (transcript.records.len(), transcript.message_count());
-    Ok((Measured { vitals, records, messages, sizes: transcript.tally.sizes, would_free }, page))
+    let kinds = Kinds::new(&transcript.tally.sizes, session.bytes);
+    Ok((Measured { vitals, records, messages, kinds, would_free }, transcript.tally.sizes, page))
 }
 
 /// The ledgers come first: they know the session's keys, which a stray copy does not.
@@ -120,7 +127,7 @@ fn holders<'a>(scope: &Scope<'a>, errors: &mut Vec<Problem>) -> Vec<Holder<'a>> 
     let mut ledgers: Vec<_> = scope.inventories.iter().flat_map(|inventory| ledger::paths(&inventory.state)).collect();
     ledgers.sort();
     let mut holders: Vec<_> = ledgers.into_iter().map(Holder::Ledger).collect();
-    let sessions = scope.selected.iter().map(|one| one.session);
+    let sessions = scope.selected.iter().filter(|one| !scope.covers_store(one.store)).map(|one| one.session);
     let families: HashSet<_> = sessions.flat_map(|session| [family_of(name_of(&session.path)), &session.id]).collect();
     for store in scope.stores() {
         let is_whole = scope.covers_store(store);

@@ -6,7 +6,7 @@ mod rows;
 
 use std::io::{self, Write};
 
-use rows::{AgentRow, DayRow, JobRow, Kinds, ModelRow, SessionRow, SourceRow};
+use rows::{AgentRow, DayRow, JobRow, ModelRow, Sessions, SourceRow};
 use serde::Serialize;
 
 use super::Report;
@@ -16,13 +16,12 @@ use crate::{
     error::Problem,
     jobs::Job,
     stats::{
-        Savings, Scope, Survey,
+        Kinds, Savings, Scope, Survey,
         disk::{DatabaseSize, Disk, Share, Storage},
         usage::Spent,
     },
     store::Inventory,
     time::Time,
-    transcript::Sizes,
 };
 
 #[derive(Serialize)]
@@ -35,7 +34,7 @@ pub struct StatsReport<'a> {
     tools: Vec<Share>,
     databases: Vec<DatabaseSize>,
     agents: Vec<AgentRow>,
-    sessions: Vec<SessionRow<'a>>,
+    sessions: Sessions<'a>,
     jobs: Vec<JobRow<'a>>,
     days: Vec<DayRow>,
     models: Vec<ModelRow>,
@@ -57,7 +56,7 @@ struct Totals {
 /// Everything that was read.
 pub struct Findings<'a> {
     pub scope: &'a Scope<'a>,
-    pub survey: Survey,
+    pub survey: &'a Survey,
     pub disk: Disk,
     pub savings: Savings,
     pub jobs: Vec<(&'a Inventory, &'a Job)>,
@@ -67,30 +66,26 @@ pub struct Findings<'a> {
 impl<'a> StatsReport<'a> {
     pub fn new(findings: Findings<'a>, flags: &'a Stats, now: Time) -> Self {
         let Findings { scope, survey, disk, mut savings, jobs, errors } = findings;
-        let Survey { sessions: measured, usage, errors: unread } = survey;
-        let row = |(one, measured): (_, &Option<_>)| SessionRow::new(one, measured.as_ref(), &usage);
-        let mut sessions: Vec<_> = scope.selected.iter().zip(&measured).map(row).collect();
-        sessions.sort_by_key(|row| std::cmp::Reverse(row.bytes));
+        let Survey { sessions: measured, sizes, usage, errors: unread } = survey;
+        let sessions = Sessions::new(scope.selected, measured, usage);
         savings.cleanup.would_free = measured.iter().flatten().map(|measured| measured.would_free).sum();
-        let mut sizes = Sizes::default();
-        measured.into_iter().flatten().for_each(|measured| sizes.add(measured.sizes));
-        let bytes = sessions.iter().map(|row| row.bytes).sum();
-        let live_sessions = sessions.iter().filter(|row| row.live).count();
+        let bytes = scope.selected.iter().map(|one| one.session.bytes).sum();
+        let live_sessions = scope.selected.iter().filter(|one| one.session.live).count();
         Self {
             since: flags.since,
-            totals: Totals { sessions: sessions.len(), live_sessions, bytes, spent: usage.total },
+            totals: Totals { sessions: measured.len(), live_sessions, bytes, spent: usage.total },
             storage: Storage { backed_up: savings.backed_up, ..disk.storage },
             savings,
-            kinds: Kinds::new(&sizes, bytes),
+            kinds: Kinds::new(sizes, bytes),
             tools: rows::tools(sizes),
             databases: disk.databases,
-            agents: AgentRow::all(&sessions, &usage),
-            days: DayRow::all(&usage),
-            models: ModelRow::all(&usage),
-            sources: SourceRow::all(&usage, &jobs),
-            jobs: JobRow::all(scope, &jobs, &sessions, &usage, flags.since, now),
+            agents: AgentRow::all(scope.selected, usage),
+            days: DayRow::all(usage),
+            models: ModelRow::all(usage),
+            sources: SourceRow::all(usage, &jobs),
+            jobs: JobRow::all(scope, &jobs, &sessions, usage, flags.since, now),
             sessions,
-            errors: [errors, unread, disk.errors].concat(),
+            errors: [errors, unread.clone(), disk.errors].concat(),
             flags,
         }
     }

@@ -23,7 +23,7 @@ impl View<'_> {
     pub fn overview(&mut self, top: Option<usize>) -> io::Result<()> {
         let report = self.report;
         self.summary()?;
-        if report.sessions.is_empty() && report.jobs.is_empty() && report.sources.is_empty() {
+        if report.totals.sessions == 0 && report.jobs.is_empty() && report.sources.is_empty() {
             return Ok(());
         }
         self.is_started = true;
@@ -34,7 +34,7 @@ impl View<'_> {
         self.top = top.unwrap_or(LIST_LINES - if jobs > 0 { jobs + 2 } else { 0 });
         // Here a session's name matters more than its growth, which `--show sessions` always has.
         let headings = SESSION_HEADINGS.map(|heading| if heading == ">GROWTH" { ">GROWTH?" } else { heading });
-        self.table(&headings, report.sessions.iter().map(session_row))?;
+        self.table(&headings, report.sessions.rows().map(session_row))?;
         if jobs > 0 {
             self.top = top.unwrap_or(jobs);
             self.table(&JOB_HEADINGS, report.jobs.iter().map(job_row))?;

@@ -100,7 +100,7 @@ impl View<'_> {
     }
 
     pub fn sessions(&mut self) -> io::Result<()> {
-        self.list(&SESSION_HEADINGS, self.report.sessions.iter().map(session_row))?;
+        self.list(&SESSION_HEADINGS, self.report.sessions.rows().map(session_row))?;
         self.note("~ marks an estimate. NEXT TIER: when it outgrows its cleanup tier.")
     }
 
@@ -152,7 +152,7 @@ fn largest_first<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Vec<(&
 pub const SESSION_HEADINGS: [&str; 10] =
     ["SESSION", ">SIZE", ">CONTEXT", ">FULL", "?", ">TURNS", ">S/TURN", ">GROWTH", ">NEXT TIER", ">COST?"];
 
-pub fn session_row(row: &SessionRow) -> Vec<Cell> {
+pub fn session_row(row: SessionRow) -> Vec<Cell> {
     let session = row.selected.session;
     let label = if row.live { session.name().to_owned() } else { format!("{} (old)", session.id) };
     let mark = if row.context_is_estimate == Some(true) { "~" } else { "" };

@@ -2,12 +2,12 @@
 use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{
     jobs::{Job, Outcome},
     stats::{
-        Measured, Scope,
+        Kinds, Measured, Scope,
         disk::Share,
         usage::{Spent, Usage},
     },
@@ -16,32 +16,35 @@ use crate::{
     transcript::{Sizes, Source},
 };
 
-/// The bytes of the transcripts, by what they hold.
-#[derive(Serialize)]
-pub struct Kinds {
-    pub conversation: u64,
-    pub tool_calls: u64,
-    pub tool_output: u64,
-    pub details: u64,
-    pub thinking: u64,
-    pub images: u64,
-    /// The rest: JSON, ids, usage and bookkeeping records.
-    pub structure: u64,
+pub fn tools(sizes: &Sizes) -> Vec<Share> {
+    let mut tools: Vec<_> =
+        sizes.tool_output.iter().map(|(name, &bytes)| Share { name: name.clone(), bytes }).collect();
+    tools.sort_by(|a, b| (b.bytes, &a.name).cmp(&(a.bytes, &b.name)));
+    tools
 }
 
-impl Kinds {
-    pub fn new(sizes: &Sizes, whole: u64) -> Self {
-        let Sizes { conversation, thinking, images, details, tool_calls, .. } = *sizes;
-        let tool_output = sizes.tool_output.values().sum();
-        let structure = whole.saturating_sub(conversation + tool_calls + tool_output + details + thinking + images);
-        Self { conversation, tool_calls, tool_output, details, thinking, images, structure }
+/// Largest first. Rows are made as they are printed: 100,000 of them would not fit beside the listing.
+pub struct Sessions<'a> {
+    order: Vec<(&'a Selected<'a>, Option<&'a Measured>)>,
+    usage: &'a Usage,
+}
+
+impl<'a> Sessions<'a> {
+    pub fn new(selected: &'a [Selected<'a>], measured: &'a [Option<Measured>], usage: &'a Usage) -> Self {
+        let mut order: Vec<_> = selected.iter().zip(measured.iter().map(Option::as_ref)).collect();
+        order.sort_by_key(|(one, _)| Reverse(one.session.bytes));
+        Self { order, usage }
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = SessionRow<'a>> {
+        self.order.iter().map(|&(one, measured)| SessionRow::new(one, measured, self.usage))
     }
 }
 
-pub fn tools(sizes: Sizes) -> Vec<Share> {
-    let mut tools: Vec<_> = sizes.tool_output.into_iter().map(|(name, bytes)| Share { name, bytes }).collect();
-    tools.sort_by(|a, b| (b.bytes, &a.name).cmp(&(a.bytes, &b.name)));
-    tools
+impl Serialize for Sessions<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.rows())
+    }
 }
 
 /// What comes from reading the transcript is `null` where that failed.
@@ -75,7 +78,7 @@ pub struct SessionRow<'a> {
 }
 
 impl<'a> SessionRow<'a> {
-    pub fn new(selected: &'a Selected<'a>, measured: Option<&Measured>, usage: &Usage) -> Self {
+    fn new(selected: &'a Selected<'a>, measured: Option<&Measured>, usage: &Usage) -> Self {
         let session = selected.session;
         let vitals = measured.map(|measured| measured.vitals);
         let tiers = selected.inventory.state.settings.tiers_for(&session.agent);
@@ -101,7 +104,7 @@ impl<'a> SessionRow<'a> {
             bytes_per_day: vitals.map(|vitals| vitals.bytes_per_day),
             next_tier_bytes: next_tier.map(|(tier, _)| tier.over),
             days_to_next_tier: next_tier.and_then(|(_, days)| days),
-            kinds: measured.map(|measured| Kinds::new(&measured.sizes, session.bytes)),
+            kinds: measured.map(|measured| measured.kinds),
             spent: usage.sessions.get(&(session.agent.clone(), session.id.clone())).copied().unwrap_or_default(),
             selected,
         }
@@ -119,10 +122,10 @@ pub struct AgentRow {
 
 impl AgentRow {
     /// Largest first. An agent whose sessions are all archived still has its usage.
-    pub fn all(sessions: &[SessionRow], usage: &Usage) -> Vec<Self> {
+    pub fn all(selected: &[Selected], usage: &Usage) -> Vec<Self> {
         let mut agents = BTreeMap::<&str, Self>::new();
-        for session in sessions {
-            let row = agents.entry(session.agent).or_default();
+        for session in selected.iter().map(|one| one.session) {
+            let row = agents.entry(&session.agent).or_default();
             (row.sessions, row.bytes) = (row.sessions + 1, row.bytes + session.bytes);
         }
         usage.agents.iter().for_each(|(agent, spent)| agents.entry(agent).or_default().spent = *spent);
@@ -237,21 +240,25 @@ impl<'a> JobRow<'a> {
     pub fn all(
         scope: &Scope,
         jobs: &[(&'a Inventory, &'a Job)],
-        sessions: &[SessionRow<'a>],
+        sessions: &Sessions<'a>,
         usage: &Usage,
         since: Option<Time>,
         now: Time,
     ) -> Vec<Self> {
-        // A session's id has no capitals that matter either, so one map serves keys and ids.
-        let mut by_name = HashMap::default();
-        for row in sessions.iter().filter(|_| !jobs.is_empty()) {
-            let root = &row.selected.inventory.state.root;
-            by_name.extend(row.keys.iter().chain([&row.id]).map(|name| ((root, name.to_lowercase()), row)));
-        }
-        let row = |&(inventory, job): &(&'a Inventory, &'a Job)| {
+        // A key or an id, in lower case.
+        let wanted = |(inventory, job): &(&'a Inventory, &Job)| {
             let newest = || job.runs.iter().rev().find_map(|run| run.session_id.as_ref());
-            let name = job.bound_key.as_ref().or_else(newest);
-            let session = name.and_then(|name| by_name.get(&(&inventory.state.root, name.to_lowercase())).copied());
+            Some((&inventory.state.root, job.bound_key.as_ref().or_else(newest)?.to_lowercase()))
+        };
+        let mut found: HashMap<_, _> = jobs.iter().filter_map(wanted).map(|name| (name, None)).collect();
+        for &(one, measured) in sessions.order.iter().filter(|_| !jobs.is_empty()) {
+            for name in one.session.keys().chain([&*one.session.id]) {
+                let name = (&one.inventory.state.root, name.to_lowercase());
+                found.entry(name).and_modify(|slot| *slot = Some(SessionRow::new(one, measured, usage)));
+            }
+        }
+        let row = |pair @ &(_, job): &(&'a Inventory, &'a Job)| {
+            let session = wanted(pair).and_then(|name| found[&name].as_ref());
             (session.is_some() || scope.covers_agent(&job.agent)).then(|| Self::new(job, session, usage, since, now))
         };
         let mut rows: Vec<_> = jobs.iter().filter_map(row).collect();

@@ -107,6 +107,7 @@ describe("doctor", () => {
   test("--fix rebuilds an emptied index, and the chat answers with its history", filesOnly, async () => {
     const chat = new Chat("unindexed");
     await chat.sayAll("", "@@exec=3");
+    await chat.flush();
     fs.truncateSync(store.index);
     const { checks, output } = await findings();
     assert.ok(checks.includes("bad-index"), output);

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { Chat } from "./rig/chat.mjs";
 import { BoundJob } from "./rig/job.mjs";
 import { cleanup, restore } from "./rig/ocm.mjs";
-import { messagesOf, outline, said } from "./rig/outline.mjs";
+import { messagesOf, outline, said, spoken } from "./rig/outline.mjs";
 import { assertNoHole, race } from "./rig/traffic.mjs";
 import { assertStoreSound, gateway } from "./rig/world.mjs";
 
@@ -15,12 +15,12 @@ const anyOf = (chats) => chats[Math.floor(Math.random() * chats.length)];
 /** While a chat is in the archive, only `restore` knows its name. */
 const present = (chats) => chats.filter((chat) => chat.lines().length).map((chat) => chat.key);
 
-/** Every message in ocm's archives and backups, read with `zstd` alone. */
+/** This test's messages in ocm's archives and backups, read with `zstd` alone. */
 async function messagesPutAway() {
   const files = fs.readdirSync(gateway.state, { recursive: true }).filter((name) => name.endsWith(".zst"));
   const { code, stdout, stderr } = await gateway.exec("zstd", ["-dc", "--long=31", ...files.map((name) => path.join(gateway.state, name))]);
   assert.equal(code, 0, stderr);
-  return messagesOf(stdout.split("\n").filter((line) => line.startsWith('{"type":"message"')).map((line) => JSON.parse(line)));
+  return messagesOf(stdout.match(/^\{"type":"message".*(@@turn=|re:)soak-.*/gm).map((line) => JSON.parse(line)));
 }
 
 test(`all writing commands looped against ${turns} turns of chats and a job fail no turn and lose no message`, async (t) => {
@@ -47,6 +47,6 @@ test(`all writing commands looped against ${turns} turns of chats and a job fail
 
   // An archived chat starts afresh, so its history is spread over many sessions.
   const kept = new Set(outline([...(await messagesPutAway()), ...archived.flatMap((chat) => messagesOf(chat.records()))]));
-  assert.deepEqual(said(...archived.map((chat) => chat.turns)).filter((label) => !kept.has(label)), [], "lost messages");
+  assert.deepEqual(spoken(said(...archived.map((chat) => chat.turns))).filter((label) => !kept.has(label)), [], "lost messages");
   await assertStoreSound();
 });

@@ -107,6 +107,11 @@ export class Chat {
     return gateway.client.call(method, { key: this.key, ...params });
   }
 
+  /** An empty patch queues behind the index writes that trail a turn, which would undo an edit by a test. */
+  flush() {
+    return this.call("sessions.patch");
+  }
+
   async compact() {
     assert.equal((await this.call("sessions.compact")).compacted, true);
     await this.idle();
@@ -130,6 +135,7 @@ export class Chat {
 
   /** Makes it look as if the last turn was `days` ago. */
   async backdate(days) {
+    await this.flush();
     const then = Date.now() - days * 86_400_000;
     await this.plant((records) => {
       for (const record of records) {

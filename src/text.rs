@@ -29,6 +29,14 @@ pub fn rough(span: Duration) -> String {
     }
 }
 
+/// An age as the user may have typed it: `7 days`, `36 hours`.
+pub fn age(span: Duration) -> String {
+    let seconds = span.as_secs_f64().round() as u64;
+    let units = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")].map(|(unit, name)| (unit.as_secs(), name));
+    let (unit, name) = units.into_iter().find(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or((1, "second"));
+    plural(seconds / unit, name)
+}
+
 /// Escapes what could drive a terminal or reorder a line. For all text that comes from disk.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

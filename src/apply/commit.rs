@@ -124,7 +124,10 @@ impl<'a> Batch<'a, '_> {
         let backups: Vec<_> = self.items.iter_mut().flat_map(|item| item.ready.backups.drain(..)).collect();
         self.run.backups.keep(backups)?;
         let usage: Vec<_> = self.items.iter_mut().flat_map(|item| std::mem::take(&mut item.ready.usage)).collect();
-        let first = self.run.record(self.items.iter().map(Item::change).collect(), &usage)?;
+        let first = self.run.record(
+            self.items.iter().map(|item| Change::Rewrite(Box::new(item.ready.change.clone()))).collect(),
+            &usage,
+        )?;
         self.items.iter_mut().zip(first..).for_each(|(item, number)| item.number = Some(number));
         Ok(())
     }
@@ -205,27 +208,23 @@ impl Item<'_> {
             before: Some(entry),
             key,
         };
-        self.swaps = entries.map(swap).filter(|swap| swap.before != swap.after).collect();
-    }
-
-    /// For a failure that is known to have left the entries as they were.
-    fn untouched(&mut self, problem: Problem) -> Problem {
-        self.swaps.clear();
-        problem
-    }
-
-    fn change(&self) -> Change {
-        let entry = |swap: &Swap| {
+        let swaps: Vec<_> = entries.map(swap).collect();
+        // Unchanged ones too: a chat that is deleted later comes back with its settings.
+        let recorded = |swap: &Swap| {
             Some(EntryChange {
                 key: swap.key.clone(),
                 before: swap.before.clone()?,
                 after: Digest::of(swap.after.as_ref()?.as_bytes()),
             })
         };
-        Change::Rewrite(Box::new(Rewrite {
-            entries: self.swaps.iter().filter_map(entry).collect(),
-            ..self.ready.change.clone()
-        }))
+        self.ready.change.entries = swaps.iter().filter_map(recorded).collect();
+        self.swaps = swaps.into_iter().filter(|swap| swap.before != swap.after).collect();
+    }
+
+    /// For a failure that is known to have left the entries as they were.
+    fn untouched(&mut self, problem: Problem) -> Problem {
+        self.swaps.clear();
+        problem
     }
 
     fn ensure_unchanged(&self, path: &Path) -> Result<()> {

@@ -123,5 +123,9 @@ fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], o
     // The gateway trusts its cached index while the mtime is the same.
     let attributes = fs::metadata(path)
         .map_or(Attributes::private(owner), |metadata| Attributes { modified: None, ..Attributes::of(&metadata) });
+    let removed = changes.iter().filter(|(_, after)| after.is_none()).count();
+    if removed == changes.len() && removed == index.spans.len() {
+        return Staged::holding(index::EMPTIED.as_bytes(), path, attributes);
+    }
     Staged::written(path, attributes, |out| splices.write_to(&index.bytes, out))
 }

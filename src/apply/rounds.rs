@@ -6,10 +6,10 @@ use std::{
 
 use indicatif::ProgressBar;
 
-use crate::error::Retry;
+use crate::error::{Result, Retry};
 
 /// So many fit in memory, and can be locked, committed and unlocked well within the time for which the locks hold.
-pub const BATCH_ITEMS: usize = 12_000;
+const BATCH_ITEMS: usize = 12_000;
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// `attempt` gets the numbers of a batch, and returns an outcome for each. The result has the last outcome of every item.
@@ -58,5 +58,14 @@ pub fn until_settled<T>(
         bar.set_message("waiting for a busy session");
         sleep(RETRY_AFTER);
         pass(&mut outcomes, &busy, &ProgressBar::hidden());
+    }
+}
+
+/// Takes each item that has not failed yet through one more step.
+pub fn sift<'s, T: 's>(slots: impl IntoIterator<Item = &'s mut Result<T>>, mut step: impl FnMut(&mut T) -> Result<()>) {
+    for slot in slots {
+        if let Ok(Err(problem)) = slot.as_mut().map(&mut step) {
+            *slot = Err(problem);
+        }
     }
 }

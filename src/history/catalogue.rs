@@ -14,10 +14,10 @@ use serde::{
 
 use super::{Digest, FORMAT_VERSION, check_version, foreign};
 use crate::{
-    apply::disk::Attributes,
+    apply::disk::{Attributes, folder_of},
     error::{Problem, Result},
     json::{self, Object},
-    store::{Bytes, FileKind, Inventory, Store, StoreKind, index},
+    store::{Bytes, FileKind, Inventory, Store, StoreKind, files::name_of, index},
     time::Time,
 };
 
@@ -151,15 +151,17 @@ fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> R
 pub enum Listed {
     Text(Bytes, Range<usize>),
     Nothing,
-    /// See [`Catalogue::is_foreign`].
-    Foreign,
+    /// See [`Catalogue::is_foreign`]. With the items that could be saved from it.
+    Foreign(Vec<Item>),
 }
 
 impl Listed {
     pub fn in_folder(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let Some((bytes, _)) = index::load(&path)? else { return Ok(Self::Nothing) };
-        let Some(checked) = parse::<Vec<Checked>>(&path, &bytes)? else { return Ok(Self::Foreign) };
+        let Some(checked) = parse::<Vec<Checked>>(&path, &bytes)? else {
+            return Ok(Self::Foreign(Catalogue::read(folder)?.items));
+        };
         if checked.is_empty() {
             return Ok(Self::Nothing);
         }
@@ -167,18 +169,19 @@ impl Listed {
         let items = Object::parse(&text).ok().and_then(|stored| stored.get("items"));
         let inside = items.map(|items| json::span_in(&text, items.get()[1..items.get().len() - 1].trim()));
         drop(text);
-        Ok(inside.map_or(Self::Foreign, |inside| Self::Text(bytes, inside)))
+        Ok(inside.map_or(Self::Foreign(Vec::new()), |inside| Self::Text(bytes, inside)))
     }
 
     /// These and `more`, one item a line, so that `grep` finds a session.
-    pub fn write_with<'a>(&self, more: impl Iterator<Item = &'a Item>, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_with<'a>(&'a self, more: impl Iterator<Item = &'a Item>, out: &mut impl Write) -> io::Result<()> {
         write!(out, r#"{{"format":"{FORMAT}","version":{FORMAT_VERSION},"items":["#)?;
         let mut separator = "\n";
         if let Self::Text(bytes, inside) = self {
             out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
             out.write_all(&bytes[inside.clone()])?;
         }
-        for item in more.filter(|item| !item.run.is_empty()) {
+        let saved = if let Self::Foreign(saved) = self { &saved[..] } else { &[] };
+        for item in saved.iter().chain(more).filter(|item| !item.run.is_empty()) {
             out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
             serde_json::to_writer(&mut *out, item)?;
         }
@@ -190,7 +193,7 @@ impl Item {
     /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
     pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
         Self {
-            run: String::new(),
+            run: name_of(folder_of(&change.backup.path)).to_owned(),
             number: 0,
             agent: change.agent.clone(),
             id: change.id.clone(),
@@ -220,7 +223,11 @@ impl Item {
 
     /// What it took up before it was archived.
     pub fn bytes(&self) -> u64 {
-        self.parts.iter().filter(|part| part.role != Role::Rows).map(|part| part.content.bytes).sum()
+        self.parts
+            .iter()
+            .filter(|part| !matches!(part.role, Role::Rows | Role::Entries))
+            .map(|part| part.content.bytes)
+            .sum()
     }
 
     pub fn is_archived(&self) -> bool {
@@ -270,9 +277,16 @@ impl Catalogue {
             Some(items) => catalogue.items = items.into(),
             None => {
                 catalogue.is_foreign = true;
-                let damage = Problem::new(&path, "it is damaged, so the packs beside it cannot be listed");
-                catalogue.damage =
-                    is_ours.then(|| damage.hint("put back a whole copy of it, or unpack them with `tar --zstd -xf`"));
+                if is_ours {
+                    let lines = bytes
+                        .split(|&byte| byte == b'\n')
+                        .map(|line| line.trim_ascii_end().strip_suffix(b",").unwrap_or(line));
+                    catalogue.items = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+                    let whole = crate::text::plural(catalogue.items.len(), "item");
+                    let hint = "the rest open with `tar --zstd -xf`; the next write keeps this file as archived_sessions.before-RUN.json";
+                    catalogue.damage =
+                        Some(Problem::new(&path, format!("it is damaged, and lists only {whole} whole")).hint(hint));
+                }
             }
         }
         Ok(catalogue)

@@ -1,5 +1,5 @@
 //! Plain transcripts that an earlier script has moved into `archived/`.
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -31,13 +31,20 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
         })
         .collect();
     paths.sort();
-    let entries = if paths.is_empty() { HashMap::default() } else { entries(&catalogue.folder) };
+    if paths.is_empty() {
+        return Vec::new();
+    }
+    let (entries, left_entries) = (entries(&catalogue.folder), files::by_transcript(store.unfiled.clone()));
 
     let item = |path: &std::path::PathBuf| {
         let (metadata, bytes) = (path.symlink_metadata().ok()?, files::read(path).ok()?.transcript);
         let (file, transcript) =
             (OtherFile::new(FileKind::Transcript, path.clone(), &metadata), Transcript::read(&bytes).ok());
-        let id = family_of(file.name()).to_owned();
+        // A script may have moved the file and left its entries.
+        let left = left_entries.get(file.name()).map_or(&[][..], Vec::as_slice);
+        let id = left.first().map_or(family_of(file.name()), |entry| &entry.session_id).to_owned();
+        let listed = entries.get(&id).into_iter().flatten().map(|(key, _)| key);
+        let keys: BTreeSet<_> = left.iter().map(|entry| &entry.key).chain(listed).cloned().collect();
         let part = Part {
             role: Role::Main,
             path: inventory.state.relative(&sessions.join(file.name())),
@@ -50,7 +57,7 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
             run: String::new(),
             number: 0,
             agent: store.agent.clone(),
-            keys: entries.get(&id).into_iter().flatten().map(|(key, _)| key.clone()).collect(),
+            keys: keys.into_iter().collect(),
             id,
             leftover: None,
             store: StoreKind::File,
@@ -66,15 +73,13 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
     paths.iter().filter_map(item).collect()
 }
 
-/// What the script's own index says of a session.
-pub fn saved(folder: &Path, id: &str) -> Saved {
-    let entries = entries(folder).remove(id).unwrap_or_default().into_iter();
-    Saved {
-        entries: entries
-            .filter_map(|(key, entry)| Some((key, serde_json::value::to_raw_value(&entry).ok()?)))
-            .collect(),
-        rows: Vec::new(),
-    }
+/// An entry for each of an item's keys: the one in the script's own index, or else a bare one.
+pub fn saved(folder: &Path, item: &Item) -> Saved {
+    let listed: HashMap<_, _> = entries(folder).remove(&item.id).into_iter().flatten().collect();
+    let bare = serde_json::json!({ "sessionId": item.id });
+    let entry =
+        |key: &String| Some((key.clone(), serde_json::value::to_raw_value(listed.get(key).unwrap_or(&bare)).ok()?));
+    Saved { entries: item.keys.iter().filter_map(entry).collect(), rows: Vec::new() }
 }
 
 /// Keys and entries by session id. Scripts differ in layout, so any object with a `sessionId` and a key counts.
@@ -93,6 +98,10 @@ fn entries(folder: &Path) -> HashMap<String, Vec<(String, Value)>> {
         let id = ["sessionId", "session_id"].iter().find_map(|field| value[field].as_str()).map(str::to_owned);
         match (id, value) {
             (Some(id), Value::Object(mut entry)) if key.starts_with("agent:") => {
+                // The script's own fields stay behind. OpenClaw would refuse messages on `archivedAt`.
+                entry.retain(|field, _| {
+                    !field.contains('_') && !["key", "sessionKey", "archivedAt"].contains(&field.as_str())
+                });
                 entry.insert("sessionId".into(), id.clone().into());
                 found.entry(id).or_default().push((key, entry.into()));
             }

@@ -69,6 +69,15 @@ impl Change {
         if let Self::Rewrite(rewrite) = self { Some(rewrite) } else { None }
     }
 
+    pub fn backups_mut(&mut self) -> impl Iterator<Item = &mut Backup> {
+        let backups = match self {
+            Self::Rewrite(rewrite) => [Some(&mut rewrite.backup), rewrite.rows.as_mut()],
+            Self::File(file) => [file.before.as_mut(), None],
+            _ => [None, None],
+        };
+        backups.into_iter().flatten()
+    }
+
     pub fn backups(&self) -> impl Iterator<Item = &Backup> {
         let backups = match self {
             Self::Rewrite(rewrite) => [Some(&rewrite.backup), rewrite.rows.as_ref()],
@@ -135,6 +144,7 @@ pub struct Rewrite {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Marks {
     pub by_id: bool,
+    pub has_messages: bool,
     pub hashes: Vec<u64>,
 }
 

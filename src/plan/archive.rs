@@ -110,31 +110,28 @@ impl<'a> Rules<'a> {
         }
         let main_key = self.routing.main_key(&session.agent);
         let job = self.jobs.all.iter().find(|job| job.is_enabled && job.is_bound_to(session));
-        Verdict::Spared(
-            if store.files().is_some_and(|files| matches!(files.health, Health::NoEntries | Health::Unusable(_))) {
-                "its index is empty or unreadable, so it may be in use; run `ocm doctor`".into()
-            } else if session.keys().any(|key| key.eq_ignore_ascii_case(&main_key) || key == "main" || key == "global")
-            {
-                "it is the agent's main session".into()
-            } else if session.entries.iter().any(|entry| entry.is_pinned) {
-                "it is pinned".into()
-            } else if let Some(job) = job {
-                format!("the job {} is bound to it", job.name)
-            } else if !self.jobs.errors.is_empty() && !session.entries.is_empty() {
-                "the cron jobs could not be read, and one may be bound to it".into()
-            } else if one.is_left_alone() {
-                "the config says to leave it alone".into()
-            } else if self.is_searched(&session.agent) {
-                SEARCHED.into()
-            } else {
-                return Verdict::Take;
-            },
-        )
+        Verdict::Spared(if has_lost_its_index(store) {
+            "its index is empty or unreadable, so it may be in use; run `ocm doctor`".into()
+        } else if session.keys().any(|key| key.eq_ignore_ascii_case(&main_key) || key == "main" || key == "global") {
+            "it is the agent's main session".into()
+        } else if session.is_borrowed {
+            "another agent's index names it".into()
+        } else if session.entries.iter().any(|entry| entry.is_pinned) {
+            "it is pinned".into()
+        } else if let Some(job) = job {
+            format!("the job {} is bound to it", job.name)
+        } else if !self.jobs.errors.is_empty() && !session.entries.is_empty() {
+            "the cron jobs could not be read, and one may be bound to it".into()
+        } else if one.is_left_alone() {
+            "the config says to leave it alone".into()
+        } else if self.is_searched(&session.agent) {
+            SEARCHED.into()
+        } else {
+            return Verdict::Take;
+        })
     }
 
     pub fn leftover(&self, store: &Store, file: &OtherFile) -> Verdict {
-        let is_index_lost =
-            store.files().is_some_and(|files| matches!(files.health, Health::NoEntries | Health::Unusable(_)));
         if !file.kind.is_archivable() {
             Verdict::Spared(
                 if file.kind == FileKind::Unknown { "its kind is unknown" } else { "it is evidence for a recovery" }
@@ -142,7 +139,9 @@ impl<'a> Rules<'a> {
             )
         } else if let Some(active) = self.activity(file.modified, &file.path, file.name(), self.cutoff(&store.agent)) {
             active
-        } else if is_index_lost && (file.kind == FileKind::Checkpoint || file.name().starts_with("sessions.json")) {
+        } else if has_lost_its_index(store)
+            && (file.kind == FileKind::Checkpoint || file.name().starts_with("sessions.json"))
+        {
             Verdict::Spared("the index is empty or unreadable, so it may be needed; run `ocm doctor`".into())
         } else if matches!(file.kind, FileKind::Reset | FileKind::Deleted) && self.is_searched(&store.agent) {
             Verdict::Spared(SEARCHED.into())
@@ -189,6 +188,10 @@ impl<'a> Rules<'a> {
         let reads_sessions = has_source || setting("/rememberAcrossConversations") == true;
         (reads_sessions && setting("/enabled") != false) || config["memory"]["qmd"]["sessions"]["enabled"] == true
     }
+}
+
+fn has_lost_its_index(store: &Store) -> bool {
+    store.files().is_some_and(|files| matches!(files.health, Health::NoEntries | Health::Unusable(_)))
 }
 
 const SEARCHED: &str = "the agent's memory search reads it";

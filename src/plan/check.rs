@@ -1,8 +1,8 @@
 //! Holds a cleaned transcript, read afresh, to the promises before it replaces the old one.
-use super::cleanup::Cleanup;
+use super::cleanup::{Cleanup, is_conversation};
 use crate::{
     error::{Problem, Result},
-    transcript::{Branch, End, Kind, Role, Transcript, pairs},
+    transcript::{Branch, End, Kind, Transcript, pairs},
 };
 
 impl Cleanup<'_> {
@@ -47,17 +47,11 @@ impl Cleanup<'_> {
             .any(|pair| pair.call.zip(pair.result).is_some_and(|(call, result)| parted(call, result)))
         {
             Some("a tool call was parted from its result")
-        } else {
-            self.broken_by_cut(&after)
-        }
-    }
-
-    fn broken_by_cut(&self, after: &Branch) -> Option<&'static str> {
-        let cut = self.cut?;
-        let roles: Vec<_> = after.messages().map(|position| after.record(position).kind).collect();
-        if roles.first() != Some(&Kind::Message(Role::User)) || !roles.contains(&Kind::Message(Role::Assistant)) {
+        } else if !is_conversation(&after) {
             Some("it did not start with a user message and hold an answer")
-        } else if !cut.exceeds_rule && self.rule.keep.is_some_and(|keep| roles.len() > keep) {
+        } else if self.cut.is_some_and(|cut| !cut.exceeds_rule)
+            && self.rule.keep.is_some_and(|keep| written.message_count() > keep)
+        {
             Some("it held too many messages")
         } else {
             None

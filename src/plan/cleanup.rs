@@ -32,8 +32,9 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
     let cut = (rule.keep.is_some() || rule.max_tokens.is_some()).then(|| cut::choose(branch, rule)).flatten();
     let total = transcript.message_count();
     let sheds_branches = rule.keep.is_some_and(|keep| total > keep) && total > branch.messages().count();
-    let is_trim = cut.is_some() || sheds_branches;
     refuse_damage(branch, sheds_branches && cut.is_none())?;
+    // OpenClaw wipes a transcript without an answer.
+    let is_trim = cut.is_some() || (sheds_branches && is_conversation(branch));
     if !is_trim && rule.slim == Slim::None {
         return Ok(None);
     }
@@ -71,6 +72,12 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
     }
     let draft = Draft::like(transcript, steps);
     Ok(Some(Cleanup { draft, changes_context: first_change.is_some(), before: branch, rule, kept, is_trim, cut }))
+}
+
+/// Whether the branch starts with a user message and holds an answer.
+pub(super) fn is_conversation(branch: &Branch) -> bool {
+    let mut messages = branch.messages().map(|position| branch.record(position));
+    messages.next().is_some_and(|first| first.is(Role::User)) && messages.any(|message| message.is(Role::Assistant))
 }
 
 /// A rewrite would make such damage final, where `doctor --fix` can still mend it.

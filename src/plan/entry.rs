@@ -75,7 +75,7 @@ const HISTORY: [&str; 12] = [
 ];
 
 /// What the user has chosen for a chat, and where its replies go. So does every `…Override` and `queue…`.
-const SETTINGS: [&str; 20] = [
+const SETTINGS: [&str; 21] = [
     "sendPolicy",
     "groupActivation",
     "deliveryContext",
@@ -94,6 +94,7 @@ const SETTINGS: [&str; 20] = [
     "execHost",
     "execSecurity",
     "execAsk",
+    "execNode",
     "pinnedAt",
     "acp",
 ];

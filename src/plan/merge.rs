@@ -5,13 +5,17 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::draft::{Draft, Step};
 use crate::{
     history::Marks,
-    transcript::{Branch, Id, Kind, Transcript},
+    transcript::{Branch, Form, Id, Kind, Transcript},
 };
 
 /// Marks for the records that `ocm` has written, by which later arrivals are told from them.
 pub fn marks_of(written: &Transcript) -> Marks {
     let by_id = written.is_linked();
-    Marks { by_id, hashes: body(written).map(|index| mark(written, index, by_id)).collect() }
+    Marks {
+        by_id,
+        has_messages: written.message_count() > 0,
+        hashes: body(written).map(|index| mark(written, index, by_id)).collect(),
+    }
 }
 
 fn body(transcript: &Transcript) -> impl DoubleEndedIterator<Item = usize> + use<> {
@@ -41,8 +45,11 @@ pub fn arrivals(current: &Transcript, written: &Marks) -> Option<Vec<usize>> {
             .map(|count| *count -= 1)
             .is_none()
     };
-    let arrivals: Vec<_> = body(current).filter(is_new).collect();
-    (written.hashes.is_empty() || arrivals.len() < body(current).count()).then_some(arrivals)
+    let (mut arrivals, known): (Vec<_>, Vec<_>) = body(current).partition(is_new);
+    // A system prompt or a setting in common does not make it the same conversation; an id does.
+    let first_shared = known.into_iter().find(|&index| written.by_id || current.records[index].is_message());
+    arrivals.retain(|&index| current.records[index].is_message() || first_shared.is_none_or(|first| index > first));
+    (first_shared.is_some() || !written.has_messages).then_some(arrivals)
 }
 
 pub fn merged<'a>(old: &Transcript<'a>, current: &Transcript<'a>, mut arrivals: Vec<usize>) -> Draft<'a> {
@@ -62,7 +69,7 @@ pub fn merged<'a>(old: &Transcript<'a>, current: &Transcript<'a>, mut arrivals: 
         step.edit.drop_signed_thinking = current.records[index].has_thinking;
         steps.push(step);
     }
-    Draft::like(old, steps)
+    Draft::like(if current.form == Form::Array { current } else { old }, steps)
 }
 
 /// Hangs each arrival whose parent the old transcript lacks on its nearest ancestor there.

@@ -17,6 +17,7 @@ use crate::{
     plan::archive::{Candidate, Verdict, What},
     store::FileKind,
     text::{self, plural, printable, size},
+    time::DAY,
 };
 
 /// The text names this many of each list; the JSON has all.
@@ -102,6 +103,7 @@ impl ArchiveReport {
     pub fn pass_over(&mut self, candidate: &Candidate, verdict: &Verdict, is_named: bool) {
         self.add_row(
             candidate,
+            candidate.bytes(),
             Fate::Skipped,
             verdict.reason(),
             is_named,
@@ -111,21 +113,22 @@ impl ArchiveReport {
 
     pub fn note(&mut self, candidate: &Candidate, result: Result<Option<u64>>, is_named: bool) {
         match result {
-            Ok(Some(_)) => self.add_row(candidate, Fate::Archived, None, is_named, false),
+            Ok(Some(bytes)) => self.add_row(candidate, bytes, Fate::Archived, None, is_named, false),
             Ok(None) => self.add_row(
                 candidate,
+                candidate.bytes(),
                 Fate::Skipped,
                 Some("its content shows later activity, or no conversation".into()),
                 is_named,
                 true,
             ),
             Err(problem) if problem.is_failure() => {
-                self.add_row(candidate, Fate::Failed, Some(problem.reason()), is_named, false);
+                self.add_row(candidate, candidate.bytes(), Fate::Failed, Some(problem.reason()), is_named, false);
                 self.errors.push(problem);
             }
             Err(problem) => {
                 self.has_busy = true;
-                self.add_row(candidate, Fate::Skipped, Some(problem.reason()), is_named, true);
+                self.add_row(candidate, candidate.bytes(), Fate::Skipped, Some(problem.reason()), is_named, true);
             }
         }
     }
@@ -133,12 +136,13 @@ impl ArchiveReport {
     fn add_row(
         &mut self,
         candidate: &Candidate,
+        bytes: u64,
         outcome: Fate,
         reason: Option<String>,
         is_named: bool,
         is_remarkable: bool,
     ) {
-        let (agent, bytes) = (candidate.agent().to_owned(), candidate.bytes());
+        let agent = candidate.agent().to_owned();
         let name = match &candidate.what {
             What::Session(session) if session.live || is_named || candidate.store.database().is_some() => {
                 Ok(session.name())
@@ -267,7 +271,7 @@ impl Report for ArchiveReport {
         if let Some(path) = &self.defaults_from {
             writeln!(out, "Defaults are from {}", text::path(path))?;
         }
-        let threshold = format!("threshold: {} days", self.threshold_days.0);
+        let threshold = format!("threshold: {}", text::age(DAY.mul_f64(self.threshold_days.0)));
         match (self.archived_count, self.dry_run) {
             (0, _) => writeln!(out, "Nothing to archive ({threshold}).")?,
             (count, true) => {

@@ -135,7 +135,7 @@ impl Report for Listing {
         let total = text::size(self.sessions.iter().map(|row| row.bytes).sum());
         writeln!(
             out,
-            "{}, {total}. To bring one back: {} ID",
+            "{}, {total}. To bring one back: {} ID [--run RUN]",
             plural(self.sessions.len(), "item"),
             printable(&self.restore_command)
         )

@@ -52,7 +52,7 @@ impl Report for PurgeReport {
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
-        let age = humantime::format_duration(self.age);
+        let age = text::age(self.age);
         if self.purged.is_empty() {
             return writeln!(out, "Nothing is older than {age}.");
         }

@@ -72,6 +72,13 @@ impl RestoreReport {
         self.push(agent, id, from, Fate::Skipped, Some("it is already as it was".into()), false);
     }
 
+    /// For a session that has come back from the archive only to be restored further.
+    pub fn forget_success(&mut self, id: &str) {
+        if self.has_row(id) {
+            self.sessions.retain(|row| row.id != id || row.outcome != Fate::Restored);
+        }
+    }
+
     pub fn has_row(&self, id: &str) -> bool {
         self.ids.contains(id)
     }
@@ -123,7 +130,8 @@ impl Report for RestoreReport {
         if fine.len() > SHOWN {
             writeln!(out, "{}", paint(DIM, &format!("and {} more", text::count(fine.len() - SHOWN))))?;
         }
-        self.displaced.iter().try_for_each(|id| writeln!(out, "archived  {} to make way", printable(id)))?;
+        let archived = if self.dry_run { "would archive" } else { "archived" };
+        self.displaced.iter().try_for_each(|id| writeln!(out, "{archived}  {} to make way", printable(id)))?;
         let verb = match (self.dry_run, self.is_copy) {
             (true, _) => "Dry run: would restore",
             (false, true) => "Copied",

@@ -209,7 +209,7 @@ fn keep_borrowed_transcripts_live(stores: &mut [Store]) {
     let mut found = HashSet::default();
     for session in stores.iter_mut().flat_map(|store| &mut store.sessions).filter(|session| !session.live) {
         if borrowed.contains(name_of(&session.path)) {
-            session.live = true;
+            (session.live, session.is_borrowed) = (true, true);
             found.insert(name_of(&session.path).to_owned());
         }
     }

@@ -50,7 +50,8 @@ pub struct Files {
     pub health: Health,
     /// The first is where new transcripts go.
     pub folders: Vec<PathBuf>,
-    listed_index: Option<Stamp>,
+    /// Of the index, when the store was listed.
+    pub listed_index: Option<Stamp>,
     reread: Mutex<Option<Reread>>,
 }
 
@@ -161,7 +162,7 @@ pub(super) fn assemble(
     }
 }
 
-fn by_transcript(entries: Vec<Entry>) -> HashMap<String, Vec<Entry>> {
+pub fn by_transcript(entries: Vec<Entry>) -> HashMap<String, Vec<Entry>> {
     let mut by_name = HashMap::<_, Vec<_>>::with_capacity_and_hasher(entries.len(), Default::default());
     for entry in entries {
         by_name.entry(transcript_name(&entry)).or_insert_with(|| Vec::with_capacity(1)).push(entry);

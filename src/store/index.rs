@@ -9,6 +9,9 @@ use crate::{
     json::{self, Scanner},
 };
 
+/// What `ocm` writes once it has archived the last entry. OpenClaw spells it `{}`, so it is no sign of a loss.
+pub const EMPTIED: &str = "{\n}\n";
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Health {
     Sound,
@@ -39,7 +42,7 @@ impl Index {
             Some(_) => Err("it is not a JSON object".to_owned()),
         };
         let (health, entries) = match parsed {
-            Ok(entries) if entries.is_empty() => (Health::NoEntries, entries),
+            Ok(entries) if entries.is_empty() && text != EMPTIED => (Health::NoEntries, entries),
             Ok(entries) => (Health::Sound, entries),
             Err(cause) => (Health::Unusable(cause), Vec::new()),
         };

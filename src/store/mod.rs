@@ -36,7 +36,7 @@ pub struct Store {
     pub sessions: Vec<Session>,
     /// Files that belong to no session.
     pub leftovers: Vec<OtherFile>,
-    /// Entries that have no transcript.
+    /// Entries that have no transcript, sorted by key.
     pub unfiled: Vec<Entry>,
     /// A file store of an agent that has moved to SQLite. Its transcripts may still await import.
     pub is_superseded: bool,
@@ -60,6 +60,8 @@ pub struct Session {
     /// The transcript, or the database.
     pub path: PathBuf,
     pub live: bool,
+    /// It is live because an entry of another agent names it.
+    pub is_borrowed: bool,
     /// Of the transcript, uncompressed.
     pub bytes: u64,
     /// Where the store knows it without reading the transcript.
@@ -128,6 +130,10 @@ impl Store {
             &self.sessions
                 [*self.by_name.get_or_init(|| self.sessions.iter().enumerate().flat_map(names).collect()).get(name)?],
         )
+    }
+
+    pub fn unfiled_entry(&self, key: &str) -> Option<&Entry> {
+        Some(&self.unfiled[self.unfiled.binary_search_by(|entry| entry.key.as_str().cmp(key)).ok()?])
     }
 
     pub fn read(&self, session: &Session) -> Result<Snapshot> {

@@ -3,6 +3,7 @@
 mod gather;
 mod pack;
 pub mod purge;
+mod put_back;
 mod remove;
 pub mod restore;
 
@@ -20,11 +21,13 @@ use crate::{
     error::Result,
     history::catalogue::{self, Catalogue, FILE_NAME, Item, Listed},
     plan::archive::Candidate,
-    store::Inventory,
+    store::{Inventory, Store},
 };
 
 /// Originals are removed after each batch, so that a nearly full disk gets its room back early.
 const BATCH_BYTES: u64 = 4_000_000_000;
+/// Entries wait in memory, so a batch takes 50 MB of them at most.
+const ENTRY_WEIGHT: u64 = 80;
 
 /// For each candidate, the bytes that it took up, or `None` where its content shows that it is not idle.
 /// An error that is no failure means it was skipped.
@@ -37,7 +40,12 @@ pub fn archive(
 ) -> Vec<Result<Option<u64>>> {
     let mut order: Vec<_> = (0..candidates.len()).collect();
     order.sort_by_key(|&at| (&candidates[at].store.path, candidates[at].family()));
-    let weights: Vec<_> = order.iter().map(|&at| candidates[at].bytes()).collect();
+    let entry_bytes = |store: &Store| {
+        let index = store.files().and_then(|files| files.listed_index).map_or(0, |stamp| stamp.bytes);
+        index / (store.sessions.len() + store.unfiled.len()).max(1) as u64
+    };
+    let weights: Vec<_> =
+        order.iter().map(|&at| candidates[at].bytes() + ENTRY_WEIGHT * entry_bytes(candidates[at].store)).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
         let batch: Vec<_> = numbers.iter().map(|&number| &candidates[order[number]]).collect();
         let of_store = |batch: &[&Candidate]| {
@@ -75,18 +83,23 @@ fn archive_store(
 }
 
 fn save(run: &Run, catalogue: &mut Catalogue) -> Result<()> {
-    let listed = if catalogue.is_foreign { Listed::Foreign } else { Listed::Nothing };
+    let listed = if catalogue.is_foreign { Listed::Foreign(Vec::new()) } else { Listed::Nothing };
     write_catalogue(run, &catalogue.folder, &listed, catalogue.items.iter())?;
     catalogue.is_foreign = false;
     Ok(())
 }
 
 /// Durably. A file that `ocm` did not write gets another name first.
-fn write_catalogue<'a>(run: &Run, folder: &Path, listed: &Listed, more: impl Iterator<Item = &'a Item>) -> Result<()> {
+fn write_catalogue<'a>(
+    run: &Run,
+    folder: &Path,
+    listed: &'a Listed,
+    more: impl Iterator<Item = &'a Item>,
+) -> Result<()> {
     let path = folder.join(FILE_NAME);
     let staged = Staged::written(&path, Attributes::private(run.state.owner), |out| listed.write_with(more, out))?;
     staged.sync()?;
-    if matches!(listed, Listed::Foreign) {
+    if matches!(listed, Listed::Foreign(_)) {
         disk::rename(&path, &path.with_extension(format!("before-{}.json", run.id)))?;
     }
     staged.replace()?;

@@ -10,7 +10,7 @@ use crate::{
     apply::{disk, run::Run},
     error::{Problem, Result},
     history::{
-        Change, RunRecord,
+        Backup, Change, RunRecord,
         catalogue::{Catalogue, Item},
         started_at,
     },
@@ -41,11 +41,13 @@ impl Purge {
         let is_old = |id: &str| started_at(id).is_some_and(|started| started < cutoff) && id != run.id;
         let old: Vec<_> = records.iter().filter(|record| is_old(&record.id)).collect();
         let own = run.state.ocm_dir().join("backups");
-        let inside = paths_in(&own).filter(|folder| is_old(name_of(folder))).flat_map(|folder| paths_in(&folder));
-        let mut files: BTreeSet<_> =
-            inside.chain(old.iter().flat_map(|record| backups_elsewhere(run, record))).collect();
-        let is_agents = |name: &str| name.split('.').take(2).any(|part| covers(agent, part));
-        files.retain(|file| name_of(file).ends_with(".zst") && is_agents(name_of(file)));
+        let folders = paths_in(&own).filter(|folder| agent.is_none() && is_old(name_of(folder)));
+        let recorded = old.iter().flat_map(|record| recorded_backups(run, record, agent));
+        let files: BTreeSet<_> = folders
+            .flat_map(|folder| paths_in(&folder))
+            .chain(recorded)
+            .filter(|file| name_of(file).ends_with(".zst") && file.exists())
+            .collect();
         for file in &files {
             self.delete(run, "backup", file);
         }
@@ -55,9 +57,15 @@ impl Purge {
         let folders: BTreeSet<_> = files.iter().map(|file| disk::folder_of(file)).collect();
         folders.into_iter().for_each(disk::remove_if_empty);
         for record in old {
+            // A backup elsewhere that cannot be seen may be on a disk that is not mounted.
+            let is_gone = |backup: &Backup| {
+                let path = run.state.root.join(&backup.path);
+                !path.exists() && (backup.path.is_relative() || files.contains(&path))
+            };
             let is_spent = |change: &Change| {
-                change.backups().next().is_some()
-                    && change.backups().all(|backup| !run.state.root.join(&backup.path).exists())
+                !matches!(change, Change::Archived(_) | Change::Job(_))
+                    && covers(agent, change.agent())
+                    && change.backups().all(is_gone)
             };
             if record.changes.iter().all(is_spent) {
                 self.errors.extend(disk::remove(&RunRecord::path(&run.state, &record.id)).err());
@@ -99,11 +107,15 @@ impl Purge {
     }
 }
 
-/// Those made with `--backup-dir`. A copy of a state folder has the records too, but they are the original's to delete.
-fn backups_elsewhere(run: &Run, record: &RunRecord) -> Vec<PathBuf> {
+/// A copy of a state folder has the records of backups made with `--backup-dir` too, but those are the original's to delete.
+fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<PathBuf> {
     let is_copy = record.state_dir != run.state.root && RunRecord::is_in(&record.state_dir, &record.id);
-    let backups =
-        record.changes.iter().flat_map(Change::backups).filter(|backup| backup.path.is_relative() || !is_copy);
+    let backups = record
+        .changes
+        .iter()
+        .filter(|change| covers(agent, change.agent()))
+        .flat_map(Change::backups)
+        .filter(|backup| backup.path.is_relative() || !is_copy);
     backups
         .map(|backup| run.state.root.join(&backup.path))
         .filter(|path| name_of(disk::folder_of(path)) == record.id)

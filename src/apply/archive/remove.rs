@@ -15,6 +15,7 @@ use crate::{
         disk::{self, Staged},
         index::{self, Snapshot},
         locks::Locks,
+        rounds,
         run::Run,
         sqlite::{Edit, Writer},
         turn,
@@ -115,11 +116,7 @@ fn keep_in_parallel(slots: &mut [Slot], step: impl Fn(&Gathered) -> Result<()> +
 
 /// Drops the items that fail `step`.
 fn keep(slots: &mut [Slot], mut step: impl FnMut(&Gathered) -> Result<()>) {
-    for slot in slots {
-        if let Some(Err(problem)) = slot.as_ref().ok().and_then(Option::as_ref).map(&mut step) {
-            *slot = Err(problem);
-        }
-    }
+    rounds::sift(slots, |gathered| gathered.as_ref().map_or(Ok(()), &mut step));
 }
 
 /// No message can reach a transcript that no entry names.

@@ -60,6 +60,8 @@ pub fn write(
                 format!("{}.jsonl", change.id)
             };
             let result = copier.copy(&name, |out| change.backup.unpack(&inventory.state, out));
+            let run = name_of(disk::folder_of(&change.backup.path));
+            let remark = |path: PathBuf| Some(format!("copied to {} as it was before run {run}", path.display()));
             report.note(&change.agent, &change.id, &inventory.state.root.join(&change.backup.path), result.map(remark));
         }
         for (at, catalogue) in catalogues.iter().enumerate() {

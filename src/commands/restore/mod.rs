@@ -1,17 +1,17 @@
 //! `ocm restore`: what came back from an archive returns there, what was
 //! archived comes back, and then rewrites are undone.
+mod archives;
 mod copy;
 mod request;
 mod rewind;
 
-use indicatif::ProgressBar;
-use request::{Archived, Request, Stored};
+use request::{Request, Stored};
 
 use super::{Call, listing};
 use crate::{
     apply::{
         self,
-        archive::restore::{self, Purpose},
+        archive::restore,
         audit::{Audit, Log},
         replace::replace_file,
         run::Run,
@@ -20,13 +20,8 @@ use crate::{
     error::{Problem, Result},
     exit::Exit,
     history::{Digest, FileChange, catalogue::Catalogue},
-    plan::{
-        archive::{Candidate, What},
-        undo,
-    },
     report::restore::{Fate, RestoreReport},
     store::{Inventory, files::name_of},
-    time::Time,
 };
 
 pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
@@ -46,8 +41,17 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
     };
     let work = call.work("restore", states, &[], &changing)?;
     let mut report = RestoreReport::new(&work.options.id, flags.changing.dry_run);
-    let (stored, mut catalogues): (Vec<_>, Vec<_>) =
-        work.inventories.iter().map(|inventory| Stored::read(inventory, &mut report.errors)).unzip();
+    let (stored, mut catalogues): (Vec<_>, Vec<_>) = work
+        .inventories
+        .iter()
+        .map(|inventory| {
+            Stored::read(
+                inventory,
+                &inventory.state.backup_root(changing.backup_dir.as_deref(), &call.env),
+                &mut report.errors,
+            )
+        })
+        .unzip();
     let requests = match request::resolve(&stored, &catalogues, flags, call.agent()) {
         // What was asked for may be in a record that could not be read.
         Err(problem) if !report.errors.is_empty() => {
@@ -97,17 +101,31 @@ impl Restorer<'_> {
             inventory = self.call.list_again(inventory);
         }
         request.add_archived_since(&inventory, catalogues);
-        if self.put_away(&inventory, catalogues, &mut request) {
+        if !request.returned.is_empty() {
+            self.put_away(&inventory, &request.returned);
             inventory = self.call.list_again(inventory);
         }
-        if self.bring_back(&inventory, catalogues, &request.archived) && !request.rewrites.is_empty() {
+        // In a dry run, what would have been put away is still in the way.
+        if self.replaces || (self.run.dry_run && !request.returned.is_empty()) {
+            request.archived = self.make_way(&inventory, catalogues, request.archived);
             inventory = self.call.list_again(inventory);
         }
+        if self.run.has_changed_anything()
+            && !request.archived.is_empty()
+            && let Err(problem) = self.catch_up(catalogues)
+        {
+            return self.report.errors.push(problem);
+        }
+        self.bring_back(&inventory, catalogues, &request.archived);
+        if !request.archived.is_empty() && !request.rewrites.is_empty() {
+            inventory = self.call.list_again(inventory);
+        }
+        self.note_unlisted(&inventory, &request.unlisted);
         request.files_after.iter().for_each(|change| self.undo_file(change));
         if !request.files_after.is_empty() && !request.rewrites.is_empty() {
             inventory = self.call.list_again(inventory);
         }
-        self.rewind(inventory, &request.rewrites);
+        self.rewind(inventory, catalogues, &request.rewrites);
         request.files_before.iter().for_each(|change| self.undo_file(change));
         for job in request.jobs {
             match apply::isolate::undo(self.run, job, &self.call.env) {
@@ -115,118 +133,6 @@ impl Restorer<'_> {
                 result => self.report.note(&job.agent, &job.id, &self.run.state.root, result.map(|_| None)),
             }
         }
-    }
-
-    /// Archives what an undone restore brought back and, with `--replace`, what is in the way. Returns whether it did.
-    fn put_away(&mut self, inventory: &Inventory, catalogues: &mut [Catalogue], request: &mut Request) -> bool {
-        let mut candidates = Vec::new();
-        let candidate = |store, what| Candidate { store, what, cutoff: Time(i64::MAX) };
-        for moved in &request.returned {
-            let path = inventory.state.root.join(&moved.path);
-            let found = inventory.stores.iter().find_map(|store| {
-                let session = store
-                    .find(&path.to_string_lossy())
-                    .or_else(|| store.find(&moved.id).filter(|_| store.path == path && !moved.is_leftover));
-                let leftover = || store.leftovers.iter().find(|file| file.path == path).map(What::Leftover);
-                let entry = || {
-                    store
-                        .unfiled
-                        .iter()
-                        .find(|entry| store.files().is_some() && store.path == path && entry.session_id == moved.id)
-                        .map(What::Entry)
-                };
-                let traces = || (store.path == path && moved.is_leftover).then(|| What::Traces(moved.id.clone(), 0));
-                Some(candidate(store, session.map(What::Session).or_else(leftover).or_else(entry).or_else(traces)?))
-            });
-            match found {
-                Some(found) => candidates.push(found),
-                None => self.report.already(&moved.agent, &moved.id, &path),
-            }
-        }
-        let undone = candidates.len();
-        let mut in_the_way = |&Archived { catalogue, item }: &Archived| {
-            let item = &catalogues[catalogue].items[item];
-            let Ok(store) = undo::home_of(item, inventory) else { return false };
-            let successors: Vec<_> = undo::successors(item, store, inventory)
-                .filter(|session| !restore::is_in_place(inventory, item, store, session))
-                .collect();
-            let is_taken = |session| {
-                candidates
-                    .iter()
-                    .any(|known| matches!(known.what, What::Session(known) if std::ptr::eq(known, session)))
-            };
-            let others: Vec<_> = successors.iter().filter(|session| !is_taken(**session)).collect();
-            let makes_way = !successors.is_empty() && (self.replaces || others.is_empty());
-            candidates.extend(
-                others.into_iter().filter(|_| self.replaces).map(|session| candidate(store, What::Session(session))),
-            );
-            if makes_way && self.run.dry_run {
-                self.report.note(&item.agent, &item.id, &catalogues[catalogue].folder, Ok(None));
-            }
-            makes_way
-        };
-        // A dry run makes no way, so it must not then find the way blocked.
-        request.archived.retain(|archived| !(in_the_way(archived) && self.run.dry_run));
-        self.archive(inventory, &candidates, undone, catalogues)
-    }
-
-    /// The first `undone` candidates are going back to the archive; the others make way.
-    fn archive(
-        &mut self,
-        inventory: &Inventory,
-        candidates: &[Candidate],
-        undone: usize,
-        catalogues: &mut [Catalogue],
-    ) -> bool {
-        let results = apply::archive::archive(self.run, inventory, candidates, true, &ProgressBar::hidden());
-        for (at, (candidate, result)) in candidates.iter().zip(results).enumerate() {
-            let reason = if at < undone { "back in the archive" } else { "archived to make way" };
-            if at < undone || result.is_err() {
-                self.report.note(
-                    candidate.agent(),
-                    candidate.id(),
-                    candidate.path(),
-                    result.map(|_| Some(reason.to_owned())),
-                );
-            } else {
-                self.report.displaced.push(candidate.id().to_owned());
-            }
-        }
-        for catalogue in catalogues.iter_mut().filter(|_| !candidates.is_empty()) {
-            match Catalogue::read(&catalogue.folder) {
-                Ok(now) => catalogue.catch_up(now),
-                Err(problem) => self.report.errors.push(problem),
-            }
-        }
-        !candidates.is_empty()
-    }
-
-    fn bring_back(&mut self, inventory: &Inventory, catalogues: &mut [Catalogue], archived: &[Archived]) -> bool {
-        for (at, catalogue) in catalogues.iter_mut().enumerate() {
-            let numbers: Vec<_> =
-                archived.iter().filter(|archived| archived.catalogue == at).map(|archived| archived.item).collect();
-            let (numbers, back): (Vec<_>, Vec<_>) =
-                numbers.into_iter().partition(|&number| catalogue.items[number].is_archived());
-            back.iter()
-                .map(|&number| &catalogue.items[number])
-                .for_each(|item| self.report.already(&item.agent, &item.id, &catalogue.folder));
-            let sources: Vec<_> = numbers
-                .iter()
-                .map(|&number| catalogue.folder.join(catalogue.items[number].file_names().next().unwrap_or_default()))
-                .collect();
-            let results = restore::from_catalogue(self.run, inventory, catalogue, &numbers, Purpose::Restore);
-            for ((number, source), result) in numbers.into_iter().zip(sources).zip(results) {
-                let item = &catalogue.items[number];
-                let is_keyless = item.keys.is_empty() && item.leftover.is_none();
-                self.report.note(
-                    &item.agent,
-                    &item.id,
-                    &source,
-                    result.map(|()| is_keyless.then(|| "no chat's key names it".to_owned())),
-                );
-            }
-        }
-        !archived.is_empty()
     }
 
     fn undo_file(&mut self, change: &FileChange) {

@@ -15,6 +15,7 @@ use crate::{
     state::looks_like_path,
     store::{
         Inventory,
+        files::name_of,
         select::{Names, covers, find},
     },
 };
@@ -26,10 +27,24 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn read(inventory: &Inventory, errors: &mut Vec<Problem>) -> (Self, Vec<Catalogue>) {
-        let ((runs, unreadable_runs), (catalogues, unreadable_catalogues)) =
+    pub fn read(inventory: &Inventory, backup_root: &Path, errors: &mut Vec<Problem>) -> (Self, Vec<Catalogue>) {
+        let ((mut runs, unreadable_runs), (catalogues, unreadable_catalogues)) =
             (history::read_runs(&inventory.state), Catalogue::read_all(inventory));
         errors.extend(unreadable_runs.into_iter().chain(unreadable_catalogues));
+        // The user may have moved the backups, and named their new folder.
+        for run in &mut runs {
+            for backup in run
+                .changes
+                .iter_mut()
+                .flat_map(Change::backups_mut)
+                .filter(|backup| !inventory.state.root.join(&backup.path).exists())
+            {
+                let moved = backup_root.join(&run.id).join(name_of(&backup.path));
+                if moved.exists() {
+                    backup.path = moved;
+                }
+            }
+        }
         let catalogues = catalogues.into_iter().map(|catalogue| catalogue.with_foreign_files(inventory)).collect();
         (Self { root: inventory.state.root.clone(), runs }, catalogues)
     }
@@ -47,6 +62,8 @@ pub struct Archived {
 pub struct Request<'a> {
     pub returned: Vec<&'a Moved>,
     pub archived: Vec<Archived>,
+    /// Purged since, or never listed by a run that was killed.
+    pub unlisted: Vec<&'a Moved>,
     /// For each session, newest first.
     pub rewrites: Vec<Vec<&'a Rewrite>>,
     /// Changes to plain files that the run made before its first rewrite, and after; each newest first.
@@ -70,6 +87,7 @@ enum Step<'a> {
     Returned(&'a Moved),
     Job(&'a Move),
     Archived(Archived),
+    Unlisted(&'a Moved),
     Rewrites(Vec<&'a Rewrite>),
     File(&'a FileChange, bool),
 }
@@ -96,6 +114,7 @@ pub fn resolve<'a>(
         match choice.step {
             Step::Returned(moved) => request.returned.push(moved),
             Step::Archived(archived) => request.archived.push(archived),
+            Step::Unlisted(moved) => request.unlisted.push(moved),
             Step::Rewrites(chain) => request.rewrites.push(chain),
             Step::Job(change) => request.jobs.push(change),
             Step::File(change, is_after) => {
@@ -197,13 +216,21 @@ impl<'a> Chooser<'a, '_> {
         for change in &runs[at].changes {
             match change {
                 Change::Rewrite(_) => is_after_rewrites = true,
-                Change::Archived(moved) => {
-                    choices.extend(by_number.get(&moved.number).map(|&archived| self.archived(archived)))
-                }
+                Change::Archived(moved) => match by_number.get(&moved.number) {
+                    Some(&archived) => choices.push(self.archived(archived)),
+                    None => choices.push(self.choice(
+                        &moved.agent,
+                        &moved.id,
+                        &moved.keys,
+                        None,
+                        moved.is_leftover,
+                        Step::Unlisted(moved),
+                    )),
+                },
                 Change::Unarchived(moved) => choices.push(self.returned(moved)),
                 Change::Job(job) => choices.push(self.choice(&job.agent, &job.id, &[], None, true, Step::Job(job))),
                 Change::File(file) => {
-                    let id = crate::store::files::name_of(&file.path);
+                    let id = name_of(&file.path);
                     choices.push(self.choice(
                         &file.agent,
                         id,

@@ -1,7 +1,7 @@
 //! Undoes rewrites of a transcript, one after another, keeping the messages that arrived since.
 use std::path::Component;
 
-use super::Restorer;
+use super::{Restorer, archives::displaced_by};
 use crate::{
     apply::{
         archive::restore,
@@ -10,10 +10,10 @@ use crate::{
     error::{At, Problem, Result},
     history::{
         Backup, Digest, Rewrite,
-        catalogue::{Item, Saved},
+        catalogue::{Catalogue, Item, Role, Saved},
+        packs,
     },
     plan::{
-        archive::{Candidate, What},
         entry::{self, EntryEdit},
         merge, undo,
     },
@@ -21,8 +21,7 @@ use crate::{
     state::State,
     store::{Bytes, FileKind, Inventory, Spool, StoreKind, files, select::Selected},
     text,
-    time::Time,
-    transcript::Transcript,
+    transcript::{Form, Transcript},
 };
 
 /// A transcript on its way back.
@@ -38,14 +37,22 @@ struct Rewound<'a> {
     digest: Digest,
     /// Messages that arrived after the oldest of the changes.
     arrivals: Option<usize>,
+    /// Something else has rewritten it since, not just added to it.
+    was_edited: bool,
 }
 
 /// `None` where the transcript has become another conversation.
 fn rewound<'a>(state: &State, current: &'a [u8], chain: &[&'a Rewrite]) -> Result<Option<Rewound<'a>>> {
-    let mut now = Rewound { content: Content::Current(current), digest: Digest::of(current), arrivals: None };
+    let mut now =
+        Rewound { content: Content::Current(current), digest: Digest::of(current), arrivals: None, was_edited: false };
     for change in chain {
         let (before, after) = (change.backup.content, change.after);
-        let exact = Rewound { content: Content::Backup(&change.backup), digest: before, arrivals: None };
+        let exact = Rewound {
+            content: Content::Backup(&change.backup),
+            digest: before,
+            arrivals: None,
+            was_edited: now.was_edited,
+        };
         if now.digest == after {
             now = exact;
             continue;
@@ -60,7 +67,8 @@ fn rewound<'a>(state: &State, current: &'a [u8], chain: &[&'a Rewrite]) -> Resul
             }
         };
         // A run that was killed may have recorded a change and never made it.
-        if before.starts(bytes) && !(after.bytes > before.bytes && after.starts(bytes)) {
+        let has_only_grown = after.starts(bytes);
+        if now.digest == before || (before.starts(bytes) && !has_only_grown) {
             continue;
         }
         let transcript = Transcript::read(bytes)?;
@@ -69,8 +77,11 @@ fn rewound<'a>(state: &State, current: &'a [u8], chain: &[&'a Rewrite]) -> Resul
         else {
             return Ok(None);
         };
-        if arrivals.is_empty() {
-            now = exact;
+        let is_array = transcript.form == Form::Array;
+        let was_edited = now.was_edited || (!has_only_grown && !is_array && matches!(now.content, Content::Current(_)));
+        // Around an array there can be other fields, which stay as they are now.
+        if arrivals.is_empty() && !is_array {
+            now = Rewound { was_edited, ..exact };
             continue;
         }
         let messages = arrivals.iter().filter(|&&index| transcript.records[index].is_message()).count();
@@ -78,7 +89,12 @@ fn rewound<'a>(state: &State, current: &'a [u8], chain: &[&'a Rewrite]) -> Resul
         let merged = Transcript::read(&old).map(|old| merge::merged(&old, &transcript, arrivals))?;
         let merged =
             Spool::filled(|spool| merged.write_to(spool)).at(std::env::temp_dir(), "write a temporary file")?;
-        now = Rewound { digest: Digest::of(&merged), content: Content::Merged(merged), arrivals: Some(messages) };
+        now = Rewound {
+            digest: Digest::of(&merged),
+            content: Content::Merged(merged),
+            arrivals: Some(messages),
+            was_edited,
+        };
     }
     Ok(Some(now))
 }
@@ -93,9 +109,13 @@ impl Rewound<'_> {
     }
 
     fn remark(&self) -> Option<String> {
-        self.arrivals
+        let kept = self
+            .arrivals
             .filter(|&messages| messages > 0)
-            .map(|messages| format!("kept {} that arrived since", text::plural(messages, "message")))
+            .map(|messages| format!("kept {} that arrived since", text::plural(messages, "message")));
+        let edited =
+            self.was_edited.then(|| "edits made since to older records are only in this run's backup".to_owned());
+        kept.into_iter().chain(edited).reduce(|first, second| format!("{first}; {second}"))
     }
 }
 
@@ -106,7 +126,7 @@ fn propose(state: &State, chain: &[&Rewrite], desk: &mut Desk) -> Result<Option<
     let entries: Vec<_> = chain.iter().flat_map(|change| change.entries.iter().cloned()).collect();
     // A killed run may have changed the entries alone.
     let is_half_made = matches!(rewound.content, Content::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
-        && !entries.is_empty();
+        && entries.iter().any(|entry| entry.after != Digest::of(entry.before.as_bytes()));
     if rewound.digest != Digest::of(current) || is_half_made {
         desk.propose(Proposal {
             write: &|out| rewound.write(state, out),
@@ -124,7 +144,7 @@ fn propose(state: &State, chain: &[&Rewrite], desk: &mut Desk) -> Result<Option<
 }
 
 impl Restorer<'_> {
-    pub(super) fn rewind(&mut self, mut inventory: Inventory, chains: &[Vec<&Rewrite>]) {
+    pub(super) fn rewind(&mut self, mut inventory: Inventory, catalogues: &[Catalogue], chains: &[Vec<&Rewrite>]) {
         let state = self.run.state.clone();
         // A transcript that was named by its path is in no store.
         for change in chains.iter().map(|chain| chain[0]).filter(|change| change.store == StoreKind::File) {
@@ -164,58 +184,53 @@ impl Restorer<'_> {
         }
         for chain in moved_on {
             let result;
-            (inventory, result) = self.reinstate(inventory, chain);
+            (inventory, result) = self.reinstate(inventory, catalogues, chain);
             self.note(chain, result);
         }
     }
 
     fn note(&mut self, chain: &[&Rewrite], result: Result<Option<String>>) {
+        self.report.forget_success(&chain[0].id);
         self.report.note(&chain[0].agent, &chain[0].id, &self.run.state.root.join(&oldest(chain).backup.path), result);
     }
 
     /// For a session that is no longer in its place: it comes back like an archived one.
-    fn reinstate(&mut self, mut inventory: Inventory, chain: &[&Rewrite]) -> (Inventory, Result<Option<String>>) {
-        let (item, transcript, saved, remark) = match self.as_item(&inventory, chain) {
+    fn reinstate(
+        &mut self,
+        mut inventory: Inventory,
+        catalogues: &[Catalogue],
+        chain: &[&Rewrite],
+    ) -> (Inventory, Result<Option<String>>) {
+        let (item, transcript, saved, remark) = match self.as_item(&inventory, catalogues, chain) {
             Ok(whole) => whole,
             Err(problem) => return (inventory, Err(problem)),
         };
-        if let Ok(store) = undo::home_of(&item, &inventory)
-            && self.replaces
-        {
-            let in_the_way = undo::successors(&item, store, &inventory).map(|session| Candidate {
-                store,
-                what: What::Session(session),
-                cutoff: Time(i64::MAX),
-            });
-            if self.archive(&inventory, &in_the_way.collect::<Vec<_>>(), 0, &mut []) {
-                if self.run.dry_run {
-                    return (inventory, Ok(remark));
-                }
-                inventory = self.call.list_again(inventory);
+        let in_the_way = if self.replaces { displaced_by(&item, &inventory) } else { Vec::new() };
+        if !in_the_way.is_empty() {
+            self.displace(&inventory, &in_the_way);
+            if self.run.dry_run {
+                return (inventory, Ok(remark));
             }
+            inventory = self.call.list_again(inventory);
         }
         let result = restore::from_backup(self.run, &inventory, &item, transcript, saved).map(|()| remark);
         (self.call.list_again(inventory), result)
     }
 
-    fn as_item(&self, inventory: &Inventory, chain: &[&Rewrite]) -> Result<(Item, Bytes, Saved, Option<String>)> {
+    fn as_item(
+        &self,
+        inventory: &Inventory,
+        catalogues: &[Catalogue],
+        chain: &[&Rewrite],
+    ) -> Result<(Item, Bytes, Saved, Option<String>)> {
         let (state, change) = (&self.run.state, oldest(chain));
-        // A reset or a delete leaves the transcript, with what arrived since, under another name.
-        let name = files::name_of(&change.path);
-        let retired = inventory
-            .stores
-            .iter()
-            .flat_map(|store| &store.leftovers)
-            .filter(|file| matches!(file.kind, FileKind::Reset | FileKind::Deleted));
-        let retired: Vec<_> = retired
-            .filter(|file| file.name().starts_with(name))
-            .filter_map(|file| files::read(&file.path).ok())
-            .collect();
-        let merged = retired.iter().find_map(|file| rewound(state, &file.transcript, chain).transpose()).transpose()?;
+        let retired = later_forms(change, inventory, catalogues)?;
+        let merged = retired.iter().find_map(|later| rewound(state, later, chain).transpose()).transpose()?;
         let whole = merged.unwrap_or(Rewound {
             content: Content::Backup(&change.backup),
             digest: change.backup.content,
             arrivals: None,
+            was_edited: false,
         });
         let mut spool = Spool::default();
         whole.write(state, &mut spool)?;
@@ -236,6 +251,43 @@ impl Restorer<'_> {
         let saved = Saved { entries: change.keys.iter().map(saved_entry).collect::<Result<_>>()?, rows: Vec::new() };
         Ok((Item::of_backup(change, whole.digest), transcript, saved, whole.remark()))
     }
+}
+
+/// Where a session that has left its place may lie with what arrived since, newest first:
+/// under another name after a reset or a delete, or in the archive.
+fn later_forms(change: &Rewrite, inventory: &Inventory, catalogues: &[Catalogue]) -> Result<Vec<Bytes>> {
+    let is_retired = |kind, name: &str| {
+        matches!(kind, FileKind::Reset | FileKind::Deleted) && name.starts_with(files::name_of(&change.path))
+    };
+    let on_disk = inventory
+        .stores
+        .iter()
+        .flat_map(|store| &store.leftovers)
+        .rev()
+        .filter(|file| is_retired(file.kind, file.name()));
+    let mut forms = on_disk.map(|file| Ok(files::read(&file.path)?.transcript)).collect::<Result<Vec<_>>>()?;
+    for catalogue in catalogues {
+        let is_it = |item: &&Item| item.leftover.map_or(item.id == change.id, |kind| is_retired(kind, &item.id));
+        let items: Vec<_> = catalogue
+            .items
+            .iter()
+            .rev()
+            .filter(|item| item.is_archived() && item.agent == change.agent)
+            .filter(is_it)
+            .collect();
+        let main = |at: usize, contents: Vec<Bytes>| {
+            Ok(items[at]
+                .parts
+                .iter()
+                .zip(contents)
+                .find(|(part, _)| part.role == Role::Main)
+                .map(|(_, content)| content))
+        };
+        for content in packs::read_each(catalogue, &items, main) {
+            forms.extend(content?);
+        }
+    }
+    Ok(forms)
 }
 
 pub fn oldest<'a>(chain: &[&'a Rewrite]) -> &'a Rewrite {

@@ -50,7 +50,7 @@ pub fn list(agent: &str, path: &Path) -> Result<Option<Store>> {
             bytes,
             records: Some(records),
             modified,
-            side_files: Vec::new(),
+            ..Session::default()
         })
     };
     let sessions = windows.into_iter().filter_map(session).collect();

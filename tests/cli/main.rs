@@ -25,6 +25,7 @@ mod restore;
 mod scan;
 mod schedule;
 mod selection;
+mod sequences;
 mod slim;
 mod sqlite;
 mod stats;

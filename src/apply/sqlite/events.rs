@@ -179,24 +179,25 @@ fn search_table(schema: &Schema) -> &'static str {
     if schema.maps_search_rows() { "session_transcript_fts_rows" } else { "session_transcript_fts" }
 }
 
-pub fn delete(
+pub fn delete_search_rows(
     transaction: &Transaction,
     schema: &Schema,
     id: &str,
-    search_rows: &[i64],
-    deadline: Deadline,
-) -> Result<(), Abort> {
-    let search = format!(
-        "DELETE FROM {} WHERE rowid IN (SELECT value FROM json_each(?2)) AND session_id = ?1",
+    rowids: &[i64],
+) -> rusqlite::Result<()> {
+    let sql = format!(
+        "DELETE FROM {} WHERE rowid IN (SELECT value FROM json_each(?2)) AND +session_id = ?1",
         search_table(schema)
     );
-    for rowids in search_rows.chunks(DELETES_AT_ONCE as usize) {
-        deadline.check()?;
-        transaction.prepare_cached(&search)?.execute(params![id, crate::json::encode(rowids)])?;
-    }
+    transaction.prepare_cached(&sql)?.execute(params![id, crate::json::encode(rowids)]).map(drop)
+}
+
+pub fn delete(transaction: &Transaction, id: &str, deadline: Deadline) -> Result<(), Abort> {
     for table in ["session_transcript_index_state", "session_transcript_active_events", "transcript_event_identities"] {
         deadline.check()?;
-        transaction.prepare_cached(&format!("DELETE FROM {table} WHERE session_id = ?1"))?.execute([id])?;
+        let in_stored_order =
+            format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE session_id = ?1)");
+        transaction.prepare_cached(&in_stored_order)?.execute([id])?;
     }
     let events = "DELETE FROM transcript_events WHERE session_id = ?1 AND seq > (SELECT max(seq) FROM transcript_events WHERE session_id = ?1) - ?2";
     while transaction.prepare_cached(events)?.execute(params![id, DELETES_AT_ONCE])? > 0 {

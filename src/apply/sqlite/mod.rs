@@ -34,6 +34,7 @@ const PAUSE_AFTER: Duration = Duration::from_millis(300);
 /// More than this cannot be inserted in time, so it is not tried.
 const INSERT_AT_MOST: (usize, usize) = (10_000, 50_000_000);
 
+const SEARCH_ROWS_AT_ONCE: usize = 2000;
 /// For the pages of indexes and other tables.
 const LOG_OVERHEAD: u64 = 500_000;
 
@@ -148,6 +149,8 @@ impl<'a> Writer<'a> {
         let search_rows = self.database.query(|connection| {
             events.as_ref().map_or(Ok(Vec::new()), |_| events::search_rows(connection, schema, id))
         })?;
+        let mut search_rows = search_rows.chunks(SEARCH_ROWS_AT_ONCE);
+        let first_search_rows = search_rows.next().unwrap_or_default();
         self.transact(|transaction, deadline| {
             if let Some(expected) = expected
                 && Status::of(transaction, schema, id)? != *expected
@@ -158,12 +161,19 @@ impl<'a> Writer<'a> {
             traces::remove(transaction, id, edit.traces_to_remove, deadline)?;
             traces::add(transaction, id, edit.traces_to_add, deadline)?;
             if let Some(events) = &events {
-                events::delete(transaction, schema, id, &search_rows, deadline)?;
+                events::delete_search_rows(transaction, schema, id, first_search_rows)?;
+                events::delete(transaction, id, deadline)?;
                 events.insert(transaction, schema, id, deadline)?;
                 mark_rewritten(transaction, id)?;
             }
             edit.entries.iter().try_for_each(|swap| nodes::save_entry(transaction, id, swap))
-        })
+        })?;
+        // Clearing search text is the slowest part, and the conversation does not depend on it.
+        // What a failure leaves of it goes with the session's next rewrite.
+        let _ = search_rows.try_for_each(|rowids| {
+            self.transact(|transaction, _| Ok(events::delete_search_rows(transaction, schema, id, rowids)?))
+        });
+        Ok(())
     }
 
     fn transact<T>(&mut self, work: impl FnOnce(&Transaction, Deadline) -> Result<T, Abort>) -> Result<T> {

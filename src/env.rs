@@ -3,6 +3,7 @@ use std::{collections::HashMap, io::IsTerminal, path::PathBuf};
 
 use crate::time::Time;
 
+#[derive(Clone)]
 pub struct Env {
     vars: HashMap<String, String>,
     pub home: PathBuf,

@@ -10,7 +10,6 @@ use super::{
     disk::{self, Staged},
     index::{self, Swap},
     locks::Locks,
-    rewrite::ensure_idle,
     run::Run,
     sqlite::{self, Writer},
     turn,
@@ -141,9 +140,8 @@ impl<'a> Batch<'a, '_> {
             let Ready { target, tail, .. } = item.ready;
             locks.take(&target.session.path)?;
             item.ensure_unchanged(&target.session.path)?;
-            let mut activity = target.store.activity(target.session)?;
-            activity.held = None;
-            ensure_idle(target, &activity, tail)?;
+            let activity = target.store.activity(target.session)?;
+            target.inventory.ensure_idle(target.store, target.session, &activity, tail)?;
             if let Some(path) = files.index.as_ref().filter(|_| !activity.entries.is_empty()) {
                 let read = index.take().map_or_else(|| index::Snapshot::read(path), Ok)?;
                 let index = index.insert(read);
@@ -178,7 +176,8 @@ impl<'a> Batch<'a, '_> {
             if Fingerprint::Rows(status.version.clone()) != item.ready.seen {
                 return Err(changed_meanwhile());
             }
-            ensure_idle(item.ready.target, &status.activity(), item.ready.tail)?;
+            let Ready { target, tail, .. } = item.ready;
+            target.inventory.ensure_idle(target.store, target.session, &status.activity(), tail)?;
             item.plan_swaps(status.entries.iter().map(|(key, entry)| (entry.clone(), key.clone())));
             statuses.insert(item.at, status);
             Ok(())

@@ -16,13 +16,8 @@ use super::{
 use crate::{
     error::{At, Problem, Result, Retry},
     history::{Digest, Rewrite, frames, ledger},
-    plan::{
-        busy::{self, Tail},
-        entry::EntryEdit,
-        merge,
-    },
+    plan::{busy::Tail, entry::EntryEdit, merge},
     store::{Bytes, Fingerprint, Snapshot, Spool, StoreKind, files, select::Selected},
-    time::Time,
     transcript::Transcript,
 };
 
@@ -81,7 +76,7 @@ impl<'d> Desk<'_, 'd> {
     pub fn propose(&mut self, proposal: Proposal) -> Result<()> {
         let Selected { store, session, .. } = self.target;
         let tail = Tail::of(self.before);
-        ensure_idle(self.target, &store.activity(session)?, tail)?;
+        self.target.inventory.ensure_idle(store, session, &store.activity(session)?, tail)?;
 
         let (content, written) = self.stage(proposal.write)?;
         let after = Transcript::read(&written)?;
@@ -176,11 +171,6 @@ impl<'d> Desk<'_, 'd> {
             ))
         })
     }
-}
-
-pub(super) fn ensure_idle(target: Selected, activity: &busy::Activity, tail: Tail) -> Result<()> {
-    busy::reason(activity, tail, target.inventory.gateway.started, Time::now())
-        .map_or(Ok(()), |cause| Err(Problem::busy(cause)))
 }
 
 /// Calls `plan` with each target's number and transcript; again, if the session was busy. Outcomes are in the targets' order.

@@ -71,7 +71,7 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
     for (inventory, run) in std::mem::take(&mut work.inventories).into_iter().zip(&runs) {
         let (mut own, problems) = Catalogue::read_all(&inventory);
         report.errors.extend(problems);
-        let is_stale = restore::settle(run, &inventory, &mut own, &mut report.errors);
+        let is_stale = restore::settle(run, &inventory, &mut own, |_, _| false, &mut report.errors);
         work.inventories.push(if is_stale { call.list_again(inventory) } else { inventory });
         catalogues.push(own);
     }

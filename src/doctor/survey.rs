@@ -16,7 +16,7 @@ use crate::{
     jobs::Job,
     json::{self, Object},
     plan::{
-        busy::{self, Activity, Tail},
+        busy::{Activity, Tail},
         entry::{holds_settings, is_cron_key},
     },
     schedule::{self, Lapse},
@@ -159,7 +159,7 @@ fn examine(selected: Selected, now: Time) -> Result<Examined> {
         // A store that ocm cannot write to still shows this much.
         let as_listed = |_| Activity { changed: session.modified, entries: session.entries.clone(), held: None };
         let activity = store.activity(session).unwrap_or_else(as_listed);
-        if busy::reason(&activity, Tail::of(&transcript), inventory.gateway.started, Time::now()).is_some() {
+        if inventory.ensure_idle(store, session, &activity, Tail::of(&transcript)).is_err() {
             faults.retain(|fault| !fault.may_be_in_flight);
         }
     }

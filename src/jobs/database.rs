@@ -28,10 +28,14 @@ pub fn jobs(state: &State) -> Result<Vec<Stored>> {
         }
         let layout = if has_table(&connection, "cron_run_logs")? { Layout::RunLogs } else { Layout::TaskRuns };
         let stored = |row: &Row| {
-            let (definition, state) = (json_in(row, 1)?, json_in(row, 2)?);
-            Ok(Stored { path: path.clone(), layout, definition, state, fallback_id: row.get(0)? })
+            let (definition, mut state) = (json_in(row, "job_json")?, json_in(row, "state_json")?);
+            // Some versions keep this in a column alone.
+            if let (Ok(since), Some(state)) = (row.get::<_, i64>("running_at_ms"), state.as_object_mut()) {
+                state.insert("runningAtMs".into(), since.into());
+            }
+            Ok(Stored { path: path.clone(), layout, definition, state, fallback_id: row.get("job_id")? })
         };
-        connection.prepare("SELECT job_id, job_json, state_json FROM cron_jobs")?.query_map([], stored)?.collect()
+        connection.prepare("SELECT * FROM cron_jobs")?.query_map([], stored)?.collect()
     };
     let jobs: rusqlite::Result<Vec<_>> = read();
     jobs.at(&path, "read the cron jobs")
@@ -67,6 +71,6 @@ fn has_table(connection: &Connection, name: &str) -> rusqlite::Result<bool> {
     connection.prepare("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1")?.exists([name])
 }
 
-fn json_in(row: &Row, column: usize) -> rusqlite::Result<Value> {
+fn json_in(row: &Row, column: impl rusqlite::RowIndex) -> rusqlite::Result<Value> {
     Ok(parse(row.get_ref(column)?.as_bytes().unwrap_or_default()))
 }

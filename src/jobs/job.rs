@@ -27,6 +27,7 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// As the scheduler last noted it; see [`Self::next_run`].
     pub planned: Option<Time>,
+    pub running_since: Option<Time>,
     /// From the job's state, so also without run history.
     pub last_run: Option<Run>,
     /// Oldest first; empty unless loaded with runs.
@@ -111,6 +112,7 @@ impl Job {
             schedule: Schedule::of(&definition),
             timeout: timeout_of(&definition),
             planned: time(&state["nextRunAtMs"]),
+            running_since: time(&state["runningAtMs"]),
             last_run: Run::last_of(state),
             runs: Vec::new(),
             agent,

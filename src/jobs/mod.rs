@@ -5,6 +5,7 @@ mod heartbeat;
 mod job;
 mod routing;
 mod run;
+pub mod running;
 mod schedule;
 pub mod window;
 

@@ -1,9 +1,15 @@
 //! Decides whether a turn may be in flight. A transcript replaced during a turn loses the reply.
+use std::time::Duration;
+
 use crate::{
     store::Entry,
     time::{HOUR, MINUTE, Time},
-    transcript::Transcript,
+    transcript::{Source, Transcript},
 };
+
+/// A turn writes a little before its status says `running` and a little after it says `done`.
+/// This leaves a margin, and still fits between the runs of a job that fires every minute.
+pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 /// What a store shows of a session at one moment.
 pub struct Activity {
@@ -17,6 +23,8 @@ pub struct Activity {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Tail {
     is_open: bool,
+    /// A job or a heartbeat began the last turn. Unlike a chat's, it is marked done before its last write.
+    is_scheduled: bool,
     at: Time,
 }
 
@@ -28,12 +36,23 @@ impl Tail {
             .iter()
             .rfind(|record| record.is_message() && !record.is_side)
             .filter(|_| transcript.has_header());
-        last.map_or_else(Self::default, |record| Self { is_open: record.leaves_turn_open(), at: record.at })
+        let is_scheduled = transcript.tally.sources.last().is_some_and(|(_, source)| *source != Source::Chat);
+        last.map_or_else(Self::default, |record| Self {
+            is_open: record.leaves_turn_open(),
+            is_scheduled,
+            at: record.at,
+        })
     }
 }
 
-/// Why the session counts as busy, if it does.
-pub fn reason(activity: &Activity, tail: Tail, gateway_started: Option<Time>, now: Time) -> Option<&'static str> {
+/// Why the session counts as busy, if it does. `job_since` is the start of a cron run in it that has not ended.
+pub fn reason(
+    activity: &Activity,
+    tail: Tail,
+    job_since: Option<Time>,
+    gateway_started: Option<Time>,
+    now: Time,
+) -> Option<&'static str> {
     // A crash leaves the same signs as a turn, so they expire.
     let is_recent = |time: Time| now.since(time) < HOUR && gateway_started.is_none_or(|started| time >= started);
     let has_ended = |entry: &Entry| !entry.is_running && entry.ended >= activity.changed;
@@ -45,6 +64,10 @@ pub fn reason(activity: &Activity, tail: Tail, gateway_started: Option<Time>, no
     };
     if activity.held.is_some() {
         activity.held
+    } else if job_since.is_some_and(is_recent) {
+        Some("a cron job is running in it")
+    } else if tail.is_scheduled && activity.entries.iter().any(|entry| now.since(entry.ended) < QUIET_PERIOD) {
+        Some("a scheduled turn ended a moment ago")
     } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended) {
         Some("its last turn has no answer yet")
     } else {

@@ -1,5 +1,5 @@
 //! Holds a cleaned transcript, read afresh, to the promises before it replaces the old one.
-use super::cleanup::{Cleanup, is_conversation};
+use super::cleanup::{Cleanup, flags, is_conversation};
 use crate::{
     error::{Problem, Result},
     transcript::{Branch, End, Kind, Transcript, pairs},
@@ -26,8 +26,7 @@ impl Cleanup<'_> {
         }
 
         let after = Branch::of(written);
-        let mut is_kept = vec![false; old.records.len()];
-        self.kept.iter().for_each(|&index| is_kept[index] = true);
+        let is_kept = flags(&self.kept, old);
         let still_seen = before.context().map(|position| before.path[position]).filter(|&index| is_kept[index]);
         if !still_seen.eq(after.context().map(|position| self.kept[after.path[position]])) {
             return Some("its context is not what remains of the old one");

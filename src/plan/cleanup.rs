@@ -52,8 +52,8 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
     let slimmed = |index: usize| can_slim(index).then(|| Edit::slim(rule.slim).apply(transcript.text(index)));
 
     let first_dropped = cut.and_then(|_| {
-        let kept: HashSet<_> = kept.iter().copied().collect();
-        branch.context().find(|&position| !kept.contains(&branch.path[position]))
+        let is_kept = flags(&kept, transcript);
+        branch.context().find(|&position| !is_kept[branch.path[position]])
     });
     let mut kept_context = branch.context().filter(|&position| cut.is_none_or(|cut| cut.keeps(position)));
     let first_slimmed =
@@ -72,6 +72,13 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
     }
     let draft = Draft::like(transcript, steps);
     Ok(Some(Cleanup { draft, changes_context: first_change.is_some(), before: branch, rule, kept, is_trim, cut }))
+}
+
+/// For each record of the transcript, whether it is among `indices`.
+pub(super) fn flags(indices: &[usize], transcript: &Transcript) -> Vec<bool> {
+    let mut flags = vec![false; transcript.records.len()];
+    indices.iter().for_each(|&index| flags[index] = true);
+    flags
 }
 
 /// Whether the branch starts with a user message and holds an answer.

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::{
-    FileKind, OtherFile, Store,
+    FileKind, OtherFile, Session, Store,
     files::{self, Listing, name_of},
     gateway::Gateway,
     index::Index,
@@ -20,7 +20,10 @@ use super::{
 use crate::{
     env::Env,
     error::{Problem, Result},
+    jobs::running::Watch,
+    plan::busy::{self, Activity, Tail},
     state::State,
+    time::Time,
 };
 
 const DEFAULT_AGENT: &str = "main";
@@ -38,6 +41,7 @@ pub struct Inventory {
     pub unindexed: Store,
     /// Stores that could not be listed.
     pub errors: Vec<Problem>,
+    jobs: Watch,
 }
 
 impl Inventory {
@@ -82,7 +86,14 @@ impl Inventory {
             listed.map(|store| stores.push(store)).unwrap_or_else(|problem| errors.push(problem));
         }
         let unindexed = files::assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
-        Self { gateway: Gateway::of(&state, env), state, agents, stores, unindexed, errors }
+        Self { gateway: Gateway::of(&state, env), state, agents, stores, unindexed, errors, jobs: Watch::new(env) }
+    }
+
+    /// Fails as busy where a turn may be in flight.
+    pub fn ensure_idle(&self, store: &Store, session: &Session, activity: &Activity, tail: Tail) -> Result<()> {
+        let job_since = store.files().and_then(|_| self.jobs.running_since(&self.state, session));
+        busy::reason(activity, tail, job_since, self.gateway.started, Time::now())
+            .map_or(Ok(()), |cause| Err(Problem::busy(cause)))
     }
 
     /// Adds the folder of a transcript, or a folder, that the user has named and no store covers.

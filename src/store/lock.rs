@@ -57,7 +57,8 @@ impl Lock {
         let age = Time::now().since(self.created);
         match self.pid {
             None => age < NAMELESS_FOR,
-            Some(_) if self.is_ocms => age < NAMELESS_FOR && self.holder_lives(),
+            // This run's own lock holds back only others.
+            Some(pid) if self.is_ocms => pid as u32 != std::process::id() && age < NAMELESS_FOR && self.holder_lives(),
             Some(pid) => {
                 self.holder_lives() && (age < HELD_AT_MOST || self.start_ticks.and(start_ticks(pid)).is_some())
             }

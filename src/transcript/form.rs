@@ -3,11 +3,10 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
 use rayon::prelude::*;
-use serde::de::IgnoredAny;
 
 use crate::{
     error::{Problem, Result},
-    json::{self, Object, Raw},
+    json::{self, Raw, Scanner},
 };
 
 /// Large enough to be worth a thread, small enough to share out evenly.
@@ -32,34 +31,49 @@ impl Form {
             return Err(Problem::new("", "it is saved as UTF-16, which OpenClaw cannot read").hint("save it as UTF-8"));
         }
         let content = bytes.trim_ascii();
-        let mut values = serde_json::Deserializer::from_slice(content).into_iter::<IgnoredAny>();
-        let is_array = content.starts_with(b"[");
-        let first = match values.next() {
-            Some(Ok(_)) => &content[..values.byte_offset()],
-            Some(Err(error)) if is_array => return Err(not_json(&error)),
-            _ => return Ok((Self::Lines, None)),
-        };
-        let is_alone = first.len() == content.len();
-        let is_one_line = memchr(b'\n', first).is_none();
-        if is_one_line && !is_alone {
+        let first_line = memchr(b'\n', content).map(|end| &content[..end]);
+        if first_line.is_some_and(|line| is_json(&json::readable(line))) {
             return Ok((Self::Lines, None));
         }
 
         let text = json::readable(bytes);
-        let spans =
-            |records: Vec<&Raw>| Some(records.iter().map(|record| json::span_in(&text, record.get())).collect());
-        let wrapped = || json::elements(Object::parse(&text).ok()?.get("messages")?);
-        if let Some(records) =
-            is_alone.then(|| if is_array { serde_json::from_str(&text).ok() } else { wrapped() }).flatten()
-        {
-            return Ok((Self::Array, spans(records)));
+        let mut scanner = Scanner::new(&text);
+        match (listed_records(&mut scanner, &text), scanner.is_at_end()) {
+            (Some(Some(records)), true) => Ok((Self::Array, Some(records))),
+            // Its first line is damaged, or its only one.
+            (whole, _) if !content.starts_with(b"[") && (whole.is_none() || first_line.is_none()) => {
+                Ok((Self::Lines, None))
+            }
+            _ => {
+                let values = serde_json::Deserializer::from_str(&text).into_iter::<&Raw>();
+                let spans =
+                    values.map(|value| Ok(json::span_in(&text, value.map_err(|error| not_json(&error))?.get())));
+                Ok((Self::Pretty, Some(spans.collect::<Result<_>>()?)))
+            }
         }
-        if is_one_line {
-            return Ok((Self::Lines, None));
-        }
-        let records = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>();
-        Ok((Self::Pretty, spans(records.map_err(|error| not_json(&error))?)))
     }
+}
+
+fn is_json(text: &str) -> bool {
+    let mut scanner = Scanner::new(text);
+    scanner.skip().is_some() && scanner.is_at_end()
+}
+
+/// Consumes one value, and gives the elements of an array or of an object's `messages`. `None` where it is not JSON.
+fn listed_records(scanner: &mut Scanner, text: &str) -> Option<Option<Spans>> {
+    let mut records = None;
+    let mut read_if = |is_wanted: bool, scanner: &mut Scanner| {
+        if !is_wanted || scanner.peek() != Some(b'[') {
+            return scanner.skip();
+        }
+        let spans = records.insert(Vec::new());
+        scanner.elements(|scanner| scanner.value().map(|record| spans.push(json::span_in(text, record))))
+    };
+    match scanner.peek()? {
+        b'{' => scanner.members(|name, scanner| read_if(name == "messages", scanner))?,
+        _ => read_if(true, scanner)?,
+    }
+    Some(records)
 }
 
 fn not_json(error: &serde_json::Error) -> Problem {

@@ -68,23 +68,30 @@ impl<'a> Transcript<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         let bytes = json::without_bom(bytes);
         let (form, spans) = Form::detect(bytes)?;
-        let parts: Vec<Part> = match spans {
+        let mut whole = Self { bytes, form, records: Vec::new(), unreadable: Vec::new(), tally: Tally::default() };
+        match spans {
             Some(spans) => {
-                spans.par_chunks(1024).map(|spans| Part::read(bytes, spans.iter().cloned())).collect::<Result<_>>()?
+                whole.add(&spans.chunks(1024).collect::<Vec<_>>(), |spans| Part::read(bytes, spans.iter().cloned()))?
             }
-            None => form::stretches(bytes)
-                .into_par_iter()
-                .map(|stretch| Part::read(bytes, form::lines(bytes, stretch)))
-                .collect::<Result<_>>()?,
-        };
-        let records = Vec::with_capacity(parts.iter().map(|part| part.records.len()).sum());
-        let mut whole = Self { bytes, form, records, unreadable: Vec::new(), tally: Tally::default() };
-        for part in parts {
-            whole.tally.append(part.tally, whole.records.len());
-            whole.records.extend(part.records);
-            whole.unreadable.extend(part.unreadable);
+            None => {
+                whole.add(&form::stretches(bytes), |stretch| Part::read(bytes, form::lines(bytes, stretch.clone())))?
+            }
         }
         Ok(whole)
+    }
+
+    /// Reads stretches in parallel; a limited number at a time, so that no outline is held twice.
+    fn add<S: Sync>(&mut self, stretches: &[S], read: impl Fn(&S) -> Result<Part> + Sync) -> Result<()> {
+        for some in stretches.chunks(16 * rayon::current_num_threads()) {
+            let parts: Vec<Part> = some.par_iter().map(&read).collect::<Result<_>>()?;
+            self.records.reserve_exact(parts.iter().map(|part| part.records.len()).sum());
+            for part in parts {
+                self.tally.append(part.tally, self.records.len());
+                self.records.extend(part.records);
+                self.unreadable.extend(part.unreadable);
+            }
+        }
+        Ok(())
     }
 
     pub fn text(&self, index: usize) -> &'a [u8] {

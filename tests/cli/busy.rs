@@ -181,3 +181,15 @@ fn runs_started_together_take_turns() {
         assert_eq!(chat.jsonl(), original);
     }
 }
+
+#[test]
+fn a_session_is_busy_for_as_long_as_the_scheduler_shows_its_job_running() {
+    let (home, _) = home_with_chat();
+    for (running_since, code) in [(MINUTE, 3), (2 * HOUR, 0)] {
+        let state = json!({"runningAtMs": clock::ago(running_since)});
+        let job =
+            json!({"id": "report", "schedule": "0 * * * *", "sessionTarget": format!("session:{KEY}"), "state": state});
+        home.state.write("cron/jobs.json", json!({"jobs": [job]}).to_string());
+        home.run(&["cleanup", "--keep", "4", "--wait", "0s"]).exits(code);
+    }
+}

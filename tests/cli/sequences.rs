@@ -7,6 +7,7 @@ use crate::{
     archive::{archived_dir, begin_anew, idle, packs},
     common::{
         Conversation, DAY, Home, Store, clock,
+        conversation::jsonl,
         home::{arg, ids_with, list, row},
         snapshot::files_under,
         store::KEY,
@@ -46,13 +47,14 @@ fn undoing_a_cleanup_keeps_messages_that_have_gone_into_the_archive_since() {
     conversation.turns(6);
     for (home, chat) in Store::each_with(&conversation) {
         let mut conversation = conversation.clone();
-        let cleanup = home.json(&["cleanup", "--keep", "2"]);
-        chat.append(&conversation.continued(|chat| chat.turns(2)));
+        let (original, cleanup) = (chat.jsonl(), home.json(&["cleanup", "--keep", "2"]));
+        let since = conversation.continued(|chat| chat.turns(2));
+        chat.append(&since);
         home.json(&["archive", "chat"]);
         begin_anew(&home, &chat);
         let run = cleanup["run"].as_str().unwrap();
         home.json(&["restore", "--run", run, "--replace"]);
-        assert_eq!(chat.store().chat(&home.state, KEY).jsonl(), conversation.jsonl());
+        assert_eq!(chat.store().chat(&home.state, KEY).jsonl(), original + &jsonl(&since));
     }
 }
 

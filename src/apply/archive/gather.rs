@@ -17,7 +17,7 @@ use crate::{
     json,
     plan::{
         archive::{Candidate, What},
-        busy::{self, Tail},
+        busy::Tail,
         entry,
     },
     store::{
@@ -166,9 +166,7 @@ impl Work<'_, '_> {
             self.gathered.item.parts.clear();
             return Ok(());
         }
-        if let Some(cause) = busy::reason(&activity, tail, self.from.inventory.gateway.started, Time::now()) {
-            return Err(Problem::busy(cause));
-        }
+        self.from.inventory.ensure_idle(store, session, &activity, tail)?;
         self.entries(activity.entries, database.zip(status.as_ref()))?;
         database
             .zip(status)

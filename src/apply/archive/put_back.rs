@@ -239,8 +239,7 @@ impl<'a> Batch<'_, 'a> {
         if let Some((path, snapshot)) = &index {
             let is_in_use = |entry: &Entry| {
                 let transcript = path.with_file_name(files::transcript_name(entry));
-                transcript.exists()
-                    || lock::inspect(&lock::path_for(&transcript)).is_some_and(|lock| lock.is_held() && !lock.is_ocms)
+                transcript.exists() || lock::inspect(&lock::path_for(&transcript)).is_some_and(|lock| lock.is_held())
             };
             self.plan_swaps(|key| Ok(snapshot.entry(key)), is_in_use);
         }

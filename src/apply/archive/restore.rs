@@ -98,8 +98,14 @@ pub fn from_backup(run: &Run, inventory: &Inventory, item: &Item, transcript: By
 }
 
 /// Finishes what a killed or failed run left both listed and in its place, by putting it wholly back.
-/// Returns whether there was any.
-pub fn settle(run: &Run, inventory: &Inventory, catalogues: &mut [Catalogue], errors: &mut Vec<Problem>) -> bool {
+/// Returns whether there was any. `is_exempt` gets the numbers of a catalogue and of an item.
+pub fn settle(
+    run: &Run,
+    inventory: &Inventory,
+    catalogues: &mut [Catalogue],
+    is_exempt: impl Fn(usize, usize) -> bool,
+    errors: &mut Vec<Problem>,
+) -> bool {
     let is_unsettled = |item: &Item| {
         let Some((part, store)) = item.part(Role::Main).zip(home_of(item, inventory).ok()) else { return false };
         if item.leftover.is_some() {
@@ -109,9 +115,10 @@ pub fn settle(run: &Run, inventory: &Inventory, catalogues: &mut [Catalogue], er
         successors(item, store, inventory).any(|session| is_in_place(inventory, item, store, session))
     };
     let mut has_changed = false;
-    for catalogue in catalogues.iter_mut().filter(|_| !run.dry_run) {
+    for (number, catalogue) in catalogues.iter_mut().enumerate().filter(|_| !run.dry_run) {
         let ours = catalogue.items.iter().enumerate().filter(|(_, item)| item.is_archived() && !item.run.is_empty());
-        let unsettled: Vec<_> = ours.filter(|(_, item)| is_unsettled(item)).map(|(at, _)| at).collect();
+        let unsettled: Vec<_> =
+            ours.filter(|&(at, item)| !is_exempt(number, at) && is_unsettled(item)).map(|(at, _)| at).collect();
         has_changed |= !unsettled.is_empty();
         let results = from_catalogue(run, inventory, catalogue, &unsettled, Purpose::Settle);
         errors.extend(results.into_iter().filter_map(Result::err).filter(Problem::is_failure));

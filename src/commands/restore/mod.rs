@@ -97,7 +97,15 @@ struct Restorer<'r> {
 
 impl Restorer<'_> {
     fn restore(&mut self, mut inventory: Inventory, catalogues: &mut [Catalogue], mut request: Request) {
-        if !request.returned.is_empty() && restore::settle(self.run, &inventory, catalogues, &mut self.report.errors) {
+        let wanted: foldhash::HashSet<_> =
+            request.archived.iter().map(|archived| (archived.catalogue, archived.item)).collect();
+        if restore::settle(
+            self.run,
+            &inventory,
+            catalogues,
+            |catalogue, item| wanted.contains(&(catalogue, item)),
+            &mut self.report.errors,
+        ) {
             inventory = self.call.list_again(inventory);
         }
         request.add_archived_since(&inventory, catalogues);

@@ -1,14 +1,13 @@
 //! What decides whether a session may be written now. It is read before the write lock is taken, and again under it.
-use std::time::Duration;
-
 use rusqlite::{Connection, OptionalExtension};
 
 use super::Schema;
-use crate::{error::Problem, plan::busy::Activity, store::Entry, time::Time};
-
-/// A user's message is stored about 200 ms before the status becomes `running`.
-/// This leaves a margin, and still fits between the runs of a job that fires every minute.
-const QUIET_PERIOD: Duration = Duration::from_secs(2);
+use crate::{
+    error::Problem,
+    plan::busy::{Activity, QUIET_PERIOD},
+    store::Entry,
+    time::Time,
+};
 
 /// Changes with every append and every rewrite.
 #[derive(Debug, Clone, PartialEq)]

@@ -18,6 +18,7 @@ pub mod jobs;
 pub mod json;
 pub mod notify;
 pub mod plan;
+pub mod policy;
 pub mod report;
 pub mod schedule;
 pub mod secrets;

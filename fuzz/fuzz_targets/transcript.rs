@@ -6,8 +6,8 @@ use ocm::{
         cleanup,
         draft::Draft,
         merge,
-        policy::{Rule, Slim},
     },
+    policy::{Rule, Slim},
     transcript::{Branch, Form, Transcript, count_records},
 };
 

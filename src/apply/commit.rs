@@ -17,9 +17,10 @@ use super::{
 use crate::{
     error::{At, Problem, Result},
     history::{Change, Digest, EntryChange, Rewrite},
-    plan::{busy::Tail, entry::EntryEdit},
+    plan::entry::EntryEdit,
     store::{
         Backend, Bytes, Fingerprint,
+        busy::Tail,
         files::{Files, Stamp},
         select::Selected,
         sqlite::Database,

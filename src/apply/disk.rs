@@ -5,45 +5,20 @@ use std::{
     io::{self, BufWriter, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown},
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use rustix::fs::{CWD, RenameFlags};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tempfile::TempPath;
 
 use super::fault;
+pub use crate::store::{Attributes, TEMP_PREFIX, files::folder_of};
 use crate::{
     error::{At, Result},
     state::Owner,
 };
 
-/// Starts the name of every unfinished file, so that the next run can clear a dead run's.
-pub const TEMP_PREFIX: &str = ".ocm-tmp-";
-
-/// What a file keeps when it is replaced, archived or brought back.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Attributes {
-    pub uid: u32,
-    pub gid: u32,
-    pub mode: u32,
-    pub modified: Option<SystemTime>,
-}
-
 impl Attributes {
-    pub fn of(metadata: &fs::Metadata) -> Self {
-        Self {
-            uid: metadata.uid(),
-            gid: metadata.gid(),
-            mode: metadata.mode() & 0o777,
-            modified: metadata.modified().ok(),
-        }
-    }
-
-    pub fn private(owner: Owner) -> Self {
-        Self { uid: owner.uid, gid: owner.gid, mode: 0o600, modified: None }
-    }
-
     fn give_to(self, file: &File) -> io::Result<()> {
         let now = file.metadata()?;
         if (now.uid(), now.gid()) != (self.uid, self.gid) {
@@ -158,10 +133,6 @@ impl Staged {
     pub fn create(self) -> Result<()> {
         fault::point().and_then(|()| Ok(self.path.persist_noclobber(&self.target)?)).at(&self.target, "put it in place")
     }
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Replaces a small file, durably and all at once.

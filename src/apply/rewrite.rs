@@ -16,8 +16,8 @@ use super::{
 use crate::{
     error::{At, Problem, Result, Retry},
     history::{Digest, Rewrite, frames, ledger},
-    plan::{busy::Tail, entry::EntryEdit, merge},
-    store::{Bytes, Fingerprint, Snapshot, Spool, StoreKind, files, select::Selected},
+    plan::{entry::EntryEdit, merge},
+    store::{Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files, select::Selected},
     transcript::Transcript,
 };
 

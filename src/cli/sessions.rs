@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args, builder::RangedU64ValueParser};
 
 use super::notify::Notify;
 use crate::{
-    plan::policy::Slim,
+    policy::Slim,
     time::{parse_age, parse_span},
 };
 

@@ -14,16 +14,14 @@ use crate::{
         Jobs,
         window::{Wanted, Window},
     },
-    plan::{
-        self,
-        entry::EntryEdit,
-        policy::{Rule, Slim, Tier},
-    },
+    plan::{self, entry::EntryEdit},
+    policy::{Rule, Slim, Tier},
     report::{
         DatabaseSize,
         cleanup::{CleanupReport, Fate, SessionRow},
         progress, store_notes,
     },
+    stats::Vitals,
     store::{
         Inventory,
         select::{Selected, select},
@@ -96,7 +94,11 @@ fn clean<'a>(
     let bar = progress::bytes("cleaning", targets.iter().map(|one| one.session.bytes).sum(), &call.global);
     let outcomes = rewrite::rewrite(run, &targets, &bar, |number, transcript, desk| {
         let branch = Branch::of(transcript);
-        let Some(cleanup) = plan::cleanup::plan(&branch, rules[number])? else { return Ok(()) };
+        let counted = || Vitals::of(&branch, targets[number].session, call.env.started).context_tokens;
+        let Some(cleanup) = plan::cleanup::plan(&branch, plan::cleanup::calibrated(rules[number], &branch, counted))?
+        else {
+            return Ok(());
+        };
         desk.propose(Proposal {
             write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
             check: &|written| cleanup.check(written),

@@ -7,10 +7,8 @@ use crate::{
     exit::Exit,
     history::catalogue::Catalogue,
     jobs::Jobs,
-    plan::{
-        archive::{Rules, Verdict},
-        policy::Tier,
-    },
+    plan::archive::{Rules, Verdict},
+    policy::Tier,
     report::{
         scan::{Leftover, ScanReport, SessionRow},
         store_notes,

@@ -1,13 +1,13 @@
 use super::{Call, archive};
 use crate::{
     cli::stats::Stats,
+    commands::archive::Choice,
     error::{Problem, Result},
     exit::Exit,
     history::catalogue::Catalogue,
     jobs::Jobs,
     plan::archive::{Candidate, Rules},
     report::{
-        archive::ArchiveReport,
         progress,
         stats::{Findings, StatsReport},
     },
@@ -58,8 +58,7 @@ fn add_savings(
     // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
     let own = scope.selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
     let own: Vec<_> = own.map(|one| Selected { is_named: false, ..*one }).collect();
-    let mut passed_over = ArchiveReport::default();
-    let candidates = archive::candidates(call, &flags.sessions, inventory, &rules, &own, &mut passed_over);
+    let Choice { candidates, errors, .. } = archive::choose(call, &flags.sessions, inventory, &rules, &own);
     savings.archive.would_free += candidates.iter().map(Candidate::bytes).sum::<u64>();
-    [unlisted, passed_over.errors, savings.add_history(scope, inventory, &catalogues)].concat()
+    [unlisted, errors, savings.add_history(scope, inventory, &catalogues)].concat()
 }

@@ -20,7 +20,7 @@ use values::{Size, Version};
 
 use crate::{
     error::Result,
-    plan::policy::{Rule, Slim, Tier},
+    policy::{Rule, Slim, Tier},
 };
 
 pub const FILE: &str = "ocm/config.json5";

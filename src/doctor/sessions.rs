@@ -2,7 +2,7 @@
 use super::{Finding, Remedy, Severity, survey::Examined};
 use crate::{
     damage::{Fault, Flaw, chain::Break},
-    plan::policy::Tier,
+    policy::Tier,
     state::State,
     stats::Vitals,
     store::{Session, StoreKind},

@@ -15,18 +15,16 @@ use crate::{
     history::catalogue::{self, Catalogue, Item},
     jobs::Job,
     json::{self, Object},
-    plan::{
-        busy::{Activity, Tail},
-        entry::{holds_settings, is_cron_key},
-    },
+    plan::entry::{holds_settings, is_cron_key},
     schedule::{self, Lapse},
     state::State,
     stats::{
         Vitals,
-        disk::{DatabaseSize, folder_size},
+        disk::{DatabaseLayout, folder_size},
     },
     store::{
         Entry, FileKind, Inventory, Store,
+        busy::{Activity, Tail},
         clues::Clues,
         index::{self, Health},
         lock::{self, Lock},
@@ -201,7 +199,7 @@ impl<'a> StoreFacts<'a> {
         }
         if let Some(database) = store.database() {
             if crate::store::sqlite::size_on_disk(&database.path) > LARGE_DATABASE {
-                let size = DatabaseSize::of(&store.agent, database)?;
+                let size = DatabaseLayout::of(&store.agent, database)?;
                 self.bulk = size.tables.into_iter().map(|table| (table.name, table.bytes)).collect();
                 self.bulk.extend([(FREE_PAGES.to_owned(), size.free_bytes), (WAL.to_owned(), size.wal_bytes)]);
             }

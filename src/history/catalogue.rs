@@ -14,10 +14,13 @@ use serde::{
 
 use super::{Digest, FORMAT_VERSION, check_version, foreign};
 use crate::{
-    apply::disk::{Attributes, folder_of},
     error::{Problem, Result},
     json::{self, Object},
-    store::{Bytes, FileKind, Inventory, Store, StoreKind, files::name_of, index},
+    store::{
+        Attributes, Bytes, FileKind, Inventory, Store, StoreKind,
+        files::{folder_of, name_of},
+        index,
+    },
     time::Time,
 };
 

@@ -9,8 +9,10 @@ use super::{
     catalogue::{Catalogue, Item, Part, Role, Saved},
 };
 use crate::{
-    apply::disk::Attributes,
-    store::{FileKind, Inventory, OtherFile, StoreKind, family_of, files, files::name_of},
+    store::{
+        Attributes, FileKind, Inventory, OtherFile, StoreKind, family_of,
+        files::{self, name_of},
+    },
     transcript::Transcript,
 };
 

@@ -5,11 +5,11 @@ use super::{
     cut::{self, Cut},
     draft::{Draft, Step},
     edit::Edit,
-    policy::{Rule, Slim},
 };
 use crate::{
     error::{Problem, Result},
     json::Object,
+    policy::{Rule, Slim},
     text::plural,
     transcript::{Branch, End, Id, Kind, Role, Transcript},
 };
@@ -72,6 +72,17 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
     }
     let draft = Draft::like(transcript, steps);
     Ok(Some(Cleanup { draft, changes_context: first_change.is_some(), before: branch, rule, kept, is_trim, cut }))
+}
+
+/// Where the estimate is within the token budget but the provider has `counted` more, the budget shrinks in that proportion.
+pub fn calibrated(rule: Rule, branch: &Branch, counted: impl FnOnce() -> u64) -> Rule {
+    let Some(budget) = rule.max_tokens else { return rule };
+    let (estimated, counted) = (branch.context_tokens(), counted());
+    let is_underestimated = estimated <= budget && budget < counted;
+    Rule {
+        max_tokens: Some(if is_underestimated { estimated.saturating_mul(budget) / counted } else { budget }),
+        ..rule
+    }
 }
 
 /// For each record of the transcript, whether it is among `indices`.

@@ -1,9 +1,9 @@
 //! Chooses where a trim cuts the active branch.
-use super::{
-    edit::Edit,
+use super::edit::Edit;
+use crate::{
     policy::{Rule, Slim},
+    transcript::{self, Branch, Role, pairs},
 };
-use crate::transcript::{self, Branch, Role, pairs};
 
 /// Positions on the branch. The user message at `opener` stays, then everything from `from` on.
 #[derive(Debug, Clone, Copy)]

@@ -2,11 +2,13 @@
 use std::borrow::Cow;
 
 use super::{
-    policy::Slim,
     shorten,
     slim::{Slimmer, text_block},
 };
-use crate::json::{self, Object, Splices};
+use crate::{
+    json::{self, Object, Splices},
+    policy::Slim,
+};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Edit {

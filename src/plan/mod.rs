@@ -1,6 +1,5 @@
 //! Decides what to change. Pure: no file, clock or environment is touched here.
 pub mod archive;
-pub mod busy;
 mod check;
 pub mod cleanup;
 pub mod crontab;
@@ -11,7 +10,6 @@ pub mod entry;
 pub mod health;
 pub mod isolate;
 pub mod merge;
-pub mod policy;
 pub mod repair;
 pub mod schedule;
 mod shorten;

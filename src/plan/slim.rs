@@ -1,9 +1,10 @@
 //! Removes the bulk from one message. What the user and the assistant said is never touched.
 use std::borrow::Cow;
 
-use super::{policy::Slim, shorten};
+use super::shorten;
 use crate::{
     json::{self, Object, Raw, Splices},
+    policy::Slim,
     transcript::is_text_block,
 };
 

@@ -16,7 +16,7 @@ use crate::{
     },
     env::Env,
     error::Problem,
-    plan::policy::Rule,
+    policy::Rule,
     store::Session,
     text::{self, plural, printable, size},
 };

@@ -14,10 +14,8 @@ use super::{
 use crate::{
     env::Env,
     error::Problem,
-    plan::{
-        archive::Verdict,
-        policy::{Rule, Slim},
-    },
+    plan::archive::Verdict,
+    policy::{Rule, Slim},
     store::{FileKind, OtherFile, StoreKind, select::Selected},
     text::{self, plural, printable, size},
     time::Time,

@@ -32,7 +32,7 @@ pub struct Storage {
 }
 
 #[derive(Debug, Serialize)]
-pub struct DatabaseSize {
+pub struct DatabaseLayout {
     pub agent: String,
     pub path: PathBuf,
     /// With the write-ahead log.
@@ -49,7 +49,7 @@ pub struct Share {
     pub bytes: u64,
 }
 
-impl DatabaseSize {
+impl DatabaseLayout {
     pub fn of(agent: &str, database: &Database) -> Result<Self> {
         const TABLES: &str = "SELECT m.tbl_name, sum(s.pgsize) FROM dbstat('main', 1) s
             JOIN sqlite_schema m USING (name) GROUP BY 1 ORDER BY 2 DESC, 1";
@@ -72,7 +72,7 @@ impl DatabaseSize {
 
 pub struct Disk {
     pub storage: Storage,
-    pub databases: Vec<DatabaseSize>,
+    pub databases: Vec<DatabaseLayout>,
     pub errors: Vec<Problem>,
 }
 
@@ -98,10 +98,10 @@ impl Disk {
             }
         }
 
-        let measure = |store: &&Store| Some(DatabaseSize::of(&store.agent, store.database()?));
+        let measure = |store: &&Store| Some(DatabaseLayout::of(&store.agent, store.database()?));
         let (databases, errors): (Vec<_>, _) =
             stores.par_iter().filter_map(measure).partition_map(|size| size.map_or_else(Either::Right, Either::Left));
-        storage.database_other = databases.iter().map(DatabaseSize::without_transcripts).sum();
+        storage.database_other = databases.iter().map(DatabaseLayout::without_transcripts).sum();
         Self { storage, databases, errors }
     }
 }

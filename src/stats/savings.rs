@@ -10,7 +10,8 @@ use crate::{
         self, Change, Digesting,
         catalogue::{Catalogue, Role},
     },
-    plan::{self, policy::Tier},
+    plan,
+    policy::Tier,
     store::{Inventory, select::Selected},
     transcript::Branch,
 };

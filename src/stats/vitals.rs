@@ -2,7 +2,7 @@
 use std::time::Duration;
 
 use crate::{
-    plan::policy::Tier,
+    policy::Tier,
     store::Session,
     time::{DAY, Time},
     transcript::{Branch, Role},

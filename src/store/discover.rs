@@ -21,8 +21,8 @@ use crate::{
     env::Env,
     error::{Problem, Result},
     jobs::running::Watch,
-    plan::busy::{self, Activity, Tail},
     state::State,
+    store::busy::{self, Activity, Tail},
     time::Time,
 };
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{At, Problem, Result},
-    plan::busy::Activity,
+    store::busy::Activity,
     time::Time,
 };
 
@@ -100,6 +100,10 @@ impl OtherFile {
     pub fn name(&self) -> &str {
         name_of(&self.path)
     }
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 pub fn name_of(path: &Path) -> &str {

@@ -1,5 +1,7 @@
 //! The seam between the two kinds of store. Either lends a session as JSON
 //! Lines, so reading, planning and reporting never ask which kind it is.
+mod attributes;
+pub mod busy;
 pub mod bytes;
 pub mod clues;
 mod discover;
@@ -14,13 +16,14 @@ pub mod sqlite;
 
 use std::path::PathBuf;
 
+pub use attributes::Attributes;
 pub use bytes::{Bytes, Spool};
 pub use discover::{Inventory, inside_this_state};
 pub use entry::Entry;
-pub use names::{FileKind, family_of};
+pub use names::{FileKind, TEMP_PREFIX, family_of};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Result, plan::busy::Activity, time::Time, transcript::count_records};
+use crate::{error::Result, store::busy::Activity, time::Time, transcript::count_records};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

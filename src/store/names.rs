@@ -1,6 +1,9 @@
 //! Tells from its name what a file in `sessions/` is. Many `*.jsonl` files are not sessions.
 use serde::{Deserialize, Serialize};
 
+/// Starts the name of every unfinished file, so that the next run can clear a dead run's.
+pub const TEMP_PREFIX: &str = ".ocm-tmp-";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FileKind {
@@ -31,7 +34,7 @@ impl FileKind {
         let name = name.to_ascii_lowercase();
         let has = |part| name.contains(part);
         let is_ours = has(".jsonl") || has(".session.json") || name.starts_with(index_name);
-        Some(if name.starts_with(crate::apply::disk::TEMP_PREFIX) {
+        Some(if name.starts_with(TEMP_PREFIX) {
             Self::Unfinished
         } else if name.ends_with(".lock") {
             Self::Lock

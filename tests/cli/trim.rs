@@ -272,3 +272,14 @@ fn the_stricter_of_a_count_and_a_token_budget_wins() {
         assert_eq!(chat.transcript().messages().len(), 6);
     }
 }
+
+#[test]
+fn a_context_that_the_provider_counted_over_the_budget_is_trimmed_in_proportion() {
+    let home = Home::new();
+    let session = home.state.add(KEY, &Conversation::with_turns("chat", 20));
+    home.state.edit_entry(KEY, json!({"totalTokens": 100_000}));
+    for _ in 0..2 {
+        home.json(&["cleanup", "--max-tokens", "50000"]);
+        assert!((16..=22).contains(&session.transcript().messages().len()));
+    }
+}

@@ -17,11 +17,11 @@ use crate::{
     json,
     plan::{
         archive::{Candidate, What},
-        busy::Tail,
         entry,
     },
     store::{
         Bytes, Entry, FileKind, Fingerprint, Inventory, Session, Store,
+        busy::Tail,
         files::{self, Stamp},
         sqlite::{Database, Status},
     },

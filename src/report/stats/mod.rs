@@ -17,7 +17,7 @@ use crate::{
     jobs::Job,
     stats::{
         Kinds, Savings, Scope, Survey,
-        disk::{DatabaseSize, Disk, Share, Storage},
+        disk::{DatabaseLayout, Disk, Share, Storage},
         usage::Spent,
     },
     store::Inventory,
@@ -32,7 +32,7 @@ pub struct StatsReport<'a> {
     savings: Savings,
     kinds: Kinds,
     tools: Vec<Share>,
-    databases: Vec<DatabaseSize>,
+    databases: Vec<DatabaseLayout>,
     agents: Vec<AgentRow>,
     sessions: Sessions<'a>,
     jobs: Vec<JobRow<'a>>,

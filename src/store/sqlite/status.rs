@@ -4,8 +4,10 @@ use rusqlite::{Connection, OptionalExtension};
 use super::Schema;
 use crate::{
     error::Problem,
-    plan::busy::{Activity, QUIET_PERIOD},
-    store::Entry,
+    store::{
+        Entry,
+        busy::{Activity, QUIET_PERIOD},
+    },
     time::Time,
 };
 

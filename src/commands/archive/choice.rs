@@ -1,0 +1,64 @@
+//! Puts everything in a state folder to the archive's rules.
+use crate::{
+    commands::Call,
+    error::Problem,
+    plan::archive::{Candidate, Rules, Verdict, What},
+    store::{
+        FileKind, Inventory,
+        select::{Selected, covers, path_named},
+    },
+};
+
+pub struct Choice<'a> {
+    pub candidates: Vec<Candidate<'a>>,
+    /// With the reason, and whether the user named it.
+    pub passed_over: Vec<(Candidate<'a>, Verdict, bool)>,
+    pub errors: Vec<Problem>,
+}
+
+pub fn choose<'a>(
+    call: &Call,
+    names: &[String],
+    inventory: &'a Inventory,
+    rules: &Rules,
+    selected: &[Selected<'a>],
+) -> Choice<'a> {
+    let (mut candidates, mut passed_over, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    for one in selected {
+        let candidate = Candidate { store: one.store, what: What::Session(one.session), cutoff: rules.cutoff_for(one) };
+        match rules.session(one) {
+            Verdict::Take => candidates.push(candidate),
+            verdict => passed_over.push((candidate, verdict, one.is_named)),
+        }
+    }
+    let taken: foldhash::HashSet<_> = candidates.iter().map(|candidate| candidate.id().to_owned()).collect();
+    let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
+    let is_covered = |path: &std::path::Path| names.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
+    for store in inventory.stores.iter().filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path)) {
+        let candidate = |what| Candidate { store, what, cutoff: rules.cutoff(&store.agent) };
+        for file in store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished)) {
+            match rules.leftover(store, file) {
+                Verdict::Take => candidates.push(candidate(What::Leftover(file))),
+                verdict => passed_over.push((candidate(What::Leftover(file)), verdict, false)),
+            }
+        }
+        candidates.extend(
+            store
+                .unfiled
+                .iter()
+                .filter(|entry| rules.takes_entry(store, entry))
+                .map(|entry| candidate(What::Entry(entry))),
+        );
+        match store.database().map(|database| database.old_traces(rules.cutoff(&store.agent))).transpose() {
+            Ok(traces) => {
+                let stay = traces
+                    .into_iter()
+                    .flatten()
+                    .filter(|(id, _)| !taken.contains(id) && rules.takes_traces(&store.agent, id));
+                candidates.extend(stay.map(|(id, bytes)| candidate(What::Traces(id, bytes))));
+            }
+            Err(problem) => errors.push(problem),
+        }
+    }
+    Choice { candidates, passed_over, errors }
+}

@@ -1,0 +1,29 @@
+use std::{fs, os::unix::fs::MetadataExt, time::SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::state::Owner;
+
+/// What a file keeps when it is replaced, archived or brought back.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Attributes {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+    pub modified: Option<SystemTime>,
+}
+
+impl Attributes {
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        Self {
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            mode: metadata.mode() & 0o777,
+            modified: metadata.modified().ok(),
+        }
+    }
+
+    pub fn private(owner: Owner) -> Self {
+        Self { uid: owner.uid, gid: owner.gid, mode: 0o600, modified: None }
+    }
+}

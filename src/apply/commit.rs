@@ -154,11 +154,9 @@ impl<'a> Batch<'a, '_> {
         });
         self.record()?;
 
-        if let Some(path) = &files.index {
-            let groups: Vec<_> = self.items.iter().map(|item| item.swaps.as_slice()).collect();
-            let mut made = index::swap(path, owner, index, &groups)?.into_iter();
-            self.keep(|item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(changed_meanwhile())) });
-        }
+        let groups: Vec<_> = self.items.iter().map(|item| item.swaps.as_slice()).collect();
+        let mut made = index::swap(files, owner, index, &groups)?.into_iter();
+        self.keep(|item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(changed_meanwhile())) });
         self.keep(|item| locks.still_hold().and_then(|()| item.replace_file()));
         let mut folders: Vec<_> =
             self.items.iter().map(|item| disk::folder_of(&item.ready.target.session.path)).collect();

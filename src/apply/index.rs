@@ -18,7 +18,11 @@ use crate::{
     error::{Problem, Result, Retry},
     json::{self, Object, Splices},
     state::Owner,
-    store::{Bytes, files::Stamp, index},
+    store::{
+        Bytes,
+        files::{Files, Stamp},
+        index,
+    },
 };
 
 /// As long as OpenClaw waits for the index lock.
@@ -67,14 +71,14 @@ pub struct Swap {
 
 /// Makes each group of swaps wholly or, where one of its entries is no longer
 /// as expected, not at all. Returns which groups were made. `seen` saves a read where it is still current.
-pub fn swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
-    if groups.iter().all(|group| group.is_empty()) {
+pub fn swap(files: &Files, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+    let Some(path) = files.index.as_ref().filter(|_| groups.iter().any(|group| !group.is_empty())) else {
         return Ok(vec![true; groups.len()]);
-    }
+    };
     let started = Instant::now();
     let mut seen = seen;
     loop {
-        match try_swap(path, owner, seen.take(), groups) {
+        match try_swap(files, path, owner, seen.take(), groups) {
             Err(problem) if problem.retry == Retry::WhenIdle && started.elapsed() < PATIENCE => {
                 sleep(Duration::from_millis(20))
             }
@@ -83,7 +87,7 @@ pub fn swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]
     }
 }
 
-fn try_swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+fn try_swap(files: &Files, path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
     let mut lock = Locks::new(owner);
     lock.take(path)?;
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -99,6 +103,7 @@ fn try_swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]
 
     let staged = stage(path, &index, &changes, owner)?;
     staged.sync()?;
+    let ours = Stamp::at(staged.temporary_path());
     let is_in_place = match index.stamp {
         Some(stamp) => staged.replace_if(|displaced| Stamp::at(displaced) == Some(stamp))?,
         None => !path.exists() && staged.create().map(|()| true)?,
@@ -106,12 +111,12 @@ fn try_swap(path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]
     if !is_in_place {
         return Err(Problem::busy("the gateway keeps writing the index"));
     }
-    let ours = Stamp::at(path);
+    files.note_own_write(index.stamp, ours);
     disk::sync(disk::folder_of(path))?;
     // Some versions take no index lock, and may have written over this edit from an older read.
     if Stamp::at(path) != ours {
         drop(lock);
-        let _ = try_swap(path, owner, None, groups);
+        let _ = try_swap(files, path, owner, None, groups);
     }
     Ok(made)
 }

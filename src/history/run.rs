@@ -37,21 +37,21 @@ pub enum Line {
 pub enum Change {
     Rewrite(Box<Rewrite>),
     File(Box<FileChange>),
-    Archived(Moved),
-    Unarchived(Moved),
+    Archived(Box<Moved>),
+    Unarchived(Box<Moved>),
     Job(Box<crate::plan::isolate::Move>),
 }
 
 impl Moved {
-    pub fn of(item: &super::catalogue::Item, path: PathBuf) -> Self {
-        Self {
+    pub fn of(item: &super::catalogue::Item, path: PathBuf) -> Box<Self> {
+        Box::new(Self {
             agent: item.agent.clone(),
             id: item.id.clone(),
-            keys: item.keys.clone(),
+            keys: item.keys.as_slice().into(),
             is_leftover: item.leftover.is_some(),
             path,
             number: item.number,
-        }
+        })
     }
 }
 
@@ -93,7 +93,7 @@ impl Change {
 pub struct Moved {
     pub agent: String,
     pub id: String,
-    pub keys: Vec<String>,
+    pub keys: Box<[String]>,
     pub is_leftover: bool,
     /// The archive folder, and the item's `number` there; for what came back, the path that it has now.
     pub path: PathBuf,

@@ -5,6 +5,7 @@ use std::{
 
 use foldhash::HashSet;
 use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{DIM, GREEN, RED, Report, YELLOW, paint, write_undo};
 use crate::{
@@ -28,7 +29,7 @@ pub struct RestoreReport {
     #[serde(skip)]
     pub is_copy: bool,
     #[serde(skip)]
-    ids: HashSet<String>,
+    ids: HashSet<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -80,7 +81,7 @@ impl RestoreReport {
     }
 
     pub fn has_row(&self, id: &str) -> bool {
-        self.ids.contains(id)
+        self.ids.contains(&xxh3_64(id.as_bytes()))
     }
 
     fn push(
@@ -92,7 +93,7 @@ impl RestoreReport {
         reason: Option<String>,
         needs_attention: bool,
     ) {
-        self.ids.insert(id.to_owned());
+        self.ids.insert(xxh3_64(id.as_bytes()));
         self.sessions.push(SessionRow {
             agent: agent.to_owned(),
             id: id.to_owned(),

@@ -5,7 +5,7 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use foldhash::HashMap;
@@ -50,8 +50,9 @@ pub struct Files {
     pub health: Health,
     /// The first is where new transcripts go.
     pub folders: Vec<PathBuf>,
-    /// Of the index, when the store was listed.
-    pub listed_index: Option<Stamp>,
+    pub index_bytes: u64,
+    /// The index for which the listed entries hold.
+    listed_index: Mutex<Option<Stamp>>,
     reread: Mutex<Option<Reread>>,
 }
 
@@ -152,8 +153,14 @@ pub(super) fn assemble(
     unfiled.sort_unstable_by(|a, b| a.key.cmp(&b.key));
 
     let path = index_path.clone().or_else(|| folders.first().cloned()).unwrap_or_default();
-    let files =
-        Files { index: index_path, health: index.health, folders, listed_index: index.stamp, reread: Mutex::default() };
+    let files = Files {
+        index: index_path,
+        health: index.health,
+        folders,
+        index_bytes: index.stamp.map_or(0, |stamp| stamp.bytes),
+        listed_index: Mutex::new(index.stamp),
+        reread: Mutex::default(),
+    };
     Store {
         agent: agent.to_owned(),
         path,
@@ -256,14 +263,23 @@ impl Files {
         Ok(names.find_map(|name| by_name.get(&name).cloned()).unwrap_or_default())
     }
 
+    /// `ocm` only edits the entries of sessions that it is done with, so its own write is no reason to read the index again.
+    pub fn note_own_write(&self, before: Option<Stamp>, after: Option<Stamp>) {
+        let mut listed = self.listed_index.lock().unwrap_or_else(PoisonError::into_inner);
+        if *listed == before {
+            *listed = after;
+        }
+    }
+
     fn index_if_changed(&self) -> Result<Option<Arc<ByTranscript>>> {
         let Some(path) = &self.index else { return Ok(None) };
         let stamp = Stamp::at(path);
-        if stamp == self.listed_index {
+        if stamp == *self.listed_index.lock().unwrap_or_else(PoisonError::into_inner) {
             return Ok(None);
         }
-        let mut reread = self.reread.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut reread = self.reread.lock().unwrap_or_else(PoisonError::into_inner);
         if reread.as_ref().is_none_or(|(known, _)| *known != stamp) {
+            *reread = None;
             let index = Index::read(path)?;
             *reread = Some((index.stamp, Arc::new(by_transcript(index.entries))));
         }

@@ -71,6 +71,7 @@ fn entries(text: &str) -> Option<Vec<Entry>> {
         entries.extend((!entry.session_id.is_empty() || entry.session_file.is_some()).then_some(entry));
         Some(())
     })?;
+    entries.shrink_to_fit();
     scanner.is_at_end().then_some(entries)
 }
 

@@ -41,7 +41,7 @@ pub fn archive(
     let mut order: Vec<_> = (0..candidates.len()).collect();
     order.sort_by_key(|&at| (&candidates[at].store.path, candidates[at].family()));
     let entry_bytes = |store: &Store| {
-        let index = store.files().and_then(|files| files.listed_index).map_or(0, |stamp| stamp.bytes);
+        let index = store.files().map_or(0, |files| files.index_bytes);
         index / (store.sessions.len() + store.unfiled.len()).max(1) as u64
     };
     let weights: Vec<_> =

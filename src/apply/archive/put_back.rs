@@ -248,9 +248,9 @@ impl<'a> Batch<'_, 'a> {
         // The main file goes first: once it is there, the next run finishes the rest.
         self.keep(|one| std::mem::take(&mut one.files).into_iter().rev().try_for_each(Staged::create));
         folders.iter().try_for_each(|folder| disk::sync(folder))?;
-        let Some((path, snapshot)) = index else { return Ok(()) };
+        let Some((files, (_, snapshot))) = store.files().zip(index) else { return Ok(()) };
         let groups: Vec<_> = self.pending().map(|one| one.swaps.as_slice()).collect();
-        let mut made = index::swap(path, owner, Some(snapshot), &groups)?.into_iter();
+        let mut made = index::swap(files, owner, Some(snapshot), &groups)?.into_iter();
         self.keep(
             |_| if made.next() == Some(true) { Ok(()) } else { Err(Problem::busy("a message arrived meanwhile")) },
         );

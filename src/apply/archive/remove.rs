@@ -151,11 +151,9 @@ fn remove(
 ) -> Result<()> {
     match &store.backend {
         Backend::Files(files) => {
-            if let Some(path) = &files.index {
-                let groups: Vec<_> = pending(slots).map(|gathered| gathered.swaps.as_slice()).collect();
-                let mut made = index::swap(path, run.state.owner, index, &groups)?.into_iter();
-                keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(changed_meanwhile()) });
-            }
+            let groups: Vec<_> = pending(slots).map(|gathered| gathered.swaps.as_slice()).collect();
+            let mut made = index::swap(files, run.state.owner, index, &groups)?.into_iter();
+            keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(changed_meanwhile()) });
             let unlink = |gathered: &Gathered| {
                 // Its entry is gone by now, so a lapsed lock is a failure for the next run to settle.
                 locks

@@ -31,7 +31,11 @@ pub fn choose<'a>(
             verdict => passed_over.push((candidate, verdict, one.is_named)),
         }
     }
-    let taken: foldhash::HashSet<_> = candidates.iter().map(|candidate| candidate.id().to_owned()).collect();
+    let taken: foldhash::HashSet<_> = candidates
+        .iter()
+        .filter(|candidate| candidate.store.database().is_some())
+        .map(|candidate| candidate.id().to_owned())
+        .collect();
     let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
     let is_covered = |path: &std::path::Path| names.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
     for store in inventory.stores.iter().filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path)) {

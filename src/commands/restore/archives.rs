@@ -159,6 +159,7 @@ impl Restorer<'_> {
                 self.report.already(&item.agent, &item.id, &catalogue.folder);
             }
             let results = restore::from_catalogue(self.run, inventory, catalogue, &numbers, Purpose::Restore);
+            self.report.sessions.reserve_exact(results.len());
             for (item, result) in numbers.into_iter().map(|number| &catalogue.items[number]).zip(results) {
                 let source =
                     item.frame.as_ref().map_or(catalogue.folder.clone(), |frame| catalogue.folder.join(&frame.pack));

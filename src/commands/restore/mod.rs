@@ -20,7 +20,7 @@ use crate::{
     error::{Problem, Result},
     exit::Exit,
     history::{Digest, FileChange, catalogue::Catalogue},
-    report::restore::{Fate, RestoreReport},
+    report::restore::{Fate, RestoreReport, SessionRow},
     store::{Inventory, files::name_of},
 };
 
@@ -71,21 +71,32 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
         Restorer { call, run: &run, replaces: flags.replace, report: &mut report }
             .restore(inventory, catalogues, request);
         report.undo.extend(run.undo_command());
-        let mut audit = Audit::new(Log::Archive, &run.id);
-        for row in &report.sessions[first..] {
-            let status = match row.outcome {
-                Fate::Failed => "error",
-                _ if row.needs_attention => "partial",
-                _ => "success",
-            };
-            let fields = serde_json::json!({
-                "session_id": row.id, "restored_from": row.from, "agent": row.agent, "dry_run": run.dry_run, "outcome": row.outcome, "reason": row.reason,
-            });
-            audit.add("restore_session", status, fields);
-        }
-        report.errors.extend(audit.write(&run.state).err());
+        // In portions, since a run can have 100,000 lines.
+        let logged = report.sessions[first..].chunks(10_000).try_for_each(|rows| log(&run, rows));
+        report.errors.extend(logged.err());
     }
     Ok(call.show(&report))
+}
+
+fn log(run: &Run, rows: &[SessionRow]) -> Result<()> {
+    let mut audit = Audit::new(Log::Archive, &run.id);
+    for row in rows {
+        let status = match row.outcome {
+            Fate::Failed => "error",
+            _ if row.needs_attention => "partial",
+            _ => "success",
+        };
+        let fields = serde_json::json!({
+            "session_id": row.id,
+            "restored_from": row.from,
+            "agent": row.agent,
+            "dry_run": run.dry_run,
+            "outcome": row.outcome,
+            "reason": row.reason,
+        });
+        audit.add("restore_session", status, fields);
+    }
+    audit.write(&run.state)
 }
 
 struct Restorer<'r> {

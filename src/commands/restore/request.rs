@@ -73,12 +73,13 @@ pub struct Request<'a> {
 }
 
 /// One thing that a name can mean.
-struct Choice<'a> {
+struct Choice<'a, 'c> {
     state: usize,
-    agent: String,
-    id: String,
-    keys: Vec<String>,
-    path: Option<PathBuf>,
+    agent: &'c str,
+    id: &'c str,
+    keys: &'c [String],
+    /// As it is stored.
+    path: Option<&'c Path>,
     is_leftover: bool,
     step: Step<'a>,
 }
@@ -105,8 +106,8 @@ pub fn resolve<'a>(
         let chooser = Chooser { state, stored, catalogues };
         choices.extend(run.map_or_else(|| chooser.newest(), |run| chooser.of_run(run)));
     }
-    choices.retain(|choice| covers(agent, &choice.agent));
-    let chosen = flags.sessions.iter().map(|name| choose(name, &choices)).collect::<Result<HashSet<_>>>()?;
+    choices.retain(|choice| covers(agent, choice.agent));
+    let chosen = flags.sessions.iter().map(|name| choose(name, &choices, stored)).collect::<Result<HashSet<_>>>()?;
 
     let mut requests: Vec<_> = stored.iter().map(|_| Request::default()).collect();
     for (_, choice) in choices.into_iter().enumerate().filter(|(at, _)| chosen.is_empty() || chosen.contains(at)) {
@@ -149,7 +150,7 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
 }
 
 /// Choices are in order of preference, so of several with one id or key, the first has it.
-fn choose(name: &str, choices: &[Choice]) -> Result<usize> {
+fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
     if looks_like_path(name)
         && let Ok(path) = std::path::absolute(name)
     {
@@ -158,25 +159,29 @@ fn choose(name: &str, choices: &[Choice]) -> Result<usize> {
             .and_then(|folder| folder.canonicalize().ok())
             .zip(path.file_name())
             .map(|(folder, name)| folder.join(name));
-        if let Some(at) = choices.iter().position(|choice| choice.path.is_some() && choice.path == resolved) {
+        if let Some(at) = choices
+            .iter()
+            .position(|choice| choice.path.is_some_and(|path| Some(stored[choice.state].root.join(path)) == resolved))
+        {
             return Ok(at);
         }
     }
-    let starts = |known: &String| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
-    let means_a_session =
-        choices.iter().any(|choice| !choice.is_leftover && choice.keys.iter().chain([&choice.id]).any(starts));
+    let starts = |known: &str| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+    let means_a_session = choices
+        .iter()
+        .any(|choice| !choice.is_leftover && choice.keys.iter().map(String::as_str).chain([choice.id]).any(starts));
     let mut seen = HashSet::default();
     let (mut numbers, mut candidates) = (Vec::new(), Vec::new());
     for (at, choice) in choices.iter().enumerate().filter(|(_, choice)| !(means_a_session && choice.is_leftover)) {
-        if seen.insert((choice.state, &choice.agent, &choice.id)) {
+        if seen.insert((choice.state, choice.agent, choice.id)) {
             let keys = choice
                 .keys
                 .iter()
-                .filter(|key| seen.insert((choice.state, &choice.agent, key)))
+                .filter(|key| seen.insert((choice.state, choice.agent, key.as_str())))
                 .map(String::as_str)
                 .collect();
             numbers.push(at);
-            candidates.push(Names { id: &choice.id, keys, is_preferred: false });
+            candidates.push(Names { id: choice.id, keys, is_preferred: false });
         }
     }
     let found = find(name, &candidates)
@@ -190,9 +195,9 @@ struct Chooser<'a, 'c> {
     catalogues: &'c [Catalogue],
 }
 
-impl<'a> Chooser<'a, '_> {
+impl<'a: 'c, 'c> Chooser<'a, 'c> {
     /// What is in the archive, newest first, then every change, newest first.
-    fn newest(&self) -> Vec<Choice<'a>> {
+    fn newest(&self) -> Vec<Choice<'a, 'c>> {
         let mut archived: Vec<_> = all_items(self.catalogues).filter(|(_, item)| item.is_archived()).collect();
         archived.sort_by_key(|(_, item)| std::cmp::Reverse((item.archived_at, item.last_active)));
         let changes = self.stored.runs.iter().rev().flat_map(|run| run.changes.iter().rev());
@@ -204,7 +209,7 @@ impl<'a> Chooser<'a, '_> {
         archived.into_iter().map(|(archived, _)| self.archived(archived)).chain(undone).collect()
     }
 
-    fn of_run(&self, id: &str) -> Vec<Choice<'a>> {
+    fn of_run(&self, id: &str) -> Vec<Choice<'a, 'c>> {
         let runs = &self.stored.runs;
         let Some(at) = runs.iter().position(|run| run.id == id) else { return Vec::new() };
         let by_number: HashMap<_, _> = all_items(self.catalogues)
@@ -245,40 +250,31 @@ impl<'a> Chooser<'a, '_> {
         choices
     }
 
-    fn archived(&self, archived: Archived) -> Choice<'a> {
+    fn archived(&self, archived: Archived) -> Choice<'a, 'c> {
         let item = &self.catalogues[archived.catalogue].items[archived.item];
         let path = item.part(Role::Main).map(|part| part.path.as_path());
         self.choice(&item.agent, &item.id, &item.keys, path, item.leftover.is_some(), Step::Archived(archived))
     }
 
-    fn returned(&self, moved: &'a Moved) -> Choice<'a> {
+    fn returned(&self, moved: &'a Moved) -> Choice<'a, 'c> {
         self.choice(&moved.agent, &moved.id, &moved.keys, Some(&moved.path), moved.is_leftover, Step::Returned(moved))
     }
 
-    fn rewrites(&self, chain: Vec<&'a Rewrite>) -> Choice<'a> {
+    fn rewrites(&self, chain: Vec<&'a Rewrite>) -> Choice<'a, 'c> {
         let change = chain[0];
         self.choice(&change.agent, &change.id, &change.keys, Some(&change.path), false, Step::Rewrites(chain))
     }
 
     fn choice(
         &self,
-        agent: &str,
-        id: &str,
-        keys: &[String],
-        path: Option<&Path>,
+        agent: &'c str,
+        id: &'c str,
+        keys: &'c [String],
+        path: Option<&'c Path>,
         is_leftover: bool,
         step: Step<'a>,
-    ) -> Choice<'a> {
-        let path = path.map(|path| self.stored.root.join(path));
-        Choice {
-            state: self.state,
-            agent: agent.to_owned(),
-            id: id.to_owned(),
-            keys: keys.to_vec(),
-            path,
-            is_leftover,
-            step,
-        }
+    ) -> Choice<'a, 'c> {
+        Choice { state: self.state, agent, id, keys, path, is_leftover, step }
     }
 }
 

@@ -35,11 +35,6 @@ impl Tier {
         };
         vec![tier(2, 200, Slim::None), tier(5, 100, Slim::Normal), tier(10, 50, Slim::Aggressive)]
     }
-
-    /// The highest of `tiers` that a session of this size is over.
-    pub fn of(tiers: &[Self], bytes: u64) -> Option<Self> {
-        tiers.iter().filter(|tier| bytes > tier.over).max_by_key(|tier| tier.over).copied()
-    }
 }
 
 impl std::fmt::Display for Rule {

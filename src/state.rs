@@ -43,6 +43,7 @@ pub struct State {
 enum Faults {
     Refuse,
     PassOver,
+    PassOverOpenclaws,
 }
 
 impl State {
@@ -54,6 +55,11 @@ impl State {
     /// For work that must go on when a config is faulty, such as telling someone about it.
     pub fn select_despite_faults(global: &Global, env: &Env) -> Result<Vec<Self>> {
         Self::select_with(global, env, &[], Faults::PassOver)
+    }
+
+    /// For a health check that is told its address: a faulty `openclaw.json` may be why the gateway is down.
+    pub fn select_despite_openclaws_config(global: &Global, env: &Env) -> Result<Vec<Self>> {
+        Self::select_with(global, env, &[], Faults::PassOverOpenclaws)
     }
 
     fn select_with(global: &Global, env: &Env, named: &[String], faults: Faults) -> Result<Vec<Self>> {
@@ -107,6 +113,7 @@ impl State {
         }
         let (openclaw, settings) = match (config::read_json5(&config_path), faults) {
             (openclaw, Faults::Refuse) => (openclaw?, Settings::load(root)?),
+            (openclaw, Faults::PassOverOpenclaws) => (openclaw.ok().flatten(), Settings::load(root)?),
             (openclaw, Faults::PassOver) => (openclaw.ok().flatten(), Settings::only_notify(root)),
         };
         Ok(Self {

@@ -67,6 +67,11 @@ impl Time {
         self.utc().format(pattern).to_string()
     }
 
+    /// `2027-01-02 03:00 UTC`
+    pub fn minute(self) -> String {
+        self.format("%F %R UTC")
+    }
+
     pub fn day(self) -> String {
         self.format("%F")
     }
@@ -123,4 +128,11 @@ pub fn parse_age(text: &str) -> Result<Duration, String> {
 /// A span such as `30s` or `15m`.
 pub fn parse_span(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|error| error.to_string())
+}
+
+/// Of an even number, the longer of the middle two.
+pub fn median(spans: &[Duration]) -> Option<Duration> {
+    let mut sorted = spans.to_vec();
+    sorted.sort_unstable();
+    sorted.get(sorted.len() / 2).copied()
 }

@@ -1,6 +1,8 @@
 //! Any bytes: reading never panics or hangs, a cleanup keeps its promises and is final, and undoing it loses nothing.
 #![no_main]
 
+use std::collections::HashSet;
+
 use ocm::{
     plan::{
         cleanup,
@@ -8,13 +10,19 @@ use ocm::{
         merge,
     },
     policy::{Rule, Slim},
-    transcript::{Branch, Form, Transcript, count_records},
+    transcript::{Branch, Form, Id, Kind, Record, Transcript, count_records},
 };
 
 fn rendered(draft: &Draft) -> Vec<u8> {
     let mut bytes = Vec::new();
     draft.write_to(&mut bytes).unwrap();
     bytes
+}
+
+fn has_doubtful_ids(transcript: &Transcript) -> bool {
+    let ids: HashSet<_> = transcript.records.iter().map(|record| record.id).filter(|id| id.is_set()).collect();
+    let is_unlinked = |record: &Record| record.parent == Id::ABSENT && record.kind != Kind::Header;
+    transcript.is_linked() && (ids.len() < transcript.records.len() || transcript.records.iter().any(is_unlinked))
 }
 
 // The first byte picks the rule, and the rest is the transcript.
@@ -33,7 +41,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
     let cleaned = rendered(&plan.draft);
     let written = Transcript::read(&cleaned).unwrap();
-    plan.check(&written).unwrap();
+    if let Err(refusal) = plan.check(&written) {
+        // A refusal changes nothing. It is only right where the tree itself is in doubt.
+        assert!(has_doubtful_ids(&old), "{refusal}");
+        return;
+    }
     assert!(cleanup::plan(&Branch::of(&written), rule).unwrap().is_none(), "a second cleanup changes it");
 
     if written.form == Form::Lines {

@@ -10,9 +10,10 @@ use crate::{
     cli::sessions::Cleanup,
     error::{At, Result},
     exit::Exit,
+    history,
     jobs::{
         Jobs,
-        window::{Wanted, Window},
+        window::{Wanted, Window, is_none_due, none_due_note},
     },
     plan::{self, entry::EntryEdit},
     policy::{Rule, Slim, Tier},
@@ -31,7 +32,19 @@ use crate::{
 };
 
 pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
-    let work = call.work("cleanup", call.states(&flags.sessions)?, &flags.sessions, &flags.changing)?;
+    let (states, now) = (call.states(&flags.sessions)?, call.env.started);
+    if let Some(span) = flags.due_within.filter(|_| flags.job.is_empty())
+        && states.iter().all(|state| is_none_due(&Jobs::load(state, &call.env), span, now))
+    {
+        let (run, dry_run) = (history::run_id(states.iter(), now), flags.changing.dry_run);
+        return Ok(call.show(&CleanupReport {
+            run,
+            dry_run,
+            notes: vec![none_due_note(span)],
+            ..CleanupReport::default()
+        }));
+    }
+    let work = call.work("cleanup", states, &flags.sessions, &flags.changing)?;
     let mut selected = select(&work.inventories, &flags.sessions, call.agent())?;
     let window = window(call, flags, &work.inventories, &mut selected)?;
     selected.retain(|one| {
@@ -80,7 +93,7 @@ fn rule_for(one: &Selected, flags: &Cleanup, budget: Option<u64>) -> Option<Rule
 }
 
 fn tier_of(one: &Selected, bytes: u64) -> Option<Tier> {
-    Tier::of(&one.inventory.state.settings.tiers_for(&one.session.agent), bytes)
+    one.inventory.state.settings.tier_of(&one.session.agent, bytes)
 }
 
 fn clean<'a>(

@@ -21,10 +21,12 @@ const USUAL_AFTER: Duration = MINUTE.saturating_mul(10);
 const USUAL_CONFIRM: Duration = MINUTE;
 
 pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
-    if call.global.all_profiles && (flags.url.is_some() || flags.space.is_some()) {
+    let is_told = flags.url.is_some() || flags.space.is_some();
+    if call.global.all_profiles && is_told {
         return Err(Problem::wrong_call("--url and --space name one service").hint("leave out --all-profiles"));
     }
-    let states = call.states(&[])?;
+    let states =
+        if is_told { State::select_despite_openclaws_config(&call.global, &call.env)? } else { call.states(&[])? };
     let run = history::run_id(states.iter(), call.env.started);
     let mut report = HealthReport { run, dry_run: flags.dry_run, checks: Vec::new(), errors: Vec::new() };
     let port_variable = call.env.var("OPENCLAW_GATEWAY_PORT").filter(|_| !call.global.all_profiles);

@@ -8,7 +8,6 @@ use crate::{
     history::catalogue::Catalogue,
     jobs::Jobs,
     plan::archive::{Rules, Verdict},
-    policy::Tier,
     report::{
         scan::{Leftover, ScanReport, SessionRow},
         store_notes,
@@ -35,9 +34,7 @@ pub fn run(call: &Call, flags: &Scan) -> Result<Exit> {
         for one in selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory)) {
             let unnamed = Selected { is_named: false, ..*one };
             let is_cleaned = one.session.live && !unnamed.is_left_alone();
-            let tier = is_cleaned
-                .then(|| Tier::of(&state.settings.tiers_for(&one.session.agent), one.session.bytes))
-                .flatten();
+            let tier = is_cleaned.then(|| state.settings.tier_of(&one.session.agent, one.session.bytes)).flatten();
             rows.push((*one, SessionRow::new(one, tier.map(|tier| tier.rule), rules.session(&unnamed))));
         }
         for store in

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use serde_json::json;
 
 use super::Call;
@@ -5,7 +7,7 @@ use crate::{
     apply::{self, crontab::Crontab},
     cli::{notify::Notify, schedule::Schedule},
     config::{self, ArchiveJob},
-    error::{Problem, Result},
+    error::{At, Problem, Result},
     exit::Exit,
     notify::{self, Message, Target},
     plan::{
@@ -31,12 +33,20 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
     }
     let mut report = ScheduleReport::new(action, flags.dry_run);
     if action == Action::Remove {
+        if let Some(gone) = call.global.state_dir.as_ref().filter(|folder| !folder.exists()) {
+            swap_lines(call, [(&*std::path::absolute(gone).at(gone, "find it")?, &[][..])], &mut report)?;
+            return Ok(call.show(&report));
+        }
         let states = State::select_despite_faults(&call.global, &call.env)?;
         let no_lines = states.iter().map(|state| (state, Vec::new())).collect();
         put_in_crontab(call, flags, no_lines, &mut report)?;
         return Ok(call.show(&report));
     }
 
+    if call.agent().is_some() {
+        // Fails for an agent that there is not, as every line would.
+        call.inventories(&[])?;
+    }
     let states = call.states(&[])?;
     let states = Vec::from_iter(&states);
     let notify = Notify { notify: flags.notify.clone(), no_notify: false };
@@ -104,23 +114,33 @@ fn put_in_crontab(
     planned: Vec<(&State, Vec<Line>)>,
     report: &mut ScheduleReport,
 ) -> Result<()> {
-    let mut crontab = Crontab::read(&call.env)?;
-    let mut bytes = crontab.bytes.clone();
-    for (state, lines) in &planned {
-        let swap = crontab::swap(&bytes, &state.root, lines)?;
-        bytes = swap.crontab;
-        report.removed += swap.removed;
-    }
-    report.changed = bytes != crontab.bytes;
-    if report.changed && !report.dry_run {
-        crontab.replace(bytes)?;
-    }
+    swap_lines(call, planned.iter().map(|(state, lines)| (&*state.root, &lines[..])), report)?;
     let options = schedule::options(flags, call.agent());
     for (state, lines) in planned {
         if !report.dry_run {
             report.errors.extend(apply::schedule::note_installed(state, &lines, &options, call.env.started).err());
         }
         report.lines.extend(lines);
+    }
+    Ok(())
+}
+
+/// Makes these the lines of each state folder.
+fn swap_lines<'a>(
+    call: &Call,
+    planned: impl IntoIterator<Item = (&'a Path, &'a [Line])>,
+    report: &mut ScheduleReport,
+) -> Result<()> {
+    let mut crontab = Crontab::read(&call.env)?;
+    let mut bytes = crontab.bytes.clone();
+    for (root, lines) in planned {
+        let swap = crontab::swap(&bytes, root, lines)?;
+        bytes = swap.crontab;
+        report.removed += swap.removed;
+    }
+    report.changed = bytes != crontab.bytes;
+    if report.changed && !report.dry_run {
+        crontab.replace(bytes)?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ mod values;
 
 use std::{
     collections::BTreeMap,
-    num::NonZeroUsize,
+    num::{NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -37,7 +37,7 @@ pub struct Settings {
     pub backup_dir: Option<PathBuf>,
     pub keep_backups: Option<Age>,
     /// Token budgets by job name or id.
-    pub job_budgets: BTreeMap<String, u64>,
+    pub job_budgets: BTreeMap<String, NonZeroU64>,
     pub notify: Targets,
     pub schedule: ScheduleSettings,
     pub health: HealthSettings,
@@ -69,7 +69,7 @@ pub struct ScheduleSettings {
     /// Whether the scheduled health check restarts the service.
     pub recover: bool,
     /// The window's token budget for every bound job.
-    pub max_tokens: Option<u64>,
+    pub max_tokens: Option<NonZeroU64>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -98,8 +98,17 @@ impl Settings {
         Self { notify: part.map(|part| part.notify).unwrap_or_default(), ..Self::default() }
     }
 
+    fn of_agent(&self, agent: &str) -> Option<&AgentSettings> {
+        self.agents.iter().find(|(name, _)| name.eq_ignore_ascii_case(agent)).map(|(_, settings)| settings)
+    }
+
+    /// The highest tier that a session of this size is over.
+    pub fn tier_of(&self, agent: &str, bytes: u64) -> Option<Tier> {
+        self.tiers_for(agent).into_iter().filter(|tier| bytes > tier.over).max_by_key(|tier| tier.over)
+    }
+
     pub fn tiers_for(&self, agent: &str) -> Vec<Tier> {
-        let own = self.agents.get(agent).and_then(|agent| agent.tiers.as_ref());
+        let own = self.of_agent(agent).and_then(|agent| agent.tiers.as_ref());
         let tier = |tier: &TierSetting| Tier {
             over: tier.over.0,
             rule: Rule { keep: tier.keep.map(usize::from), max_tokens: None, slim: tier.slim },
@@ -108,7 +117,7 @@ impl Settings {
     }
 
     pub fn threshold_for(&self, agent: &str) -> Option<Duration> {
-        self.agents.get(agent).and_then(|agent| agent.threshold).or(self.threshold).map(|age| age.0)
+        self.of_agent(agent).and_then(|agent| agent.threshold).or(self.threshold).map(|age| age.0)
     }
 
     pub fn leaves_alone<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> bool {

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Inside a string the quotes would be escaped, so this is always structure.
-const OPENING: &[u8] = br#"{"type":""#;
+const OPENING: &[u8] = br#"{"type""#;
 /// A line with more torn records than this is noise, and trying each would take quadratic time.
 const MOST_TEARS: usize = 16;
 
@@ -53,7 +53,7 @@ pub fn holds_speech(line: &[u8]) -> bool {
 
 /// Content blocks open the same way, but with a type that no record has.
 fn starts_record(text: &[u8]) -> bool {
-    let type_end = text[OPENING.len()..].iter().take(32).position(|&byte| byte == b'"');
+    let type_end = memchr::memchr_iter(b'"', &text[OPENING.len()..text.len().min(48)]).nth(1);
     let alone = type_end.map(|end| [&text[..=OPENING.len() + end], b"}"].concat());
     alone.and_then(|record| transcript::outline(&record)).is_some_and(|record| record.kind != Kind::Unknown)
 }

@@ -8,9 +8,8 @@ use crate::{
     jobs::{self, Job, Layout, Routing, Run, Target, configured_agents},
     plan::isolate::{self, Move},
     state::State,
-    store::{Session, Store, index::Health, select::covers},
+    store::{Session, Store, index::Health, keys, select::covers},
     text::{count, plural, rough},
-    time::DAY,
 };
 
 /// From here on, history outweighs the system prompt and a job's own work.
@@ -67,7 +66,13 @@ impl<'s> Binding<'s> {
         let budget = job.budget(&state.settings);
         match (Move::of(job), self.session) {
             (Some(_), _) if budget.is_none() => state.command(&["doctor", "--fix", "--isolate", "--job", &job.id]),
-            (_, Some(examined)) => trim_command(state, examined, budget.unwrap_or(LARGE_CONTEXT / 2)),
+            (_, Some(examined)) => trim_command(
+                state,
+                examined,
+                budget.map_or(LARGE_CONTEXT / 2, |budget| {
+                    if self.tokens() > budget { budget } else { self.tokens().div_ceil(2) }
+                }),
+            ),
             (_, None) => state.command(&["doctor", "--job", &job.id]),
         }
     }
@@ -128,21 +133,19 @@ pub fn may_run_in(state: &State, job: &Job, session: &Session) -> bool {
 fn own_key(state: &State, job: &Job) -> Option<String> {
     let name = job.definition["sessionKey"].as_str().filter(|name| !name.trim().is_empty())?;
     let key = Routing::of(&state.openclaw).key(&job.agent, name);
-    (job.layout == Layout::Files && job.target == Target::Isolated && !is_jobs_own(job, &key)).then_some(key)
+    (job.layout == Layout::Files && job.target == Target::Isolated && !job.owns_key(&key)).then_some(key)
 }
 
 fn newest_key(job: &Job) -> Option<String> {
     job.runs.iter().rev().find_map(|run: &Run| run.session_key.as_ref()).map(|key| key.to_lowercase())
 }
 
-fn is_jobs_own(job: &Job, key: &str) -> bool {
-    key.contains(&format!("cron:{}", job.id.to_lowercase()))
-}
-
 /// The job has been made isolated and has not run since, so its past runs say nothing of its next.
 pub fn was_moved(survey: &Survey, job: &Job) -> bool {
+    let has_run_since = job.edited.zip(job.runs.last()).is_some_and(|(edited, run)| run.started > edited);
     job.target == Target::Isolated
-        && newest_key(job).is_some_and(|key| !key.contains("cron:") && own_key(survey.state(), job) != Some(key))
+        && !has_run_since
+        && newest_key(job).is_some_and(|key| !keys::is_cron(&key) && own_key(survey.state(), job) != Some(key))
 }
 
 pub fn bad_target(survey: &Survey, job: &Job) -> Option<Finding> {
@@ -200,7 +203,7 @@ pub fn heartbeats(survey: &Survey) -> Vec<Finding> {
     let state = survey.state();
     let finding = |heartbeat: jobs::Heartbeat| {
         let examined = survey.session(heartbeat.bound_key.as_ref()?)?;
-        let (tokens, beats) = (examined.vitals.context_tokens, DAY.div_duration_f64(heartbeat.every));
+        let (tokens, beats) = (examined.vitals.context_tokens, heartbeat.active_for.div_duration_f64(heartbeat.every));
         let daily = (tokens as f64 * beats) as u64;
         (tokens >= LARGE_CONTEXT && daily >= COSTLY_TOKENS_A_DAY).then_some(())?;
         let message = format!(
@@ -212,7 +215,7 @@ pub fn heartbeats(survey: &Survey) -> Vec<Finding> {
         );
         // Without a task in HEARTBEAT.md, OpenClaw skips the beats that nobody set up.
         let severity = Severity::warning_if(heartbeat.is_configured || examined.has_heartbeats);
-        let fix = isolate::command_line(state, &["config", "set", "agents.defaults.heartbeat.isolatedSession", "true"]);
+        let fix = isolate::command_line(state, &["config", "set", &heartbeat.isolating_setting, "true"]);
         Some(Finding::new("heartbeat-cost", severity, message, fix).of_session(examined.selected.session))
     };
     jobs::heartbeats(&state.openclaw).into_iter().filter_map(finding).collect()

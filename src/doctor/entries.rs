@@ -12,8 +12,8 @@ use super::{
     survey::{StoreFacts, Survey, folder_of},
 };
 use crate::{
-    plan::{entry::is_cron_key, isolate, repair::entries::Mend},
-    store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name},
+    plan::{isolate, repair::entries::Mend},
+    store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name, keys},
     text::{plural, shell_word},
     time::{HOUR, MINUTE},
 };
@@ -56,7 +56,7 @@ fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) 
     let beside = |kind| nearby.files.get(&(family_of(&name), kind));
     // An entry comes before its transcript, which some versions only write with the first answer.
     let age = survey.now.since(entry.updated);
-    let may_be_first_turn = is_cron_key(&entry.key) || (age < MINUTE && survey.inventory.gateway.started.is_some());
+    let may_be_first_turn = keys::is_cron(&entry.key) || (age < MINUTE && survey.inventory.gateway.started.is_some());
     let is_starting =
         age < HOUR && (entry.is_running || beside(FileKind::Lock).is_some() || (may_be_first_turn && !has_tokens));
     if is_starting
@@ -88,7 +88,7 @@ fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) 
     } else if let Some(backup) = beside(FileKind::Backup) {
         Finding::new(MISSING, Severity::Error, format!("{gone}; a copy of it is"), copy_from(&backup.path))
     } else {
-        let severity = Severity::warning_if(has_history && !is_cron_key(&entry.key));
+        let severity = Severity::warning_if(has_history && !keys::is_cron(&entry.key));
         fixable(survey, MISSING, severity, format!("{gone}, so its next turn starts afresh"), mend(Mend::Forget))
     })
 }

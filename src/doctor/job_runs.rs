@@ -13,7 +13,7 @@ use crate::{
     jobs::{Job, Layout, Outcome, Run},
     plan::isolate,
     text::{count, plural},
-    time::SECOND,
+    time::{SECOND, median},
 };
 
 /// Older runs tell of another job than today's.
@@ -43,20 +43,14 @@ pub fn seconds(span: Duration) -> String {
     format!("{} s", count(span.as_secs_f64().round() as u64))
 }
 
-pub fn median(spans: &[Duration]) -> Option<Duration> {
-    let mut sorted = spans.to_vec();
-    sorted.sort_unstable();
-    sorted.get(sorted.len() / 2).copied()
-}
-
 fn its_session(binding: Option<&Binding>) -> String {
     let examined = binding.and_then(|binding| binding.session);
     examined.map(|examined| format!("; its session holds {}", load(&examined.vitals))).unwrap_or_default()
 }
 
-/// A lighter session where the job has one, and else more time.
+/// A lighter session where the job has one, and else more time: from whatever cuts it short, or its own limit.
 fn cure(survey: &Survey, job: &Job, binding: Option<&Binding>, took: Duration) -> String {
-    binding.map(|binding| binding.cure(survey, job)).unwrap_or_else(|| {
+    binding.map(|binding| binding.cure(survey, job)).or_else(|| Some(cap(survey, job)?.fix)).unwrap_or_else(|| {
         let doubled = job.timeout.unwrap_or_default().max(took).as_secs().max(1).saturating_mul(2).to_string();
         isolate::command_line(survey.state(), &isolate::edit_words(&job.id, &["--timeout-seconds", &doubled]))
     })
@@ -64,7 +58,10 @@ fn cure(survey: &Survey, job: &Job, binding: Option<&Binding>, took: Duration) -
 
 fn timeouts(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Finding> {
     let runs = newest(job, RECENT_RUNS);
-    let timed_out = |run: &&&Run| run.outcome == Outcome::TimedOut;
+    // A connection that times out within moments is no sign of a slow job.
+    let is_instant =
+        |run: &Run| run.duration.zip(job.timeout).is_some_and(|(took, limit)| took < (limit / 10).min(CAP_AT_LEAST));
+    let timed_out = |run: &&&Run| run.outcome == Outcome::TimedOut && !is_instant(run);
     let runs_since = runs.iter().position(|run| timed_out(&run))?;
     let (times, took) = (runs.iter().filter(timed_out).count(), runs[runs_since].duration.or(job.timeout));
     let at = took.map(|took| format!(" at {}", seconds(took))).unwrap_or_default();
@@ -166,7 +163,7 @@ fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {
         "{} of the last {} never arrived, although the run ended ok; the latest was on {}",
         plural(lost, "report"),
         reports.len(),
-        reports[reports_since].started.format("%F %R UTC"),
+        reports[reports_since].started.minute(),
     );
     let words = isolate::edit_words(&job.id, &["--announce", "--channel", "CHANNEL", "--to", "CHAT"]);
     let fix = isolate::command_line(survey.state(), &words);

@@ -4,13 +4,14 @@ use serde::Serialize;
 use super::{
     Finding, Remedy, Severity,
     binding::{Binding, was_moved},
-    job_runs::{median, newest},
+    job_runs::newest,
     of_job, sessions,
     survey::Survey,
 };
 use crate::{
     jobs::{Job, Outcome},
     plan::isolate::Move,
+    time::median,
 };
 
 const RUNS_TO_JUDGE_BY: usize = 3;
@@ -74,7 +75,8 @@ impl Preflight {
             within_budget: !fails("job-over-budget"),
             timeout_seconds: job.timeout.map(|limit| limit.as_secs_f64()),
             expected_seconds: expected.map(|took| took.as_secs_f64()),
-            fits_timeout: expected.map(|took| job.timeout.is_none_or(|limit| took < limit)),
+            fits_timeout: expected
+                .map(|took| runs[0].outcome != Outcome::TimedOut && job.timeout.is_none_or(|limit| took < limit)),
         };
         findings.extend(examined.into_iter().flat_map(|examined| sessions::check(survey.state(), examined)));
         (preflight, findings)

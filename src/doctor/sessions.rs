@@ -2,7 +2,6 @@
 use super::{Finding, Remedy, Severity, survey::Examined};
 use crate::{
     damage::{Fault, Flaw, chain::Break},
-    policy::Tier,
     state::State,
     stats::Vitals,
     store::{Session, StoreKind},
@@ -112,7 +111,7 @@ fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Finding {
 
 fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
     let session = examined.selected.session;
-    let tier = Tier::of(&state.settings.tiers_for(&session.agent), session.bytes)?;
+    let tier = state.settings.tier_of(&session.agent, session.bytes)?;
     let message = format!(
         "it is {}, over the tier of {}; it holds {}",
         size(session.bytes),

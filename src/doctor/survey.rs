@@ -15,7 +15,7 @@ use crate::{
     history::catalogue::{self, Catalogue, Item},
     jobs::Job,
     json::{self, Object},
-    plan::entry::{holds_settings, is_cron_key},
+    plan::entry::holds_settings,
     schedule::{self, Lapse},
     state::State,
     stats::{
@@ -27,6 +27,7 @@ use crate::{
         busy::{Activity, Tail},
         clues::Clues,
         index::{self, Health},
+        keys,
         lock::{self, Lock},
         select::{Selected, covers},
     },
@@ -252,7 +253,7 @@ fn foreign_folders(state: &State, store: &Store) -> HashMap<PathBuf, (PathBuf, b
 fn lost_chats(store: &Store, health: &Health) -> usize {
     let clues = Clues::read(store);
     let had_index = *health != Health::Missing || clues.backup.is_some();
-    clues.transcripts.iter().filter(|clue| clue.key.as_deref().map_or(had_index, |key| !is_cron_key(key))).count()
+    clues.transcripts.iter().filter(|clue| clue.key.as_deref().map_or(had_index, |key| !keys::is_cron(key))).count()
 }
 
 pub fn folder_of(file: &Path) -> &Path {

@@ -34,7 +34,7 @@ pub fn address(state: &State, secrets: &Secrets, port_variable: Option<&str>) ->
         (None, Value::Number(port)) => port.to_string(),
         // OpenClaw's versions differ in the port that they give a profile.
         (None, Value::Null) if state.profile().is_some() => return Err(unknown("this profile sets no gateway.port")),
-        (None, Value::Null) if gateway.get("$include").is_some() => {
+        (None, Value::Null) if gateway.get("$include").or(state.openclaw.get("$include")).is_some() => {
             return Err(unknown("`gateway` is in another file"));
         }
         (None, Value::Null) => USUAL_PORT.to_owned(),

@@ -86,7 +86,7 @@ pub fn paths(state: &State) -> Vec<PathBuf> {
 pub fn read(path: &Path) -> Result<Vec<Page>> {
     let lines = frames::read_log(path)?;
     let pages = serde_json::Deserializer::from_slice(&lines).into_iter::<Page>().map(|page| {
-        let page = page.map_err(|error| frames::damaged(path, &format!("line {} is not a ledger's", error.line())))?;
+        let page = page.map_err(|error| super::unreadable_line(path, &lines, &error))?;
         check_version(page.version).map(|()| page).map_err(|problem| problem.in_file(path))
     });
     pages.collect()

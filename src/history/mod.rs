@@ -6,13 +6,14 @@ pub mod ledger;
 pub mod packs;
 mod run;
 
-use std::io;
+use std::{io, path::Path};
 
 pub use run::{
     Backup, Change, EntryChange, FileChange, Line, Marks, Moved, Rewrite, RunRecord, read_runs, run_id, runs_dir,
     started_at,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Problem, Result};
@@ -25,6 +26,18 @@ pub fn check_version(version: u32) -> Result<()> {
         return Err(Problem::new("", format!("it is in format {version}, from a newer ocm")).hint("update ocm"));
     }
     Ok(())
+}
+
+/// Why a line of one of `ocm`'s logs did not parse: a later format may have other fields.
+fn unreadable_line(path: &Path, lines: &[u8], error: &serde_json::Error) -> Problem {
+    let first = serde_json::Deserializer::from_slice(lines)
+        .into_iter::<Value>()
+        .next()
+        .and_then(Result::ok)
+        .unwrap_or_default();
+    let version = first["version"].as_u64().or(first["run"]["version"].as_u64()).unwrap_or_default();
+    let newer = check_version(version as u32).err().map(|problem| problem.in_file(path));
+    newer.unwrap_or_else(|| frames::damaged(path, &format!("line {} is not what ocm writes there", error.line())))
 }
 
 /// Tells one content from another. It guards against accidents, not attackers.

@@ -218,8 +218,9 @@ impl RunRecord {
             changes: Vec::new(),
         };
         let mut changes = Vec::new();
-        for line in serde_json::Deserializer::from_slice(&frames::read_log(path)?).into_iter() {
-            match line.map_err(|error| frames::damaged(path, &format!("line {} is not a run's", error.line())))? {
+        let lines = frames::read_log(path)?;
+        for line in serde_json::Deserializer::from_slice(&lines).into_iter() {
+            match line.map_err(|error| super::unreadable_line(path, &lines, &error))? {
                 Line::Run { version, command, started, state_dir } => {
                     check_version(version)?;
                     (run.command, run.started, run.state_dir) = (command, started, state_dir);

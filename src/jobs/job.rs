@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Layout, Routing, Run, Schedule, Stored, flag, number, text, time};
 use crate::{
-    store::Session,
+    store::{Session, keys},
     time::{HOUR, MINUTE, Time},
 };
 
@@ -27,6 +27,8 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// As the scheduler last noted it; see [`Self::next_run`].
     pub planned: Option<Time>,
+    /// Where the definition says so. Some versions also renew it with each run.
+    pub edited: Option<Time>,
     pub running_since: Option<Time>,
     /// From the job's state, so also without run history.
     pub last_run: Option<Run>,
@@ -112,6 +114,7 @@ impl Job {
             schedule: Schedule::of(&definition),
             timeout: timeout_of(&definition),
             planned: time(&state["nextRunAtMs"]),
+            edited: time(&definition["updatedAtMs"]),
             running_since: time(&state["runningAtMs"]),
             last_run: Run::last_of(state),
             runs: Vec::new(),
@@ -150,6 +153,11 @@ impl Job {
         self.bound_key.as_ref().is_some_and(|bound| session.keys().any(|key| key.to_lowercase() == *bound))
     }
 
+    /// Whether `key` is one that OpenClaw makes for this job's isolated runs.
+    pub fn owns_key(&self, key: &str) -> bool {
+        keys::cron_job(key).is_some_and(|id| id.eq_ignore_ascii_case(&self.id))
+    }
+
     /// The id of the session that the newest runs all used, although the job is not bound to one.
     pub fn reused_session(&self) -> Option<&str> {
         const RUNS_TO_BE_SURE: usize = 3;
@@ -161,7 +169,7 @@ impl Job {
     /// Its entry in the config's `job_budgets`.
     pub fn budget(&self, settings: &crate::config::Settings) -> Option<u64> {
         let named = |name: &str| settings.job_budgets.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        named(&self.id).or_else(|| named(&self.name)).map(|(_, tokens)| *tokens)
+        named(&self.id).or_else(|| named(&self.name)).map(|(_, tokens)| tokens.get())
     }
 }
 

@@ -102,7 +102,7 @@ fn parse(bytes: &[u8]) -> Value {
     serde_json::from_str(&json::readable(bytes)).unwrap_or_default()
 }
 
-fn text(value: &Value) -> Option<&str> {
+pub(crate) fn text(value: &Value) -> Option<&str> {
     value.as_str().map(str::trim).filter(|text| !text.is_empty())
 }
 

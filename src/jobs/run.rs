@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{flag, millis, number, text, time};
+use super::{flag, millis, text, time};
 use crate::time::Time;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -21,7 +21,6 @@ pub struct Run {
     pub started: Time,
     pub duration: Option<Duration>,
     pub outcome: Outcome,
-    pub error: Option<String>,
     /// What the agent answered. It is conversation: never print it.
     pub summary: Option<String>,
     /// `delivered`, `not-delivered`, `not-requested` or `unknown`.
@@ -30,7 +29,6 @@ pub struct Run {
     pub delivery_error: Option<String>,
     pub session_id: Option<String>,
     pub session_key: Option<String>,
-    pub total_tokens: Option<u64>,
 }
 
 impl Run {
@@ -46,7 +44,6 @@ impl Run {
                 .or_else(|| Some(time(&entry["ts"])?.minus(duration.unwrap_or_default())))?,
             duration,
             outcome: outcome_of(entry)?,
-            error: owned("error"),
             summary: owned("summary"),
             delivery_status: owned("deliveryStatus").map(|status| status.to_ascii_lowercase()),
             delivered: flag(&entry["delivered"]),
@@ -54,7 +51,6 @@ impl Run {
             delivery_error: owned("deliveryError").or(text(&entry["delivery"]["resolved"]["error"]).map(str::to_owned)),
             session_id: owned("sessionId"),
             session_key: owned("sessionKey"),
-            total_tokens: number(&entry["usage"]["total_tokens"]).map(|tokens| tokens as u64),
         })
     }
 

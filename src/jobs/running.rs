@@ -5,7 +5,12 @@
 use std::sync::OnceLock;
 
 use super::{Job, Jobs};
-use crate::{env::Env, state::State, store::Session, time::Time};
+use crate::{
+    env::Env,
+    state::State,
+    store::{Session, keys},
+    time::Time,
+};
 
 pub struct Watch {
     env: Env,
@@ -20,8 +25,7 @@ impl Watch {
 
     /// When the scheduler started a run in this session that it has not yet finished.
     pub fn running_since(&self, state: &State, session: &Session) -> Option<Time> {
-        let is_its_key =
-            |job: &Job, key: &str| key.split_once(":cron:").is_some_and(|(_, id)| id.eq_ignore_ascii_case(&job.id));
+        let is_its_key = |job: &Job, key: &str| job.owns_key(key) && !keys::is_cron_run(key);
         let uses_it = |job: &&Job| job.is_bound_to(session) || session.keys().any(|key| is_its_key(job, key));
         self.listed.get_or_init(|| Jobs::load(state, &self.env)).all.iter().find(uses_it)?;
         Jobs::load(state, &self.env).all.iter().filter(uses_it).filter_map(|job| job.running_since).max()

@@ -32,6 +32,13 @@ impl<'a> Window<'a> {
     pub fn of(wanted: &Wanted, stores: &[(&Inventory, Jobs)], sessions: &[Selected<'a>], now: Time) -> Result<Self> {
         let errors = stores.iter().flat_map(|(_, jobs)| &jobs.errors).cloned().collect();
         let mut window = Self { errors, ..Self::default() };
+        for (inventory, jobs) in stores {
+            let is_known = |name: &str| {
+                jobs.all.iter().any(|job| job.id.eq_ignore_ascii_case(name) || job.name.eq_ignore_ascii_case(name))
+            };
+            let unknown = inventory.state.settings.job_budgets.keys().filter(|name| !is_known(name));
+            window.notes.extend(unknown.map(|name| format!("job_budgets names {name:?}, but there is no such job")));
+        }
         let all = stores.iter().flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (*inventory, job)));
         let mut jobs: Vec<_> = all.filter(|(_, job)| covers(wanted.agent, &job.agent)).collect();
         let is_named = !wanted.names.is_empty();
@@ -40,12 +47,11 @@ impl<'a> Window<'a> {
             // A job that is not found may well be in the store that could not be read.
             jobs = named.collect::<Result<_>>().map_err(|unknown| window.errors.first().cloned().unwrap_or(unknown))?;
         } else {
-            // Only some versions keep the heartbeat as a job, and it would trim the main chat every half hour.
-            jobs.retain(|(_, job)| !job.is_heartbeat());
+            jobs.retain(|(_, job)| is_windowed(job));
         }
         if let Some(span) = wanted.due_within {
             jobs.retain(|(_, job)| job.is_due_by(now, now.plus(span)));
-            window.notes.extend(jobs.is_empty().then(|| format!("No job is due within {}.", text::rough(span))));
+            window.notes.extend(jobs.is_empty().then(|| none_due_note(span)));
         }
 
         for (inventory, job) in jobs {
@@ -68,6 +74,20 @@ impl<'a> Window<'a> {
     pub fn budget_of(&self, one: &Selected) -> Option<u64> {
         self.sessions.iter().find(|(known, _)| std::ptr::eq(known.session, one.session))?.1
     }
+}
+
+/// A heartbeat or a one-off reminder would trim the main chat, which nobody means by "jobs about to run".
+fn is_windowed(job: &Job) -> bool {
+    !job.is_heartbeat() && job.schedule.is_recurring()
+}
+
+/// Whether `--due-within` is sure to find nothing, so that it need not wait for another `ocm`.
+pub fn is_none_due(jobs: &Jobs, span: Duration, now: Time) -> bool {
+    jobs.errors.is_empty() && !jobs.all.iter().any(|job| is_windowed(job) && job.is_due_by(now, now.plus(span)))
+}
+
+pub fn none_due_note(span: Duration) -> String {
+    format!("No job is due within {}.", text::rough(span))
 }
 
 fn why_no_session(job: &Job) -> String {

@@ -25,7 +25,7 @@ impl<'a, R> Message<'a, R> {
         let time = Time::now();
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let state_dirs: Vec<_> = states.iter().map(|state| text::path(&state.root)).collect();
-        let heading = format!("ocm {command}, {}", time.format("%F %R UTC"));
+        let heading = format!("ocm {command}, {}", time.minute());
         let place = format!("{host}: {}", state_dirs.join(", "));
         let errors = errors.iter().map(|problem| match Path::new(&problem.path).file_name() {
             Some(file) => format!("Error: {}: {}", file.display(), problem.reason()),

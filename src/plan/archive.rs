@@ -4,12 +4,11 @@ use std::{path::Path, time::Duration};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::entry::is_cron_run_key;
 use crate::{
     history::catalogue::{Catalogue, Role},
     jobs::{Jobs, Routing},
     state::State,
-    store::{Entry, FileKind, OtherFile, Session, Store, index::Health, select::Selected},
+    store::{Entry, FileKind, OtherFile, Session, Store, index::Health, keys, select::Selected},
     text,
     time::{DAY, Time},
 };
@@ -153,7 +152,11 @@ impl<'a> Rules<'a> {
     pub fn takes_entry(&self, store: &Store, entry: &Entry) -> bool {
         let is_idle =
             || self.activity(entry.updated, Path::new(""), &entry.session_id, self.cutoff(&store.agent)).is_none();
-        store.files().is_some() && !store.is_superseded && is_cron_run_key(&entry.key) && !entry.is_pinned && is_idle()
+        store.files().is_some()
+            && !store.is_superseded
+            && keys::is_cron_run(&entry.key)
+            && !entry.is_pinned
+            && is_idle()
     }
 
     pub fn takes_traces(&self, agent: &str, id: &str) -> bool {

@@ -2,6 +2,7 @@
 use crate::{
     history::{Digest, EntryChange},
     json::{self, Object, Splices},
+    store::keys,
     time::Time,
 };
 
@@ -102,14 +103,6 @@ const SETTINGS: [&str; 21] = [
 /// Without these renewed, OpenClaw's daily or idle reset ends a restored session at its first message.
 const FRESHNESS: [&str; 3] = ["updatedAt", "sessionStartedAt", "lastInteractionAt"];
 
-pub fn is_cron_key(key: &str) -> bool {
-    key.starts_with("cron:") || key.split(':').nth(2) == Some("cron")
-}
-
-pub fn is_cron_run_key(key: &str) -> bool {
-    is_cron_key(key) && key.contains(":run:")
-}
-
 /// An entry without its history, counters and cached bulk.
 pub fn without_history(entry: &str) -> String {
     updated(entry, |_| COUNTERS.iter().chain(&HISTORY).map(|name| ((*name).to_owned(), None)).collect())
@@ -120,7 +113,7 @@ pub fn holds_settings(key: &str, entry: &str) -> bool {
     let is_setting = |name: &str| SETTINGS.contains(&name) || name.ends_with("Override") || name.starts_with("queue");
     let has_any =
         |entry: Object| entry.members.iter().any(|member| is_setting(&member.name) && member.value.get() != "null");
-    !is_cron_run_key(key) && Object::parse(&json::readable(entry.as_bytes())).is_ok_and(has_any)
+    !keys::is_cron_run(key) && Object::parse(&json::readable(entry.as_bytes())).is_ok_and(has_any)
 }
 
 /// An archived entry, back in the place of `current`. Settings changed meanwhile are kept.

@@ -1,9 +1,8 @@
 //! Plans the move of a job to `isolated`, and back, as calls of OpenClaw's own command line.
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
-    jobs::{Job, Layout, Target},
+    jobs::{Job, Layout, Target, text},
     state::State,
     text::shell_word,
 };
@@ -92,8 +91,4 @@ pub fn command_line(state: &State, words: &[&str]) -> String {
         None => format!("OPENCLAW_STATE_DIR={} openclaw", shell_word(&state.root.to_string_lossy())),
     };
     words.iter().fold(program, |line, word| format!("{line} {}", shell_word(word)))
-}
-
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().map(str::trim).filter(|text| !text.is_empty())
 }

@@ -33,7 +33,10 @@ impl Wishes<'_> {
         let (by_flag, unless_off) = match task {
             Task::Archive | Task::Cleanup => (false, true),
             Task::Health => (self.flags.health || self.flags.recover, self.settings.recover),
-            Task::Window => (self.flags.window || self.flags.max_tokens.is_some(), self.settings.max_tokens.is_some()),
+            Task::Window => (
+                self.flags.window || self.flags.max_tokens.is_some(),
+                self.settings.max_tokens.map(u64::from).is_some(),
+            ),
         };
         if let (Task::Archive, Some(job)) = (task, self.deciding_job()) {
             return if job.enabled { Ok(job.when()?.or(Some(task.usual_time()))) } else { Ok(None) };
@@ -54,7 +57,7 @@ impl Wishes<'_> {
             Task::Health => &["health"],
             Task::Window => &["cleanup", "--due-within", DUE_WITHIN, "--queue", WINDOW_QUEUE],
         };
-        let budget = self.flags.max_tokens.or(self.settings.max_tokens).filter(|_| task == Task::Window);
+        let budget = self.flags.max_tokens.or(self.settings.max_tokens.map(u64::from)).filter(|_| task == Task::Window);
         fixed.iter().map(|&word| word.to_owned()).chain(valued_options(self.flags, self.agent, budget)).collect()
     }
 }

@@ -1,14 +1,13 @@
 //! Works out what a restore has to take back, and what stands in its way.
 use foldhash::HashMap;
 
-use super::entry::is_cron_key;
 use crate::{
     error::{Problem, Result},
     history::{
         Change, Rewrite, RunRecord,
         catalogue::{Item, Role},
     },
-    store::{FileKind, Inventory, Session, Store, StoreKind},
+    store::{FileKind, Inventory, Session, Store, StoreKind, keys},
 };
 
 /// For each session that `runs[from]` rewrote, that change and all later ones to it, newest first.
@@ -89,7 +88,7 @@ pub fn successors<'a>(item: &Item, store: &'a Store, inventory: &Inventory) -> i
     });
     let mut found: Vec<_> = place
         .iter()
-        .chain(item.keys.iter().filter(|key| !is_cron_key(key)))
+        .chain(item.keys.iter().filter(|key| !keys::is_cron(key)))
         .filter_map(|name| store.find(name))
         .collect();
     found.dedup_by_key(|session| std::ptr::from_ref(*session));

@@ -50,7 +50,7 @@ impl Check {
 
     /// What follows the first line: since when, and what is being done.
     fn story(&self) -> Vec<String> {
-        let minute = |time: Time| time.format("%F %R UTC");
+        let minute = |time: Time| time.minute();
         let outage = self.bad_since.map(|since| match self.reading.condition {
             Condition::Up => format!("It is back, after being bad since {}.", minute(since)),
             _ => format!("It has been bad since {}.", minute(since)),

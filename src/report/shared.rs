@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{BOLD, YELLOW, paint};
 use crate::{
     apply::run::Run,
+    config,
     env::Env,
     store::{Inventory, Store, index::Health, select::covers, sqlite},
     text::{self, plural, printable, size},
@@ -43,13 +44,11 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
             _ => None,
         }
     };
-    inventory
-        .stores
-        .iter()
-        .filter(|store| covers(agent, &store.agent))
-        .filter_map(note)
-        .map(|note| text::with_program_name(&note))
-        .collect()
+    let is_unknown = |name: &&String| !inventory.agents.iter().any(|agent| agent.eq_ignore_ascii_case(name));
+    let unknown = inventory.state.settings.agents.keys().filter(is_unknown);
+    let unknown = unknown.map(|name| format!("{} has rules for {name:?}, but there is no such agent", config::FILE));
+    let of_stores = inventory.stores.iter().filter(|store| covers(agent, &store.agent)).filter_map(note);
+    of_stores.map(|note| text::with_program_name(&note)).chain(unknown).collect()
 }
 
 pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {

@@ -87,7 +87,7 @@ fn lapse(state: &State, task: Task, record: &Record, now: Time) -> Option<Lapse>
             || "has never run".to_owned(),
             |time| format!("last ran {} ago", text::rough(now.since(time))),
         );
-        let due = due.format("%F %R UTC");
+        let due = due.minute();
         let message = format!(
             "the scheduled {task} ({when}) {last}, and was due at {due}; check that cron is running and the machine is awake then"
         );

@@ -11,7 +11,6 @@ use crate::{
         catalogue::{Catalogue, Role},
     },
     plan,
-    policy::Tier,
     store::{Inventory, select::Selected},
     transcript::Branch,
 };
@@ -64,7 +63,7 @@ impl Savings {
 /// By the session's tier. Nothing for a session that a cleanup would refuse.
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
-    let tier = Tier::of(&one.inventory.state.settings.tiers_for(&session.agent), session.bytes);
+    let tier = one.inventory.state.settings.tier_of(&session.agent, session.bytes);
     let tier = tier.filter(|_| (session.live || one.is_named) && !one.is_left_alone());
     let Some(cleanup) = tier.and_then(|tier| plan::cleanup::plan(branch, tier.rule).ok()?) else { return 0 };
     let mut written = Digesting::new(io::sink());

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     history::ledger::{Page, Row},
+    store::keys,
     time::Time,
     transcript::{Source, Tokens},
 };
@@ -114,10 +115,9 @@ impl Usage {
 /// A session that exists for a job or a heartbeat says so in its key, which goes before the wording of its
 /// prompts: 2026.7 starts some jobs with the heartbeat's.
 fn source_by_key(keys: &[String]) -> Option<Source> {
-    let source = |key: &String| match key.split(':').skip(2).collect::<Vec<_>>()[..] {
-        ["cron", job, ..] => Some(Source::Cron(job.to_owned())),
-        [_, .., "heartbeat"] => Some(Source::Heartbeat),
-        _ => None,
+    let source = |key: &String| match keys::cron_job(key) {
+        Some(job) => Some(Source::Cron(job.to_owned())),
+        None => (key.ends_with(":heartbeat") && key.split(':').count() > 3).then_some(Source::Heartbeat),
     };
     keys.iter().find_map(source)
 }

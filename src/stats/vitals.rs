@@ -4,7 +4,7 @@ use std::time::Duration;
 use crate::{
     policy::Tier,
     store::Session,
-    time::{DAY, Time},
+    time::{self, DAY, Time},
     transcript::{Branch, Role},
 };
 
@@ -85,8 +85,7 @@ fn median_turn(branch: &Branch) -> Option<Duration> {
             turns.extend(answered.take().zip(record.at.known()).map(|(answered, asked)| answered.since(asked)));
         }
     }
-    turns.sort_unstable();
-    Some((*turns.get(turns.len() / 2)? + turns[(turns.len() - 1) / 2]) / 2)
+    time::median(&turns)
 }
 
 fn bytes_per_day(branch: &Branch, now: Time) -> u64 {

@@ -9,6 +9,7 @@ mod entry;
 pub mod files;
 pub mod gateway;
 pub mod index;
+pub mod keys;
 pub mod lock;
 mod names;
 pub mod select;

@@ -23,7 +23,7 @@ use crate::{
         catalogue::{Item, Part, Role, Saved},
     },
     plan::{entry, undo::home_of},
-    store::{Bytes, Entry, FileKind, Inventory, Store, files, lock, sqlite::Database},
+    store::{Bytes, Entry, FileKind, Inventory, Store, files, keys, lock, sqlite::Database},
     time::{HOUR, Time},
     transcript::Transcript,
 };
@@ -203,7 +203,7 @@ impl<'a> Batch<'_, 'a> {
                     .filter(|entry| entry.session_id != one.item.id);
                 let is_starting = |entry: &Entry| entry.is_running && Time::now().since(entry.updated) < HOUR;
                 // A job's key moves on with every run, and stays with the newest.
-                if !claimed.insert(key.clone()) || (other.is_some() && entry::is_cron_key(&key)) {
+                if !claimed.insert(key.clone()) || (other.is_some() && keys::is_cron(&key)) {
                     continue;
                 }
                 if other.is_some_and(|other| is_starting(&other) || is_in_use(&other)) {

@@ -11,11 +11,8 @@ use crate::{
         catalogue::{Catalogue, Item, Part, Role, Saved},
         foreign, packs,
     },
-    plan::{
-        entry,
-        undo::{home_of, successors},
-    },
-    store::{Bytes, Inventory, Session, Store, StoreKind, files},
+    plan::undo::{home_of, successors},
+    store::{Bytes, Inventory, Session, Store, StoreKind, files, keys},
     time::Time,
 };
 
@@ -84,7 +81,7 @@ fn outdone(items: &[&Item]) -> Vec<bool> {
     order.sort_by_key(|&at| std::cmp::Reverse(items[at].last_active));
     let (mut claimed, mut is_outdone) = (HashSet::default(), vec![false; items.len()]);
     for at in order {
-        let chats = items[at].keys.iter().filter(|key| !entry::is_cron_key(key));
+        let chats = items[at].keys.iter().filter(|key| !keys::is_cron(key));
         is_outdone[at] = chats.clone().any(|key| claimed.contains(key));
         claimed.extend(chats);
     }

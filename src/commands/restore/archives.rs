@@ -18,10 +18,9 @@ use crate::{
     },
     plan::{
         archive::{Candidate, What},
-        entry::is_cron_run_key,
         undo,
     },
-    store::{Inventory, Store},
+    store::{Inventory, Store, keys},
     time::Time,
 };
 
@@ -126,7 +125,7 @@ impl Restorer<'_> {
         let sessions = stores().flat_map(|store| &store.sessions).map(|session| session.id.as_str());
         let entries = stores()
             .flat_map(|store| &store.unfiled)
-            .filter(|entry| is_cron_run_key(&entry.key))
+            .filter(|entry| keys::is_cron_run(&entry.key))
             .map(|entry| entry.session_id.as_str());
         let present: HashSet<_> = sessions
             .chain(entries)

@@ -142,8 +142,11 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
     let newest = ids.iter().rev().take(5).copied().collect::<Vec<_>>().join(", ");
     match matching[..] {
         [id] => Ok(id),
-        _ if ids.is_empty() => Err(Problem::new("", "no run has changed anything here, so there is nothing to undo")
-            .hint("check --state-dir or --profile")),
+        _ if ids.is_empty() => Err(Problem::new(
+            "",
+            "there is nothing to undo: no run has changed anything here, or its backups have been purged",
+        )
+        .hint("check --state-dir or --profile")),
         _ => Err(Problem::wrong_call(format!("{name:?} is not one run; the newest are {newest}"))
             .hint("`ocm restore --list` shows what each run saved")),
     }

@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 
 use crate::{
     json::{self, Object, Raw},
-    plan::entry::{holds_settings, is_cron_key, reinstated, updated, without_counters, without_history},
+    plan::entry::{holds_settings, reinstated, updated, without_counters, without_history},
     store::{
         Entry,
         clues::{Clue, Clues},
         files::{name_of, transcript_name},
+        keys,
     },
     time::Time,
 };
@@ -33,7 +34,7 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
         }
     }
     // A job makes its own entry with its next run.
-    for (key, clue) in traced(clues).filter(|(key, _)| !is_cron_key(key)) {
+    for (key, clue) in traced(clues).filter(|(key, _)| !keys::is_cron(key)) {
         let known = entries.get(key);
         if known
             .and_then(|entry| named_by(key, entry))

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub fn header(transcript: &Transcript, id: &str) -> Step<'static> {
-    let began = transcript.records.iter().find_map(|record| record.at.known()).unwrap_or_default();
+    let began = transcript.started().unwrap_or_default();
     let mut header = json!({"type": "session", "version": 3, "id": id, "timestamp": began, "cwd": ""});
     if !transcript.is_linked() {
         // Format 1, which OpenClaw then gives ids.

@@ -19,7 +19,7 @@ use crate::{
     history::{Change, Digest, EntryChange, Rewrite},
     plan::entry::EntryEdit,
     store::{
-        Backend, Bytes, Fingerprint,
+        Backend, Bytes, Fingerprint, Inventory,
         busy::Tail,
         files::{Files, Stamp},
         select::Selected,
@@ -78,12 +78,12 @@ pub fn all(run: &Run, ready: Vec<Option<Ready>>) -> Vec<Result<()>> {
     batch.sync();
 
     let mut items = batch.items;
-    while let Some(store) = items.first().map(|item| item.ready.target.store) {
+    while let Some(Selected { store, inventory, .. }) = items.first().map(|item| item.ready.target) {
         let of_store = items.extract_if(.., |item| std::ptr::eq(item.ready.target.store, store)).collect();
         let mut batch = Batch { run, items: of_store, results: &mut results };
         let committed = turn::carry_on().and_then(|()| match &store.backend {
-            Backend::Files(files) => batch.commit_files(files),
-            Backend::Sqlite(database) => batch.commit_rows(database),
+            Backend::Files(files) => batch.commit_files(files, inventory),
+            Backend::Sqlite(database) => batch.commit_rows(database, inventory),
         });
         if let Err(problem) = committed {
             batch.keep(|_| Err(problem.clone()));
@@ -133,7 +133,7 @@ impl<'a> Batch<'a, '_> {
     }
 
     /// The index goes first: cleared counters beside the old transcript do no harm, stale ones beside the new do.
-    fn commit_files(&mut self, files: &Files) -> Result<()> {
+    fn commit_files(&mut self, files: &Files, inventory: &Inventory) -> Result<()> {
         let owner = self.run.state.owner;
         let mut locks = Locks::new(owner);
         let mut index = None;
@@ -142,7 +142,7 @@ impl<'a> Batch<'a, '_> {
             locks.take(&target.session.path)?;
             item.ensure_unchanged(&target.session.path)?;
             let activity = target.store.activity(target.session)?;
-            target.inventory.ensure_idle(target.store, target.session, &activity, tail)?;
+            target.inventory.ensure_idle(&activity, tail)?;
             if let Some(path) = files.index.as_ref().filter(|_| !activity.entries.is_empty()) {
                 let read = index.take().map_or_else(|| index::Snapshot::read(path), Ok)?;
                 let index = index.insert(read);
@@ -155,7 +155,7 @@ impl<'a> Batch<'a, '_> {
         self.record()?;
 
         let groups: Vec<_> = self.items.iter().map(|item| item.swaps.as_slice()).collect();
-        let mut made = index::swap(files, owner, index, &groups)?.into_iter();
+        let mut made = index::swap(files, inventory, index, &groups)?.into_iter();
         self.keep(|item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(changed_meanwhile())) });
         self.keep(|item| locks.still_hold().and_then(|()| item.replace_file()));
         let mut folders: Vec<_> =
@@ -168,7 +168,7 @@ impl<'a> Batch<'a, '_> {
         Ok(())
     }
 
-    fn commit_rows(&mut self, database: &Database) -> Result<()> {
+    fn commit_rows(&mut self, database: &Database, inventory: &Inventory) -> Result<()> {
         let mut statuses = foldhash::HashMap::default();
         self.keep(|item| {
             let status = database.writable_status(&item.ready.target.session.id)?;
@@ -176,13 +176,15 @@ impl<'a> Batch<'a, '_> {
                 return Err(changed_meanwhile());
             }
             let Ready { target, tail, .. } = item.ready;
-            target.inventory.ensure_idle(target.store, target.session, &status.activity(), tail)?;
+            target.inventory.ensure_idle(&status.activity(), tail)?;
             item.plan_swaps(status.entries.iter().map(|(key, entry)| (entry.clone(), key.clone())));
             statuses.insert(item.at, status);
             Ok(())
         });
-        let Some(first) = self.items.first() else { return Ok(()) };
-        let mut writer = Writer::open(database, first.ready.target.inventory.gateway)?;
+        if self.items.is_empty() {
+            return Ok(());
+        }
+        let mut writer = Writer::open(database, inventory)?;
         self.record()?;
         self.keep(|item| {
             let Content::Rows { transcript, known } = &item.ready.content else {

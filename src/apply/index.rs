@@ -19,14 +19,16 @@ use crate::{
     json::{self, Object, Splices},
     state::Owner,
     store::{
-        Bytes,
+        Bytes, Inventory,
         files::{Files, Stamp},
         index,
     },
+    time::Time,
 };
 
 /// As long as OpenClaw waits for the index lock.
 const PATIENCE: Duration = Duration::from_secs(10);
+const SETTLES_IN: Duration = Duration::from_millis(300);
 
 /// The index as it was at one moment.
 pub struct Snapshot {
@@ -71,14 +73,14 @@ pub struct Swap {
 
 /// Makes each group of swaps wholly or, where one of its entries is no longer
 /// as expected, not at all. Returns which groups were made. `seen` saves a read where it is still current.
-pub fn swap(files: &Files, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+pub fn swap(files: &Files, inventory: &Inventory, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
     let Some(path) = files.index.as_ref().filter(|_| groups.iter().any(|group| !group.is_empty())) else {
         return Ok(vec![true; groups.len()]);
     };
     let started = Instant::now();
     let mut seen = seen;
     loop {
-        match try_swap(files, path, owner, seen.take(), groups) {
+        match try_swap(files, path, inventory, seen.take(), groups) {
             Err(problem) if problem.retry == Retry::WhenIdle && started.elapsed() < PATIENCE => {
                 sleep(Duration::from_millis(20))
             }
@@ -87,7 +89,17 @@ pub fn swap(files: &Files, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swa
     }
 }
 
-fn try_swap(files: &Files, path: &Path, owner: Owner, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+fn try_swap(
+    files: &Files,
+    path: &Path,
+    inventory: &Inventory,
+    seen: Option<Snapshot>,
+    groups: &[&[Swap]],
+) -> Result<Vec<bool>> {
+    let owner = inventory.state.owner;
+    if inventory.gateway.started.is_some() {
+        let_settle(path);
+    }
     let mut lock = Locks::new(owner);
     lock.take(path)?;
     let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -116,9 +128,19 @@ fn try_swap(files: &Files, path: &Path, owner: Owner, seen: Option<Snapshot>, gr
     // Some versions take no index lock, and may have written over this edit from an older read.
     if Stamp::at(path) != ours {
         drop(lock);
-        let _ = try_swap(files, path, owner, None, groups);
+        let _ = try_swap(files, path, inventory, None, groups);
     }
     Ok(made)
+}
+
+/// The gateway renames its new index into place and only a moment later notes the stamp to cache it under.
+/// An edit in between would be hidden by that cache.
+fn let_settle(path: &Path) {
+    let started = Instant::now();
+    let is_fresh = |stamp: Stamp| Time::now().since(stamp.time()) < SETTLES_IN;
+    while Stamp::at(path).is_some_and(is_fresh) && started.elapsed() < PATIENCE / 2 {
+        sleep(Duration::from_millis(20));
+    }
 }
 
 fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], owner: Owner) -> Result<Staged> {

@@ -76,7 +76,7 @@ impl<'d> Desk<'_, 'd> {
     pub fn propose(&mut self, proposal: Proposal) -> Result<()> {
         let Selected { store, session, .. } = self.target;
         let tail = Tail::of(self.before);
-        self.target.inventory.ensure_idle(store, session, &store.activity(session)?, tail)?;
+        self.target.inventory.ensure_idle(&store.activity(session)?, tail)?;
 
         let (content, written) = self.stage(proposal.write)?;
         let after = Transcript::read(&written)?;

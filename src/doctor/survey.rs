@@ -156,9 +156,14 @@ fn examine(selected: Selected, now: Time) -> Result<Examined> {
     let mut faults = damage::find(&branch, !session.entries.is_empty());
     if faults.iter().any(|fault| fault.may_be_in_flight) {
         // A store that ocm cannot write to still shows this much.
-        let as_listed = |_| Activity { changed: session.modified, entries: session.entries.clone(), held: None };
+        let as_listed = |_| Activity {
+            rewritten: Time::default(),
+            changed: session.modified,
+            entries: session.entries.clone(),
+            held: None,
+        };
         let activity = store.activity(session).unwrap_or_else(as_listed);
-        if inventory.ensure_idle(store, session, &activity, Tail::of(&transcript)).is_err() {
+        if inventory.ensure_idle(&activity, Tail::of(&transcript)).is_err() {
             faults.retain(|fault| !fault.may_be_in_flight);
         }
     }

@@ -1,16 +1,11 @@
-//! Tells whether a cron job is running in a session of a file store.
+//! Tells whether a cron job is running in a session.
 //!
-//! Nothing in the store shows the end of such a run: 2026.7 marks the session done
-//! and unlocks it, and then fails the run if the transcript changes.
+//! The store shows neither end of such a run, and OpenClaw fails it if the session changes:
+//! 2026.9 reads the entry before it writes anything, and 2026.7 marks it done before its last write.
 use std::sync::OnceLock;
 
 use super::{Job, Jobs};
-use crate::{
-    env::Env,
-    state::State,
-    store::{Session, keys},
-    time::Time,
-};
+use crate::{env::Env, state::State, store::keys, time::Time};
 
 pub struct Watch {
     env: Env,
@@ -23,10 +18,13 @@ impl Watch {
         Self { env: env.clone(), listed: OnceLock::new() }
     }
 
-    /// When the scheduler started a run in this session that it has not yet finished.
-    pub fn running_since(&self, state: &State, session: &Session) -> Option<Time> {
-        let is_its_key = |job: &Job, key: &str| job.owns_key(key) && !keys::is_cron_run(key);
-        let uses_it = |job: &&Job| job.is_bound_to(session) || session.keys().any(|key| is_its_key(job, key));
+    /// When the scheduler started a run under one of these keys that it has not yet finished.
+    pub fn running_since(&self, state: &State, keys: &[&str]) -> Option<Time> {
+        let uses = |job: &Job, key: &str| {
+            job.bound_key.as_ref().is_some_and(|bound| key.to_lowercase() == *bound)
+                || (job.owns_key(key) && !keys::is_cron_run(key))
+        };
+        let uses_it = |job: &&Job| keys.iter().any(|key| uses(job, key));
         self.listed.get_or_init(|| Jobs::load(state, &self.env)).all.iter().find(uses_it)?;
         Jobs::load(state, &self.env).all.iter().filter(uses_it).filter_map(|job| job.running_since).max()
     }

@@ -2,7 +2,7 @@
 use std::time::Duration;
 
 use crate::{
-    store::Entry,
+    store::{Entry, gateway::Gateway},
     time::{HOUR, MINUTE, Time},
     transcript::{Source, Transcript},
 };
@@ -14,6 +14,8 @@ pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 /// What a store shows of a session at one moment.
 pub struct Activity {
     pub changed: Time,
+    /// Where the store keeps that apart from `changed`.
+    pub rewritten: Time,
     pub entries: Vec<Entry>,
     /// A sign that needs no weighing, such as a live lock.
     pub held: Option<&'static str>,
@@ -45,16 +47,14 @@ impl Tail {
     }
 }
 
-/// Why the session counts as busy, if it does. `job_since` is the start of a cron run in it that has not ended.
-pub fn reason(
-    activity: &Activity,
-    tail: Tail,
-    job_since: Option<Time>,
-    gateway_started: Option<Time>,
-    now: Time,
-) -> Option<&'static str> {
-    // A crash leaves the same signs as a turn, so they expire.
-    let is_recent = |time: Time| now.since(time) < HOUR && gateway_started.is_none_or(|started| time >= started);
+/// A crash leaves the same signs as a turn, so they expire.
+pub fn is_recent(sign: Time, gateway: Gateway, now: Time) -> bool {
+    now.since(sign) < HOUR && gateway.started.is_none_or(|started| sign >= started)
+}
+
+/// Why the session counts as busy, if it does.
+pub fn reason(activity: &Activity, tail: Tail, gateway: Gateway, now: Time) -> Option<&'static str> {
+    let is_recent = |sign| is_recent(sign, gateway, now);
     let has_ended = |entry: &Entry| !entry.is_running && entry.ended >= activity.changed;
     let is_running = |entry: &Entry| {
         // A job that timed out leaves `running` behind its closing message. Counters follow a reply within moments.
@@ -64,8 +64,9 @@ pub fn reason(
     };
     if activity.held.is_some() {
         activity.held
-    } else if job_since.is_some_and(is_recent) {
-        Some("a cron job is running in it")
+    } else if gateway.holds_state && now.since(activity.rewritten) < QUIET_PERIOD {
+        // Each rewrite is a small risk to a turn that starts at that very moment, so they do not come in bursts.
+        Some("it was rewritten a moment ago")
     } else if tail.is_scheduled && activity.entries.iter().any(|entry| now.since(entry.ended) < QUIET_PERIOD) {
         Some("a scheduled turn ended a moment ago")
     } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended) {

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::{
-    FileKind, OtherFile, Session, Store,
+    FileKind, OtherFile, Store,
     files::{self, Listing, name_of},
     gateway::Gateway,
     index::Index,
@@ -90,10 +90,16 @@ impl Inventory {
     }
 
     /// Fails as busy where a turn may be in flight.
-    pub fn ensure_idle(&self, store: &Store, session: &Session, activity: &Activity, tail: Tail) -> Result<()> {
-        let job_since = store.files().and_then(|_| self.jobs.running_since(&self.state, session));
-        busy::reason(activity, tail, job_since, self.gateway.started, Time::now())
-            .map_or(Ok(()), |cause| Err(Problem::busy(cause)))
+    pub fn ensure_idle(&self, activity: &Activity, tail: Tail) -> Result<()> {
+        let cause = busy::reason(activity, tail, self.gateway, Time::now());
+        cause.map_or(Ok(()), |cause| Err(Problem::busy(cause)))?;
+        self.ensure_no_job_runs(activity.entries.iter().map(|entry| entry.key.as_str()))
+    }
+
+    pub fn ensure_no_job_runs<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Result<()> {
+        let since = self.jobs.running_since(&self.state, &keys.collect::<Vec<_>>());
+        let is_running = since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
+        if is_running { Err(Problem::busy("a cron job is running in it")) } else { Ok(()) }
     }
 
     /// Adds the folder of a transcript, or a folder, that the user has named and no store covers.

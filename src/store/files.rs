@@ -252,7 +252,7 @@ impl Files {
         let is_locked = lock::inspect(&lock::path_for(&session.path)).is_some_and(|lock| lock.is_held());
         let changed = Stamp::at(&session.path).map_or(session.modified, Stamp::time);
         let held = is_locked.then_some("the gateway holds its lock");
-        Ok(Activity { changed, entries: self.entries_now(session)?, held })
+        Ok(Activity { changed, rewritten: Time::default(), entries: self.entries_now(session)?, held })
     }
 
     /// The entries that name a session's transcript at this moment.

@@ -170,6 +170,10 @@ fn due_within_takes_the_jobs_that_are_about_to_run() {
     let in_an_hour = clock::now() + HOUR.as_millis() as i64;
     let cases = [
         ("soon", json!({})),
+        (
+            "once",
+            json!({"schedule": {"kind": "at", "atMs": clock::ago(MINUTE)}, "state": {"nextRunAtMs": clock::ago(MINUTE)}}),
+        ),
         ("overdue", json!({"state": {"nextRunAtMs": clock::ago(MINUTE)}})),
         ("often", json!({"state": {}, "schedule": "*/5 * * * *"})),
         ("interval", json!({"state": {}, "schedule": {"everyMs": 3_600_000, "anchorMs": clock::ago(110 * MINUTE)}})),

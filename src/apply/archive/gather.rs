@@ -166,7 +166,7 @@ impl Work<'_, '_> {
             self.gathered.item.parts.clear();
             return Ok(());
         }
-        self.from.inventory.ensure_idle(store, session, &activity, tail)?;
+        self.from.inventory.ensure_idle(&activity, tail)?;
         self.entries(activity.entries, database.zip(status.as_ref()))?;
         database
             .zip(status)

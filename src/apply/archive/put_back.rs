@@ -23,7 +23,7 @@ use crate::{
         catalogue::{Item, Part, Role, Saved},
     },
     plan::{entry, undo::home_of},
-    store::{Bytes, Entry, FileKind, Inventory, Store, files, keys, lock, sqlite::Database},
+    store::{Bytes, Entry, FileKind, Inventory, Store, busy::Tail, files, keys, lock, sqlite::Database},
     time::{HOUR, Time},
     transcript::Transcript,
 };
@@ -80,7 +80,10 @@ pub fn prepare<'a>(
     };
 
     if let Some(database) = store.database() {
-        database.writable_status(&item.id)?;
+        let status = database.writable_status(&item.id)?;
+        if !returning.saved.entries.is_empty() {
+            inventory.ensure_idle(&status.activity(), Tail::default())?;
+        }
         content_of(Role::Main)
             .map_or(Ok(()), |bytes| sqlite::check_size(database, inventory.gateway, &Transcript::read(bytes)?))?;
         return Ok(Returning { contents, ..returning });
@@ -155,7 +158,7 @@ pub fn commit(
         let committed = match store.database() {
             _ if batch.slots.is_empty() => Ok(()),
             Some(database) => batch.commit_rows(database, inventory),
-            None => batch.commit_files(store),
+            None => batch.commit_files(store, inventory),
         };
         if let Err(problem) = committed {
             batch.keep(|_| Err(problem.clone()));
@@ -219,7 +222,7 @@ impl<'a> Batch<'_, 'a> {
         });
     }
 
-    fn commit_files(&mut self, store: &Store) -> Result<()> {
+    fn commit_files(&mut self, store: &Store, inventory: &Inventory) -> Result<()> {
         let staged: Vec<_> = self.pending().flat_map(|one| &one.files).collect();
         let folders: BTreeSet<_> = staged.iter().map(|file| disk::folder_of(file.target()).to_owned()).collect();
         disk::sync_each(&staged, |file| file.sync()).into_iter().collect::<Result<()>>()?;
@@ -233,6 +236,7 @@ impl<'a> Batch<'_, 'a> {
                 locks.take(&one.path)
             }
         });
+        self.keep(|one| inventory.ensure_no_job_runs(one.item.keys.iter().map(String::as_str)));
         let has_entries = self.pending().any(|one| !one.saved.entries.is_empty());
         let index = store.files().and_then(|files| files.index.as_deref()).filter(|_| has_entries);
         let index = index.map(|path| Snapshot::read(path).map(|snapshot| (path, snapshot))).transpose()?;
@@ -250,7 +254,7 @@ impl<'a> Batch<'_, 'a> {
         folders.iter().try_for_each(|folder| disk::sync(folder))?;
         let Some((files, (_, snapshot))) = store.files().zip(index) else { return Ok(()) };
         let groups: Vec<_> = self.pending().map(|one| one.swaps.as_slice()).collect();
-        let mut made = index::swap(files, owner, Some(snapshot), &groups)?.into_iter();
+        let mut made = index::swap(files, inventory, Some(snapshot), &groups)?.into_iter();
         self.keep(
             |_| if made.next() == Some(true) { Ok(()) } else { Err(Problem::busy("a message arrived meanwhile")) },
         );
@@ -262,12 +266,12 @@ impl<'a> Batch<'_, 'a> {
             |key| database.entry(key),
             |entry| database.stored_bytes(&entry.session_id).is_ok_and(|bytes| bytes > 0),
         );
-        let mut writer = Writer::open(database, inventory.gateway)?;
+        let mut writer = Writer::open(database, inventory)?;
         let (run, first) = (self.run, self.record()?);
         let mut numbers = first.into_iter().flat_map(|first| first..);
         self.keep(|one| {
             let number = numbers.next();
-            one.write_rows(run, database, &mut writer).inspect_err(|_| _ = run.withdraw(number.as_slice()))
+            one.write_rows(run, inventory, database, &mut writer).inspect_err(|_| _ = run.withdraw(number.as_slice()))
         });
         writer.finish();
         Ok(())
@@ -275,8 +279,11 @@ impl<'a> Batch<'_, 'a> {
 }
 
 impl Returning<'_> {
-    fn write_rows(&self, run: &Run, database: &Database, writer: &mut Writer) -> Result<()> {
+    fn write_rows(&self, run: &Run, inventory: &Inventory, database: &Database, writer: &mut Writer) -> Result<()> {
         let status = database.writable_status(&self.item.id)?;
+        if !self.swaps.is_empty() {
+            inventory.ensure_idle(&status.activity(), Tail::default())?;
+        }
         let part = |role| {
             self.item.parts.iter().position(|part| part.role == role).map_or(&[][..], |at| &self.contents[at..=at])
         };

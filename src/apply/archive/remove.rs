@@ -49,7 +49,7 @@ pub fn commit(
 
         let listed = list(run, folder, already, &slots, files, &usage)?;
         if !listed.is_empty() {
-            remove(run, inventory, store, index, &mut slots, &locks)?;
+            remove(inventory, store, index, &mut slots, &locks)?;
             unlist_those_that_stayed(run, folder, store, &slots, &listed)?;
         }
     }
@@ -142,7 +142,6 @@ fn recheck(gathered: &Gathered) -> Result<()> {
 }
 
 fn remove(
-    run: &Run,
     inventory: &Inventory,
     store: &Store,
     index: Option<Snapshot>,
@@ -152,7 +151,7 @@ fn remove(
     match &store.backend {
         Backend::Files(files) => {
             let groups: Vec<_> = pending(slots).map(|gathered| gathered.swaps.as_slice()).collect();
-            let mut made = index::swap(files, run.state.owner, index, &groups)?.into_iter();
+            let mut made = index::swap(files, inventory, index, &groups)?.into_iter();
             keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(changed_meanwhile()) });
             let unlink = |gathered: &Gathered| {
                 // Its entry is gone by now, so a lapsed lock is a failure for the next run to settle.
@@ -167,7 +166,7 @@ fn remove(
             folders.into_iter().try_for_each(disk::sync)
         }
         Backend::Sqlite(database) => {
-            let mut writer = Writer::open(database, inventory.gateway)?;
+            let mut writer = Writer::open(database, inventory)?;
             keep(slots, |gathered| {
                 let Some((status, traces)) = &gathered.status else { return Ok(()) };
                 let is_session = matches!(gathered.candidate.what, What::Session(_));

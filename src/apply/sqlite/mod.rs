@@ -17,7 +17,7 @@ use crate::{
     error::{At, Problem, Result, Retry},
     history::catalogue::SavedRow,
     store::{
-        Bytes,
+        Bytes, Inventory,
         gateway::Gateway,
         sqlite::{self, Database, Status, schema::Schema},
     },
@@ -54,6 +54,7 @@ pub struct Edit<'a> {
 
 pub struct Writer<'a> {
     database: &'a Database,
+    inventory: &'a Inventory,
     connection: Connection,
     /// Another process may want the write lock.
     is_shared: bool,
@@ -108,7 +109,7 @@ fn is_shared(database: &Database, gateway: Gateway) -> bool {
 }
 
 impl<'a> Writer<'a> {
-    pub fn open(database: &'a Database, gateway: Gateway) -> Result<Self> {
+    pub fn open(database: &'a Database, inventory: &'a Inventory) -> Result<Self> {
         let connection = sqlite::open(&database.path)?;
         // The schema check knows every table that refers to the rows deleted here, and those go
         // first, so no cascade is needed. Syncs and checkpoints wait for `finish`, outside the lock.
@@ -117,7 +118,8 @@ impl<'a> Writer<'a> {
         Ok(Self {
             database,
             connection,
-            is_shared: is_shared(database, gateway),
+            inventory,
+            is_shared: is_shared(database, inventory.gateway),
             held: Duration::ZERO,
             has_written: false,
         })
@@ -140,7 +142,7 @@ impl<'a> Writer<'a> {
     }
 
     fn try_write(&mut self, id: &str, expected: Option<&Status>, edit: &Edit) -> Result<()> {
-        let schema = &self.database.schema;
+        let (schema, inventory) = (&self.database.schema, self.inventory);
         let transcript = edit.transcript.map(|(bytes, _)| Transcript::read(bytes)).transpose()?;
         let events = transcript
             .as_ref()
@@ -166,7 +168,9 @@ impl<'a> Writer<'a> {
                 events.insert(transaction, schema, id, deadline)?;
                 mark_rewritten(transaction, id)?;
             }
-            edit.entries.iter().try_for_each(|swap| nodes::save_entry(transaction, id, swap))
+            edit.entries.iter().try_for_each(|swap| nodes::save_entry(transaction, id, swap))?;
+            // As late as can be: a job's start is not in this database, so the lock does not hold it back.
+            inventory.ensure_no_job_runs(edit.entries.iter().map(|swap| swap.key.as_str())).map_err(Abort::Refused)
         })?;
         // Clearing search text is the slowest part, and the conversation does not depend on it.
         // What a failure leaves of it goes with the session's next rewrite.

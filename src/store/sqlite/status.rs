@@ -45,6 +45,7 @@ pub struct Status {
     pub entries: Vec<(String, String)>,
     pub has_window: bool,
     changed: Time,
+    rewritten: Time,
     is_running: bool,
     has_input_waiting: bool,
     is_unchecked: bool,
@@ -62,12 +63,14 @@ impl Status {
             SELECT updated_at AS at FROM session_nodes WHERE current_session_id = ?1
             UNION ALL SELECT transcript_updated_at FROM session_windows WHERE session_id = ?1)";
         let mut nodes = connection.prepare_cached("SELECT session_key, entry_json FROM session_nodes WHERE current_session_id = ?1 AND entry_valid <> -1 ORDER BY 1")?;
+        let rewritten = "SELECT coalesce(max(updated_at), 0) FROM transcript_rewrite_watermarks WHERE session_id = ?1";
         let version = Version::of(connection, schema, id)?;
         let is_up_to_date = "session_id = ?1 AND NOT needs_rebuild AND indexed_seq = (SELECT max(seq) FROM transcript_events WHERE session_id = ?1)";
         Ok(Self {
             entries: nodes.query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?,
             has_window: any("session_windows", "session_id = ?1")?,
             changed: Time(connection.prepare_cached(changed)?.query_row([id], |row| row.get(0))?),
+            rewritten: Time(connection.prepare_cached(rewritten)?.query_row([id], |row| row.get(0))?),
             is_running: any("session_nodes", "current_session_id = ?1 AND +status = 'running'")?
                 || any("session_windows", "session_id = ?1 AND status = 'running'")?,
             has_input_waiting: any(
@@ -111,6 +114,7 @@ impl Status {
         ];
         Activity {
             changed: self.changed,
+            rewritten: self.rewritten,
             entries,
             held: holds.iter().find(|(holds, _)| *holds).map(|(_, reason)| *reason),
         }

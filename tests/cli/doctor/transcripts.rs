@@ -78,6 +78,16 @@ fn a_message_torn_in_its_text_keeps_its_words_and_says_so() {
 }
 
 #[test]
+fn a_torn_message_that_is_written_with_spaces_keeps_its_words_too() {
+    let (home, session) = damaged(|lines| {
+        lines[6] = lines[6].replace("\":", "\": ");
+        cut_before(&mut lines[6], " 3\"");
+    });
+    fix_and_undo(&home);
+    assert!(session.transcript().said()[5].starts_with("answer [ocm:"));
+}
+
+#[test]
 fn a_record_torn_at_any_byte_costs_no_other_message() {
     let (home, chat) =
         (Home::new(), Conversation::new("chat").turns(1).user("caf\u{e9} \"\\\u{1}").assistant("fine").clone());

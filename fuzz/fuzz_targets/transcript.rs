@@ -4,11 +4,7 @@
 use std::collections::HashSet;
 
 use ocm::{
-    plan::{
-        cleanup,
-        draft::Draft,
-        merge,
-    },
+    plan::{cleanup, draft::Draft, merge},
     policy::{Rule, Slim},
     transcript::{Branch, Form, Id, Kind, Record, Transcript, count_records},
 };
@@ -20,9 +16,11 @@ fn rendered(draft: &Draft) -> Vec<u8> {
 }
 
 fn has_doubtful_ids(transcript: &Transcript) -> bool {
-    let ids: HashSet<_> = transcript.records.iter().map(|record| record.id).filter(|id| id.is_set()).collect();
-    let is_unlinked = |record: &Record| record.parent == Id::ABSENT && record.kind != Kind::Header;
-    transcript.is_linked() && (ids.len() < transcript.records.len() || transcript.records.iter().any(is_unlinked))
+    let mut ids = HashSet::new();
+    let has_duplicate = transcript.records.iter().any(|record| record.id.is_set() && !ids.insert(record.id));
+    let is_loose =
+        |record: &Record| record.kind != Kind::Header && (!record.id.is_set() || record.parent == Id::ABSENT);
+    has_duplicate || (transcript.is_linked() && transcript.records.iter().any(is_loose))
 }
 
 // The first byte picks the rule, and the rest is the transcript.

@@ -239,3 +239,18 @@ fn odd_entries_and_spellings_in_the_index_keep_their_bytes() {
     let index = fs::read_to_string(path).unwrap();
     assert!(index.contains(odd) && !index.contains("totalTokens"), "{index}");
 }
+
+/// Found by fuzzing: the reset's `firstKeptEntryId` would name the earlier record that shares its id.
+#[test]
+fn a_trim_that_a_duplicate_id_would_spoil_is_discarded() {
+    let message = |id: &str, role: &str| {
+        format!(r#"{{"type":"message","id":"{id}","message":{{"role":"{role}","content":"x"}}}}"#)
+    };
+    let reset = r#"{"type":"reset","id":"twice","firstKeptEntryId":"gone"}"#.to_owned();
+    let lines =
+        [message("a", "user"), message("b", "assistant"), message("twice", "user"), message("c", "assistant"), reset];
+    let (home, text) = (Home::new(), format!("{{\"type\":\"session\",\"id\":\"chat\"}}\n{}\n", lines.join("\n")));
+    let path = home.state.write("agents/main/sessions/chat.jsonl", &text);
+    home.run(&["cleanup", "--keep", "2"]).exits(1).says("discarded");
+    assert_eq!(fs::read_to_string(path).unwrap(), text);
+}

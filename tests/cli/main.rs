@@ -10,6 +10,7 @@ mod config;
 mod discovery;
 mod doctor;
 mod faults;
+mod formats;
 mod forms;
 mod health;
 mod jobs;

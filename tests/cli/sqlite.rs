@@ -323,7 +323,7 @@ fn a_very_large_restore_asks_for_a_stopped_gateway_before_changing_anything() {
     let (home, database) = home_with(&Conversation::with_turns("chat", 7_500));
     assert_cleaned(&home, "chat");
     let gateway = Gateway::started(&home, HOUR);
-    assert_ne!(home.run(&["restore", "chat", "--wait", "0s"]).says("stop").code, 0);
+    assert_ne!(home.run(&["restore", "chat", "--wait", "5s"]).says("stop").code, 0);
     assert_eq!(database.count("transcript_events", "chat"), 5);
     drop(gateway);
     home.json(&["restore", "chat"]);

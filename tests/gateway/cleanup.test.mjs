@@ -5,7 +5,7 @@ import { Chat } from "./rig/chat.mjs";
 import { BoundJob } from "./rig/job.mjs";
 import { blocks } from "./rig/mock.mjs";
 import { cleanup, skipped } from "./rig/ocm.mjs";
-import { said } from "./rig/outline.mjs";
+import { messagesOf, said } from "./rig/outline.mjs";
 import { assertStoreSound, gateway } from "./rig/world.mjs";
 
 const sentBlocks = (turn, type) => turn.request.messages.flatMap(blocks).filter((block) => block.type === type);
@@ -39,17 +39,16 @@ describe("cleanup", () => {
   });
 
   test("a session just under its compaction threshold is not compacted afterwards", async () => {
-    const script = ["@@exec=300", "@@exec=300", "@@usage=179000"];
-    const long = "pad ".repeat(2000);
-    // 2026.4 heeds a stale `usage` only once the entry's counters are gone, so there an untouched twin proves nothing.
-    if (gateway.release >= 202607) {
-      const twin = new Chat("threshold-twin");
-      await twin.sayAll(...script);
-      assert.ok((await twin.attempt(long)).compacted, "without a cleanup, this turn compacts");
+    const [twin, chat] = [new Chat("threshold-twin"), new Chat("threshold")];
+    for (const each of [twin, chat]) {
+      await each.sayAll("@@exec=300", "@@exec=300", "@@usage=179000");
+      // 2026.4 does not add the new message to the last count, so there the count itself must tip it over.
+      if (gateway.release < 202607) await each.plant((records) => (messagesOf(records).at(-1).usage.totalTokens += 2000));
     }
+    const long = "pad ".repeat(2000);
+    assert.ok((await twin.attempt(long)).compacted, "without a cleanup, this turn compacts");
 
-    const chat = new Chat("threshold");
-    const turns = await chat.sayAll(...script);
+    const turns = [...chat.turns];
     await cleanup(chat.key, "--keep", 6);
     const next = await chat.say(long);
     assert.deepEqual(next.context, said(turns.slice(1)));

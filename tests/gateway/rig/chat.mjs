@@ -51,7 +51,7 @@ export class Chat {
     const turn = await this.attempt(script);
     const { error, rejected, compacted } = turn;
     assert.deepEqual({ error, rejected, compacted }, { error: undefined, rejected: [], compacted: false }, `turn ${turn.name}`);
-    assert.ok(turn.context, `turn ${turn.name} did not reach the model`);
+    if (!turn.context) assert.fail(`turn ${turn.name} did not reach the model; the transcript ends:\n${this.lines().slice(-3).join("\n")}`);
     this.turns.push(turn);
     return turn;
   }

@@ -18,9 +18,9 @@ fn rendered(draft: &Draft) -> Vec<u8> {
 fn has_doubtful_ids(transcript: &Transcript) -> bool {
     let mut ids = HashSet::new();
     let has_duplicate = transcript.records.iter().any(|record| record.id.is_set() && !ids.insert(record.id));
-    let is_loose =
-        |record: &Record| record.kind != Kind::Header && (!record.id.is_set() || record.parent == Id::ABSENT);
-    has_duplicate || (transcript.is_linked() && transcript.records.iter().any(is_loose))
+    let body = || transcript.records.iter().filter(|record| record.kind != Kind::Header);
+    let is_mixed = |has: fn(&Record) -> bool| body().any(has) && !body().all(has);
+    has_duplicate || is_mixed(|record| record.id.is_set()) || is_mixed(|record| record.parent != Id::ABSENT)
 }
 
 // The first byte picks the rule, and the rest is the transcript.

@@ -26,8 +26,8 @@ use crate::{
     time::Time,
 };
 
-/// As long as OpenClaw waits for the index lock.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The transcripts' locks are held meanwhile, and 2026.4 gives up on a message after 10 s of that.
+const PATIENCE: Duration = Duration::from_secs(4);
 const SETTLES_IN: Duration = Duration::from_millis(300);
 
 /// The index as it was at one moment.
@@ -97,7 +97,7 @@ fn try_swap(
     groups: &[&[Swap]],
 ) -> Result<Vec<bool>> {
     let owner = inventory.state.owner;
-    if inventory.gateway.started.is_some() {
+    if inventory.gateway.caches_index {
         let_settle(path);
     }
     let mut lock = Locks::new(owner);
@@ -138,7 +138,7 @@ fn try_swap(
 fn let_settle(path: &Path) {
     let started = Instant::now();
     let is_fresh = |stamp: Stamp| Time::now().since(stamp.time()) < SETTLES_IN;
-    while Stamp::at(path).is_some_and(is_fresh) && started.elapsed() < PATIENCE / 2 {
+    while Stamp::at(path).is_some_and(is_fresh) && started.elapsed() < PATIENCE {
         sleep(Duration::from_millis(20));
     }
 }

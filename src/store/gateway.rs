@@ -15,6 +15,8 @@ pub struct Gateway {
     pub started: Option<Time>,
     /// Known for certain, but only for the versions that use SQLite.
     pub holds_state: bool,
+    /// It writes the index from a cache, without a lock. Those are the versions whose lock names their port.
+    pub caches_index: bool,
 }
 
 impl Gateway {
@@ -39,7 +41,12 @@ impl Gateway {
             .filter_map(read)
             .filter(|_| holds_state)
             .chain(shared.filter_map(read).filter(is_for_this_state));
-        Self { started: locks.filter(lock::Lock::holder_lives).map(|lock| lock.created).min(), holds_state }
+        let oldest = locks.filter(lock::Lock::holder_lives).min_by_key(|lock| lock.created);
+        Self {
+            caches_index: oldest.as_ref().is_some_and(|lock| lock.has_port),
+            started: oldest.map(|lock| lock.created),
+            holds_state,
+        }
     }
 }
 

@@ -27,6 +27,7 @@ pub struct Lock {
     pub created: Time,
     /// Of the gateway's lock.
     pub config_path: Option<PathBuf>,
+    pub has_port: bool,
     start_ticks: Option<u64>,
 }
 
@@ -48,6 +49,7 @@ pub fn inspect(path: &Path) -> Option<Lock> {
         is_ocms: field(OCM_FIELD).is_some(),
         created: field("createdAt").and_then(json::time).unwrap_or(modified),
         config_path: field("configPath").and_then(json::string).map(|path| PathBuf::from(&*path)),
+        has_port: field("port").is_some(),
         start_ticks: number("starttime").or(number("startTime")).map(|ticks| ticks as u64),
     })
 }

@@ -6,11 +6,10 @@ import { Chat } from "./rig/chat.mjs";
 import { BoundJob } from "./rig/job.mjs";
 import { cleanup, restore } from "./rig/ocm.mjs";
 import { messagesOf, outline, said, spoken } from "./rig/outline.mjs";
-import { assertNoHole, race } from "./rig/traffic.mjs";
+import { anyOf, assertNoHole, race } from "./rig/traffic.mjs";
 import { assertStoreSound, gateway } from "./rig/world.mjs";
 
 const turns = Number(process.env.SOAK_TURNS ?? 40);
-const anyOf = (chats) => chats[Math.floor(Math.random() * chats.length)];
 
 /** While a chat is in the archive, only `restore` knows its name. */
 const present = (chats) => chats.filter((chat) => chat.lines().length).map((chat) => chat.key);
@@ -32,12 +31,14 @@ test(`all writing commands looped against ${turns} turns of chats and a job fail
   const first = await cleanup(...trimmed.map((chat) => chat.key), ...rule);
   for (const chat of archived) await cleanup(chat.key, ...rule);
 
-  function* commands() {
-    yield ["cleanup", ...present(chats), ...rule];
-    for (const key of present([anyOf(archived)])) yield ["archive", key, "--threshold", 0];
-    yield ["restore", anyOf(trimmed).key];
-    yield ["doctor", "--fix", ...present(chats)];
-    yield ["restore", anyOf(archived).key, "--replace"];
+  function commands() {
+    return [
+      ["cleanup", ...present(chats), ...rule],
+      ["doctor", "--fix", ...present(chats)],
+      ["restore", anyOf(trimmed).key],
+      ["restore", anyOf(archived).key, "--replace"],
+      ...present(archived).map((key) => ["archive", key, "--threshold", 0]),
+    ];
   }
   t.diagnostic(JSON.stringify(await race({ chats, turns, commands, atLeast: { cleaned: 5, archived: 3, restored: 5 } })));
   trimmed.forEach(assertNoHole);

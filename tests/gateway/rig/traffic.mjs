@@ -7,6 +7,7 @@ import { sqlite } from "./world.mjs";
 
 const SCRIPTS = ["", "@@exec=60", "@@think", "@@think @@exec=3"];
 const random = (from, to) => from + Math.random() * (to - from);
+export const anyOf = (items) => items[Math.floor(random(0, items.length))];
 
 /**
  * The fragile moment is a turn that starts just as ocm writes. On SQLite, ocm writes once a session has
@@ -23,7 +24,7 @@ export function assertNoHole(chat) {
 }
 
 /**
- * Runs `turns` turns, spread over the chats, while looping over the `ocm` calls that `commands` returns.
+ * Runs `turns` turns, spread over the chats, while making `ocm` calls from those that `commands` returns.
  * A race in which ocm changed nothing proves nothing, so it goes on until each outcome in `atLeast` has been
  * seen that often. Returns the count of turns and of each outcome.
  */
@@ -41,11 +42,10 @@ export async function race({ chats, turns, commands, atLeast }) {
 
   async function loop() {
     for (; !over; await sleep(20)) {
-      for (const args of commands()) {
-        const { code, sessions = [], errors, output } = await ocm(...args, "--wait", "0s");
-        assert.ok([0, 3].includes(code) && !errors.length, output);
-        for (const { outcome } of sessions) seen[outcome] = (seen[outcome] ?? 0) + 1;
-      }
+      // In no fixed order: a write starts a quiet period, so the first command would take every chance.
+      const { code, sessions = [], errors, output } = await ocm(...anyOf(commands()), "--wait", "0s");
+      assert.ok([0, 3].includes(code) && !errors.length, output);
+      for (const { outcome } of sessions) seen[outcome] = (seen[outcome] ?? 0) + 1;
     }
   }
 

@@ -37,6 +37,8 @@ export async function race({ chats, turns, commands, atLeast }) {
     for (await pause(); !over && !enough(); await pause()) {
       assert.ok(seen.turns++ < turns + 200, `ocm does not get its turn: ${JSON.stringify(seen)}`);
       await chat.say(SCRIPTS[chat.turns.length % SCRIPTS.length]);
+      // In overtime the traffic thins: on 2026.7, ocm waits for a lull in the index writes of all chats.
+      if (seen.turns >= turns && !enough()) await sleep(random(3000, 6000));
     }
   }
 

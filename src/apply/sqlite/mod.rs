@@ -60,6 +60,8 @@ pub struct Writer<'a> {
     is_shared: bool,
     held: Duration,
     has_written: bool,
+    /// Too long to be given back in this run.
+    is_free_list_long: bool,
 }
 
 /// Why a transaction was rolled back.
@@ -122,6 +124,7 @@ impl<'a> Writer<'a> {
             is_shared: is_shared(database, inventory.gateway),
             held: Duration::ZERO,
             has_written: false,
+            is_free_list_long: false,
         })
     }
 
@@ -177,6 +180,7 @@ impl<'a> Writer<'a> {
         let _ = search_rows.try_for_each(|rowids| {
             self.transact(|transaction, _| Ok(events::delete_search_rows(transaction, schema, id, rowids)?))
         });
+        let _ = self.keep_free_list_short();
         Ok(())
     }
 

@@ -64,7 +64,6 @@ pub struct Watched {
     /// With mapped files, which the kernel can drop at any time.
     resident: u64,
     write_lock: Option<Duration>,
-    is_beside_gateway: bool,
     pub failure: Option<Run>,
 }
 
@@ -74,8 +73,8 @@ impl Watched {
         command.arg(&SETTINGS.binary).args(args).stdout(output_file(home));
         let database = Database::find(&home.state, "main");
         // A large restore asks for a stopped gateway; all else must be brief beside a live one.
-        let is_beside_gateway = database.is_some() && args[0] != "restore";
-        let _gateway = is_beside_gateway.then(|| Gateway::started(home, HOUR));
+        let database = database.filter(|_| args[0] != "restore");
+        let _gateway = database.is_some().then(|| Gateway::started(home, HOUR));
         let (ended, mut heap, mut resident) = (AtomicBool::new(false), 0, 0);
         thread::scope(|scope| {
             let probe = database.map(|database| {
@@ -96,14 +95,7 @@ impl Watched {
             run.stderr += &fs::read_to_string(home.path.join("errors")).unwrap_or_default();
             let failure = (!did_its_work(&command, &run)).then_some(run);
             HAS_FAILED.fetch_or(failure.is_some(), Ordering::Relaxed);
-            Self {
-                seconds,
-                heap,
-                resident,
-                write_lock: probe.map(|probe| probe.join().unwrap()),
-                is_beside_gateway,
-                failure,
-            }
+            Self { seconds, heap, resident, write_lock: probe.map(|probe| probe.join().unwrap()), failure }
         })
     }
 }
@@ -120,7 +112,7 @@ impl fmt::Display for Watched {
         }
         write!(out, "heap {:.0} MB, resident {:.0} MB", self.heap as f64 / 1e6, self.resident as f64 / 1e6)?;
         self.write_lock.map_or(Ok(()), |held| {
-            let goal = if self.is_beside_gateway { verdict(held < Duration::from_secs(1)) } else { "no gateway" };
+            let goal = verdict(held < Duration::from_secs(1));
             write!(out, ", write lock {} ms ({goal})", held.as_millis())
         })
     }

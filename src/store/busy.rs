@@ -67,6 +67,9 @@ pub fn reason(activity: &Activity, tail: Tail, gateway: Gateway, now: Time) -> O
     } else if gateway.holds_state && now.since(activity.rewritten) < QUIET_PERIOD {
         // Each rewrite is a small risk to a turn that starts at that very moment, so they do not come in bursts.
         Some("it was rewritten a moment ago")
+    } else if !gateway.holds_state && activity.entries.iter().any(|entry| entry.owes_reply && is_recent(entry.updated))
+    {
+        Some("a reply is on its way")
     } else if tail.is_scheduled && activity.entries.iter().any(|entry| now.since(entry.ended) < QUIET_PERIOD) {
         Some("a scheduled turn ended a moment ago")
     } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended) {

@@ -14,6 +14,8 @@ pub struct Entry {
     /// The later of `updatedAt` and `lastInteractionAt`.
     pub updated: Time,
     pub is_running: bool,
+    /// 2026.7 notes this before a chat's turn shows any other sign, and clears it at the very end.
+    pub owes_reply: bool,
     /// Of the newest turn.
     pub started: Time,
     pub ended: Time,
@@ -60,6 +62,7 @@ impl Entry {
             "sessionFile" => self.session_file = text(),
             "updatedAt" | "lastInteractionAt" => self.updated = self.updated.max(time()),
             "status" => self.is_running = value.eq_ignore_ascii_case("\"running\""),
+            "restartRecoveryDeliveryRunId" => self.owes_reply = is_set(),
             "startedAt" => self.started = time(),
             "endedAt" => self.ended = time(),
             "pinnedAt" | "pinned" => self.is_pinned |= is_set(),

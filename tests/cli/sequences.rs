@@ -200,3 +200,17 @@ fn undoing_keeps_what_has_changed_around_a_messages_array_and_joins_no_other_con
     home.json(&["restore", "--run", &run]);
     assert_eq!(fs::read_to_string(path).unwrap(), document("b", &["q1", "a1", "q2", "a2", "q3", "a3"]));
 }
+
+#[test]
+fn a_turn_that_only_its_entry_shows_holds_back_both_archive_and_restore() {
+    let home = Home::new();
+    home.state.add(KEY, &idle("chat"));
+    let turn =
+        json!({"restartRecoveryDeliveryRunId": "run", "updatedAt": clock::ago(DAY / 86_400), "sendPolicy": "allow"});
+    home.state.edit_entry(KEY, turn.clone());
+    home.run(&["archive", "chat", "--wait", "0s"]).exits(3);
+    home.state.edit_entry(KEY, json!({"restartRecoveryDeliveryRunId": null, "updatedAt": clock::ago(30 * DAY)}));
+    home.json(&["archive", "chat"]);
+    home.state.edit_entry(KEY, turn);
+    home.run(&["restore", "chat", "--wait", "0s"]).exits(3).says("busy");
+}

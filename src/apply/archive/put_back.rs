@@ -200,11 +200,19 @@ impl<'a> Batch<'_, 'a> {
             let file = one.store.files().and(one.item.part(Role::Main)).and(one.path.to_str());
             for (key, saved) in std::mem::take(&mut one.saved.entries) {
                 let before = current_of(&key)?;
-                let other = before
-                    .as_deref()
-                    .map(|entry| Entry::parse(&key, entry))
-                    .filter(|entry| entry.session_id != one.item.id);
-                let is_starting = |entry: &Entry| entry.is_running && Time::now().since(entry.updated) < HOUR;
+                let holder = before.as_deref().map(|entry| Entry::parse(&key, entry));
+                let is_starting =
+                    |entry: &Entry| (entry.is_running || entry.owes_reply) && Time::now().since(entry.updated) < HOUR;
+                // The entry that stayed behind keeps its id, so a fresh turn on it has no file to show yet.
+                let is_touched = |entry: &Entry| entry.updated != Entry::parse(&key, saved.get()).updated;
+                if file.is_some()
+                    && holder
+                        .as_ref()
+                        .is_some_and(|entry| entry.session_id == one.item.id && is_touched(entry) && is_starting(entry))
+                {
+                    return Err(Problem::busy("a turn is running"));
+                }
+                let other = holder.filter(|entry| entry.session_id != one.item.id);
                 // A job's key moves on with every run, and stays with the newest.
                 if !claimed.insert(key.clone()) || (other.is_some() && keys::is_cron(&key)) {
                     continue;

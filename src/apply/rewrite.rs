@@ -180,10 +180,22 @@ pub fn rewrite<'a, N: Send>(
     bar: &ProgressBar,
     plan: impl Fn(usize, &Transcript, &mut Desk<'a, '_>) -> Result<N> + Sync,
 ) -> Vec<Outcome<N>> {
+    rewrite_growing(run, targets, |_| 0, bar, plan)
+}
+
+/// As [`rewrite`], where the new transcript of a target may be as large as `grown` says.
+pub fn rewrite_growing<'a, N: Send>(
+    run: &'a Run,
+    targets: &[Selected<'a>],
+    grown: impl Fn(usize) -> u64,
+    bar: &ProgressBar,
+    plan: impl Fn(usize, &Transcript, &mut Desk<'a, '_>) -> Result<N> + Sync,
+) -> Vec<Outcome<N>> {
     // A database's staged work waits in memory, a file's on disk.
-    let weight =
-        |target: &Selected| target.session.bytes * if target.store.kind() == StoreKind::Sqlite { 16 } else { 1 };
-    let weights: Vec<_> = targets.iter().map(weight).collect();
+    let weight = |(number, target): (usize, &Selected)| {
+        target.session.bytes.max(grown(number)) * if target.store.kind() == StoreKind::Sqlite { 16 } else { 1 }
+    };
+    let weights: Vec<_> = targets.iter().enumerate().map(weight).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
         let prepared = numbers
             .par_iter()

@@ -170,8 +170,10 @@ impl Restorer<'_> {
         }
 
         let bar = progress::bytes("restoring", targets.iter().map(|one| one.session.bytes).sum(), &self.call.global);
-        let outcomes =
-            rewrite::rewrite(self.run, &targets, &bar, |number, _, desk| propose(&state, found[number], desk));
+        let grown = |number: usize| oldest(found[number]).backup.content.bytes;
+        let outcomes = rewrite::rewrite_growing(self.run, &targets, grown, &bar, |number, _, desk| {
+            propose(&state, found[number], desk)
+        });
         drop(bar);
         for (chain, outcome) in found.into_iter().zip(outcomes) {
             match outcome.result {

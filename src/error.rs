@@ -57,6 +57,10 @@ impl Problem {
         }
     }
 
+    pub fn changed_meanwhile() -> Self {
+        Self::busy("it changed while it was being read")
+    }
+
     pub fn is_failure(&self) -> bool {
         self.exit != Exit::NeedsAttention
     }
@@ -133,6 +137,13 @@ impl<T> At<T> for rusqlite::Result<T> {
             Problem { retry, ..Problem::new(path, format!("cannot {action}: {error}")).hint(hint) }
         })
     }
+}
+
+/// What went well, and what did not: one failure spoils no other result.
+pub fn partition<T>(results: impl IntoIterator<Item = Result<T>>) -> (Vec<T>, Vec<Problem>) {
+    let mut problems = Vec::new();
+    let good = results.into_iter().filter_map(|result| result.map_err(|problem| problems.push(problem)).ok()).collect();
+    (good, problems)
 }
 
 const AS_OWNER: &str = "check its permissions, and run ocm as the owner of the state folder";

@@ -12,6 +12,7 @@ use crate::{
     config::{self, Settings},
     env::Env,
     error::{At, Problem, Result},
+    paths::{name_of, paths_in},
     text,
 };
 
@@ -147,18 +148,30 @@ impl State {
 
     /// Where each run gets its folder of backups. `flag` is `--backup-dir`.
     pub fn backup_root(&self, flag: Option<&Path>, env: &Env) -> PathBuf {
-        let configured = self.settings.backup_dir.as_ref().map(|folder| match folder.to_str() {
-            Some(folder) if folder.starts_with('~') => env.path(folder),
-            _ => self.root.join(folder),
-        });
+        let configured = self.settings.backup_dir.as_ref().map(|folder| self.configured_path(folder, env));
         flag.and_then(|folder| std::path::absolute(folder).ok())
             .or(configured)
             .unwrap_or_else(|| self.ocm_dir().join("backups"))
     }
 
+    /// A path from a config: `~` is OpenClaw's home, and a relative one starts at the state folder.
+    pub fn configured_path(&self, text: &str, env: &Env) -> PathBuf {
+        if text.starts_with('~') { env.path(text) } else { self.root.join(text) }
+    }
+
     /// A command line that runs `ocm` on this folder, to show to the user.
     pub fn command(&self, words: &[&str]) -> String {
-        words.iter().fold(self.call.clone(), |line, word| format!("{line} {}", text::shell_word(word)))
+        with_words(self.call.clone(), words)
+    }
+
+    /// The same for `openclaw`.
+    pub fn openclaw_command(&self, words: &[&str]) -> String {
+        let program = match self.profile() {
+            _ if self.is_usual => "openclaw".to_owned(),
+            Some(profile) => format!("openclaw --profile {}", text::shell_word(profile)),
+            None => format!("OPENCLAW_STATE_DIR={} openclaw", text::shell_word(&self.root.to_string_lossy())),
+        };
+        with_words(program, words)
     }
 
     /// A path as it is stored: relative where it is inside, so that it survives a move.
@@ -173,6 +186,10 @@ impl State {
     }
 }
 
+fn with_words(program: String, words: &[&str]) -> String {
+    words.iter().fold(program, |line, word| format!("{line} {}", text::shell_word(word)))
+}
+
 /// Keys and ids hold no slash and no such ending.
 pub fn looks_like_path(name: &str) -> bool {
     !name.starts_with("agent:")
@@ -181,8 +198,7 @@ pub fn looks_like_path(name: &str) -> bool {
 
 fn enclosing_root(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        is_profile_name(&name)
+        is_profile_name(name_of(folder))
             || CONFIG_NAMES.iter().any(|config| folder.join(config).is_file())
             || path
                 .strip_prefix(folder.join("agents"))
@@ -208,8 +224,6 @@ fn profile_root(env: &Env, name: &str) -> PathBuf {
 }
 
 fn all_profiles(env: &Env) -> Vec<PathBuf> {
-    let in_home = fs::read_dir(env.openclaw_home()).into_iter().flatten().flatten();
-    let profiles =
-        in_home.filter(|entry| is_profile_name(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
+    let profiles = paths_in(&env.openclaw_home()).filter(|path| is_profile_name(name_of(path)));
     usual_candidates(env).into_iter().chain(profiles).collect()
 }

@@ -11,10 +11,13 @@ use std::{
 
 use serde::Serialize;
 
-use super::disk::{self, Attributes, Writing};
+use super::disk::{self, Writing};
 use crate::{
     error::{At, Result},
+    fate::Fate,
+    paths::folder_of,
     state::{Owner, State},
+    store::Attributes,
     time::Time,
 };
 
@@ -75,6 +78,17 @@ impl<'a> Audit<'a> {
         crate::json::push_line(&mut self.lines, &line);
     }
 
+    /// The line of one session or file. `row` must serialize as an object.
+    pub fn add_row(&mut self, action: &str, fate: Fate, dry_run: bool, row: impl Serialize) {
+        #[derive(Serialize)]
+        struct Fields<T> {
+            dry_run: bool,
+            #[serde(flatten)]
+            row: T,
+        }
+        self.add(action, fate.status(), Fields { dry_run, row });
+    }
+
     pub fn write(mut self, state: &State) -> Result<()> {
         let path = state.logs_dir().join(self.log.file_name());
         let log = disk::open_own(&path, state.owner)?;
@@ -92,7 +106,7 @@ impl<'a> Audit<'a> {
 
 /// A crash between the two steps leaves the lines in both files, never in neither.
 fn compress_and_empty(mut log: &File, path: &Path, owner: Owner) -> Result<()> {
-    let folder = disk::folder_of(path);
+    let folder = folder_of(path);
     let target = path.with_extension(format!("{}.jsonl.zst", Time::now().format("%Y%m%dT%H%M%S%3fZ")));
     let mut compress = |into: Writing| {
         let mut encoder = zstd::Encoder::new(into, zstd::DEFAULT_COMPRESSION_LEVEL)?;

@@ -1,18 +1,13 @@
 //! Writes backups: compressed, compared with the original, read back and synced before anything changes.
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{io, path::PathBuf, sync::Arc};
 
-use foldhash::HashSet;
-
-use super::disk::{self, Attributes, Staged, Writing};
+use super::disk::{self, Staged, Writing};
+use super::names::FreeNames;
 use crate::{
     error::{At, Problem, Result, Retry},
     history::{Backup, Digest, Digesting, frames},
     state::State,
-    store::Bytes,
+    store::{Attributes, Bytes},
     text,
 };
 
@@ -25,12 +20,12 @@ pub struct Backups {
     /// This run's folder.
     pub folder: PathBuf,
     state: Arc<State>,
-    names: Mutex<HashSet<String>>,
+    names: FreeNames,
 }
 
 impl Backups {
     pub fn new(root: PathBuf, run: &str, state: Arc<State>) -> Self {
-        Self { folder: root.join(run), root, state, names: Mutex::default() }
+        Self { folder: root.join(run), root, state, names: FreeNames::default() }
     }
 
     /// The backup takes its name with [`Self::keep`].
@@ -79,12 +74,7 @@ impl Backups {
         while name.len() > NAME_BYTES {
             name.remove(0);
         }
-        let mut taken = self.names.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut numbered =
-            (1..).map(|number| if number == 1 { format!("{name}.zst") } else { format!("{number}.{name}.zst") });
-        // Profiles can share a backup folder, and macOS ignores letter case.
-        let is_free = |name: &String| taken.insert(name.to_lowercase()) && !Path::exists(&self.folder.join(name));
-        self.folder.join(numbered.find(is_free).unwrap_or_default())
+        self.folder.join(self.names.take(&self.folder, &format!("{name}.zst")))
     }
 }
 

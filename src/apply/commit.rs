@@ -17,6 +17,7 @@ use super::{
 use crate::{
     error::{At, Problem, Result},
     history::{Change, Digest, EntryChange, Rewrite},
+    paths::folder_of,
     plan::entry::EntryEdit,
     store::{
         Backend, Bytes, Fingerprint, Inventory,
@@ -46,10 +47,6 @@ pub enum Content {
         transcript: Bytes,
         known: Vec<Bytes>,
     },
-}
-
-pub fn changed_meanwhile() -> Problem {
-    Problem::busy("it changed while it was being read")
 }
 
 /// Rewrites on their way to the commit. One that fails a step drops out, and the others go on.
@@ -156,10 +153,11 @@ impl<'a> Batch<'a, '_> {
 
         let groups: Vec<_> = self.items.iter().map(|item| item.swaps.as_slice()).collect();
         let mut made = index::swap(files, inventory, index, &groups)?.into_iter();
-        self.keep(|item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(changed_meanwhile())) });
+        self.keep(
+            |item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(Problem::changed_meanwhile())) },
+        );
         self.keep(|item| locks.still_hold().and_then(|()| item.replace_file()));
-        let mut folders: Vec<_> =
-            self.items.iter().map(|item| disk::folder_of(&item.ready.target.session.path)).collect();
+        let mut folders: Vec<_> = self.items.iter().map(|item| folder_of(&item.ready.target.session.path)).collect();
         folders.dedup();
         if let Err(problem) = folders.into_iter().try_for_each(disk::sync) {
             // These changes are made, so their record stays.
@@ -173,7 +171,7 @@ impl<'a> Batch<'a, '_> {
         self.keep(|item| {
             let status = database.writable_status(&item.ready.target.session.id)?;
             if Fingerprint::Rows(status.version.clone()) != item.ready.seen {
-                return Err(changed_meanwhile());
+                return Err(Problem::changed_meanwhile());
             }
             let Ready { target, tail, .. } = item.ready;
             target.inventory.ensure_idle(&status.activity(), tail)?;
@@ -231,7 +229,7 @@ impl Item<'_> {
         if Stamp::at(path).map(Fingerprint::File).as_ref() == Some(&self.ready.seen) {
             Ok(())
         } else {
-            Err(changed_meanwhile())
+            Err(Problem::changed_meanwhile())
         }
     }
 

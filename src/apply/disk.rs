@@ -12,10 +12,12 @@ use serde::Serialize;
 use tempfile::TempPath;
 
 use super::fault;
-pub use crate::store::{Attributes, TEMP_PREFIX, files::folder_of};
+
 use crate::{
     error::{At, Result},
+    paths::folder_of,
     state::Owner,
+    store::{Attributes, TEMP_PREFIX, files::Stamp},
 };
 
 impl Attributes {
@@ -108,15 +110,19 @@ impl Staged {
         fault::point().and_then(|()| Ok(self.path.persist(&self.target)?)).at(&self.target, "put it in place")
     }
 
-    /// Takes the target's place only if `is_expected` holds for the file that it displaces.
+    /// Takes the target's place only if that still has the `seen` stamp or, with none, is still missing.
     /// The two are swapped, so no write can slip in between the look and the rename.
-    pub fn replace_if(self, is_expected: impl Fn(&Path) -> bool) -> Result<bool> {
+    pub fn replace_if(self, seen: Option<Stamp>) -> Result<bool> {
+        let is_expected = |file: &Path| Stamp::at(file) == seen;
         let swap = || {
             fault::point()?;
             io::Result::Ok(rustix::fs::renameat_with(CWD, &*self.path, CWD, &self.target, RenameFlags::EXCHANGE)?)
         };
         if !is_expected(&self.target) {
             return Ok(false);
+        }
+        if seen.is_none() {
+            return self.create().map(|()| true);
         }
         match swap() {
             Ok(()) if is_expected(&self.path) => Ok(true),

@@ -1,7 +1,6 @@
 //! Edits `sessions.json` beside a gateway that may be writing it too.
 //! Other entries keep their bytes, and an entry that has changed meanwhile is never overwritten.
 use std::{
-    fs,
     ops::Range,
     path::Path,
     thread::sleep,
@@ -11,15 +10,16 @@ use std::{
 use foldhash::HashMap;
 
 use super::{
-    disk::{self, Attributes, Staged},
+    disk::{self, Staged},
     locks::Locks,
 };
 use crate::{
     error::{Problem, Result, Retry},
     json::{self, Object, Splices},
+    paths::{folder_of, real},
     state::Owner,
     store::{
-        Bytes, Inventory,
+        Attributes, Bytes, Inventory,
         files::{Files, Stamp},
         index,
     },
@@ -102,7 +102,7 @@ fn try_swap(
     }
     let mut lock = Locks::new(owner);
     lock.take(path)?;
-    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let path = &real(path);
     let index = seen.filter(|seen| seen.stamp == Stamp::at(path)).map_or_else(|| Snapshot::read(path), Ok)?;
     let holds = |swap: &Swap| [&swap.before, &swap.after].contains(&&index.entry(&swap.key));
     let made: Vec<_> = groups.iter().map(|group| group.iter().all(holds)).collect();
@@ -116,15 +116,11 @@ fn try_swap(
     let staged = stage(path, &index, &changes, owner)?;
     staged.sync()?;
     let ours = Stamp::at(staged.temporary_path());
-    let is_in_place = match index.stamp {
-        Some(stamp) => staged.replace_if(|displaced| Stamp::at(displaced) == Some(stamp))?,
-        None => !path.exists() && staged.create().map(|()| true)?,
-    };
-    if !is_in_place {
+    if !staged.replace_if(index.stamp)? {
         return Err(Problem::busy("the gateway keeps writing the index"));
     }
     files.note_own_write(index.stamp, ours);
-    disk::sync(disk::folder_of(path))?;
+    disk::sync(folder_of(path))?;
     // Some versions take no index lock, and may have written over this edit from an older read.
     if Stamp::at(path) != ours {
         drop(lock);
@@ -147,9 +143,7 @@ fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], o
     let text = json::readable(&index.bytes);
     let mut splices = Splices::new(&text);
     splices.update(&parse(&text, path)?, changes);
-    // The gateway trusts its cached index while the mtime is the same.
-    let attributes = fs::metadata(path)
-        .map_or(Attributes::private(owner), |metadata| Attributes { modified: None, ..Attributes::of(&metadata) });
+    let attributes = Attributes::renewing(path, owner);
     let removed = changes.iter().filter(|(_, after)| after.is_none()).count();
     if removed == changes.len() && removed == index.spans.len() {
         return Staged::holding(index::EMPTIED.as_bytes(), path, attributes);

@@ -9,9 +9,8 @@ use super::{restart::as_owner, run::Run};
 use crate::{
     env::Env,
     error::{Problem, Result},
-    history::Change,
+    history::{Change, Move, Placement},
     jobs::Jobs,
-    plan::isolate::{Move, Placement, command_line},
     state::State,
 };
 
@@ -20,7 +19,7 @@ pub fn apply(run: &Run, change: &Move, env: &Env) -> Result<()> {
     if run.dry_run {
         return Ok(());
     }
-    let by_hand = |problem: Problem| problem.hint(format!("run: {}", command_line(&run.state, &change.words())));
+    let by_hand = |problem: Problem| problem.hint(format!("run: {}", run.state.openclaw_command(&change.words())));
     ensure_own_gateway(&run.state, env)
         .map_err(|problem| if problem.hint.is_none() { by_hand(problem) } else { problem })?;
     let number = run.record(vec![Change::Job(Box::new(change.clone()))], &[])?;
@@ -40,7 +39,7 @@ pub fn undo(run: &Run, change: &Move, env: &Env) -> Result<bool> {
         Some(now) if now == change.before => Ok(false),
         Some(now) if now == change.after => apply(run, &back, env).map(|()| true),
         _ => Err(Problem::new("", format!("the job {} has been changed or removed since", change.name))
-            .hint(format!("to move it back all the same, run: {}", command_line(&run.state, &back.words())))
+            .hint(format!("to move it back all the same, run: {}", run.state.openclaw_command(&back.words())))
             .needing_attention()),
     }
 }

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::disk::{self, Attributes, Staged};
+use super::disk::{self, Staged};
 use crate::{
     error::{Problem, Result},
     state::Owner,
-    store::lock,
+    store::{Attributes, lock},
     time::Time,
 };
 

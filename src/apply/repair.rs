@@ -15,6 +15,7 @@ use super::{
 use crate::{
     doctor::{Finding, Remedy, Repaired, survey::Survey},
     error::{At, Result},
+    paths::real,
     plan::{
         entry::EntryEdit,
         repair::{self, Subject, entries, rebuild},
@@ -54,28 +55,15 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
 }
 
 pub fn log(run: &Run, repairs: &[Repaired]) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Fields<'a> {
-        dry_run: bool,
-        #[serde(flatten)]
-        repair: &'a Repaired,
-    }
     let mut audit = Audit::new(Log::Cleanup, &run.id);
-    for repair in repairs {
-        let status = match repair.outcome {
-            "failed" => "error",
-            "skipped" => "partial",
-            _ => "success",
-        };
-        audit.add("repair_session", status, Fields { dry_run: run.dry_run, repair });
-    }
+    repairs.iter().for_each(|repair| audit.add_row("repair_session", repair.outcome, run.dry_run, repair));
     if repairs.is_empty() { Ok(()) } else { audit.write(&run.state) }
 }
 
 fn remove_lock(run: &Run, agent: &str, path: &Path) -> Result<bool> {
     // A turn may have taken the lock over since it was found dead.
-    let is_held = || lock::inspect(path).is_some_and(|lock| lock.is_held());
-    replace_file(run, agent, path, |content| Ok(content.filter(|_| is_held()).map(<[u8]>::to_vec)))
+
+    replace_file(run, agent, path, |content| Ok(content.filter(|_| lock::is_held(path)).map(<[u8]>::to_vec)))
 }
 
 fn mend_index(run: &Run, survey: &Survey, store: &Store, findings: &[&Finding]) -> Result<bool> {
@@ -85,7 +73,7 @@ fn mend_index(run: &Run, survey: &Survey, store: &Store, findings: &[&Finding]) 
     }
     let remedies = || findings.iter().filter_map(|finding| finding.remedy.as_ref());
     let mends = remedies().flat_map(|remedy| if let Remedy::MendEntries(mends) = remedy { &mends[..] } else { &[] });
-    let path = store.path.canonicalize().unwrap_or_else(|_| store.path.clone());
+    let path = real(&store.path);
     replace_file(run, &store.agent, &path, |index| {
         Ok(if remedies().any(|remedy| matches!(remedy, Remedy::RebuildIndex)) {
             Some(rebuild::index(index.unwrap_or_default(), &Clues::read(store), survey.now))
@@ -104,18 +92,24 @@ fn mend_transcripts(
     let selected = survey.sessions.iter().map(|examined| examined.selected);
     let (targets, findings): (Vec<_>, Vec<_>) =
         selected.filter_map(|one| Some((one, findings.get(&(&*one.session.path, Some(&*one.session.id)))?))).unzip();
-    let outcomes = rewrite::rewrite(run, &targets, &ProgressBar::hidden(), |number, transcript, desk| {
-        let session = targets[number].session;
-        let subject = Subject { id: &session.id, is_indexed: !session.entries.is_empty() };
-        let before = Branch::of(transcript);
-        let Some(planned) = repair::plan(&before, subject)? else { return Ok(()) };
-        desk.propose(Proposal {
-            write: &|out| out.write_all(&planned.transcript).at(&session.path, "write the repaired transcript"),
-            check: &|written| repair::check(&before, written, subject),
-            entries: if planned.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
-            old_rows: Vec::new(),
-        })
-    });
+    let outcomes = rewrite::rewrite(
+        run,
+        &targets,
+        |_| 0,
+        &ProgressBar::hidden(),
+        |number, transcript, desk| {
+            let session = targets[number].session;
+            let subject = Subject { id: &session.id, is_indexed: !session.entries.is_empty() };
+            let before = Branch::of(transcript);
+            let Some(planned) = repair::plan(&before, subject)? else { return Ok(()) };
+            desk.propose(Proposal {
+                write: &|out| out.write_all(&planned.transcript).at(&session.path, "write the repaired transcript"),
+                check: &|written| repair::check(&before, written, subject),
+                entries: if planned.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
+                old_rows: Vec::new(),
+            })
+        },
+    );
     let repaired = |(findings, outcome): (&Vec<&Finding>, rewrite::Outcome<()>)| {
         let changed = outcome.result.as_ref().ok().and_then(|((), changed)| changed.as_ref());
         let after = changed.map(|changed| changed.after).or(outcome.before);

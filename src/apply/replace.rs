@@ -2,13 +2,14 @@
 use std::path::Path;
 
 use super::{
-    disk::{self, Attributes, Staged},
+    disk::{self, Staged},
     run::Run,
 };
 use crate::{
     error::{Problem, Result},
     history::{Change, Digest, FileChange},
-    store::{files::Stamp, index},
+    paths::{folder_of, name_of},
+    store::{Attributes, files::Stamp, index},
 };
 
 /// `plan` gets the file's bytes (`None` where it is missing) and returns what it
@@ -25,12 +26,9 @@ pub fn replace_file(
         return Ok(after.as_deref() != before.as_deref());
     }
 
-    let attributes = path.metadata().map_or(Attributes::private(run.state.owner), |metadata| Attributes::of(&metadata));
-    let staged = after
-        .as_ref()
-        .map(|bytes| Staged::holding(bytes, path, Attributes { modified: None, ..attributes }))
-        .transpose()?;
-    let name = crate::store::files::name_of(path);
+    let attributes = Attributes::renewing(path, run.state.owner);
+    let staged = after.as_ref().map(|bytes| Staged::holding(bytes, path, attributes)).transpose()?;
+    let name = name_of(path);
     let (staged_backup, backup) =
         before.map(|bytes| run.backups.stage(agent, name, &bytes, |_| {})).transpose()?.unzip();
     staged.iter().chain(&staged_backup).try_for_each(Staged::sync)?;
@@ -43,15 +41,13 @@ pub fn replace_file(
     };
     let number = run.record(vec![Change::File(Box::new(change))], &[])?;
 
-    let is_unchanged = |file: &Path| Stamp::at(file) == stamp;
     let is_made = match staged {
-        Some(staged) if stamp.is_some() => staged.replace_if(is_unchanged)?,
-        Some(staged) => is_unchanged(path) && staged.create().map(|()| true)?,
-        None => is_unchanged(path) && disk::remove(path).map(|()| true)?,
+        Some(staged) => staged.replace_if(stamp)?,
+        None => Stamp::at(path) == stamp && disk::remove(path).map(|()| true)?,
     };
     if !is_made {
         run.withdraw(&[number]);
-        return Err(Problem::busy("it changed while it was being read").in_file(path));
+        return Err(Problem::changed_meanwhile().in_file(path));
     }
-    disk::sync(disk::folder_of(path)).map(|()| true)
+    disk::sync(folder_of(path)).map(|()| true)
 }

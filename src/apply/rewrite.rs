@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::{
     commit::{self, Content, Ready},
-    disk::{self, Attributes, Writing},
+    disk::{self, Writing},
     rounds,
     run::Run,
     turn,
@@ -16,8 +16,9 @@ use super::{
 use crate::{
     error::{At, Problem, Result, Retry},
     history::{Digest, Rewrite, frames, ledger},
+    paths::folder_of,
     plan::{entry::EntryEdit, merge},
-    store::{Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files, select::Selected},
+    store::{Attributes, Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files, select::Selected},
     transcript::Transcript,
 };
 
@@ -91,11 +92,7 @@ impl<'d> Desk<'_, 'd> {
         }
 
         let keys: Vec<_> = session.keys().map(str::to_owned).collect();
-        let name = if store.kind() == StoreKind::File {
-            files::name_of(&session.path).to_owned()
-        } else {
-            format!("{}.jsonl", session.id)
-        };
+        let name = store.kind().file_name(&session.path, &session.id);
         let back_up = |name: &str, bytes: &[u8], progress: &(dyn Fn(u64) + Sync)| {
             self.run.backups.stage(&session.agent, name, bytes, progress)
         };
@@ -149,12 +146,10 @@ impl<'d> Desk<'_, 'd> {
     fn stage(&self, write: &dyn Fn(Out) -> Result<()>) -> Result<(Option<disk::Staged>, Bytes)> {
         let path = &self.target.session.path;
         if self.run.dry_run || self.target.store.kind() == StoreKind::Sqlite {
-            let mut spool = Spool::default();
-            write(&mut spool)?;
-            return Ok((None, spool.finish().at(std::env::temp_dir(), "write a temporary file")?));
+            return Ok((None, Spool::of(|spool| write(spool))?));
         }
         let in_file = || {
-            let mut file = Writing::new_in(disk::folder_of(path))?;
+            let mut file = Writing::new_in(folder_of(path))?;
             write(&mut file)?;
             let staged = file.finish(path, Attributes::of(&path.symlink_metadata().at(path, "read it")?))?;
             let written = Bytes::read(staged.temporary_path()).at(path, "read the new transcript back")?;
@@ -174,17 +169,8 @@ impl<'d> Desk<'_, 'd> {
 }
 
 /// Calls `plan` with each target's number and transcript; again, if the session was busy. Outcomes are in the targets' order.
+/// `grown` says how large a target's new transcript may be, where that is more than the old.
 pub fn rewrite<'a, N: Send>(
-    run: &'a Run,
-    targets: &[Selected<'a>],
-    bar: &ProgressBar,
-    plan: impl Fn(usize, &Transcript, &mut Desk<'a, '_>) -> Result<N> + Sync,
-) -> Vec<Outcome<N>> {
-    rewrite_growing(run, targets, |_| 0, bar, plan)
-}
-
-/// As [`rewrite`], where the new transcript of a target may be as large as `grown` says.
-pub fn rewrite_growing<'a, N: Send>(
     run: &'a Run,
     targets: &[Selected<'a>],
     grown: impl Fn(usize) -> u64,
@@ -241,6 +227,6 @@ fn prepare<'a, N>(
     // A file that changed while it was mapped can look damaged in any way.
     let has_changed = || matches!(snapshot.fingerprint, Fingerprint::File(stamp) if files::Stamp::at(&target.session.path) != Some(stamp));
     let result = result
-        .map_err(|problem| if problem.is_failure() && has_changed() { commit::changed_meanwhile() } else { problem });
+        .map_err(|problem| if problem.is_failure() && has_changed() { Problem::changed_meanwhile() } else { problem });
     (Outcome { before: figures, result }, ready)
 }

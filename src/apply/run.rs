@@ -3,17 +3,20 @@ use std::{
     fs::File,
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicUsize, Ordering},
     },
     time::Duration,
 };
+
+use parking_lot::Mutex;
 
 use super::{backup::Backups, disk, tidy};
 use crate::{
     error::{At, Result},
     history::{Change, FORMAT_VERSION, Line, RunRecord, frames, ledger},
     json,
+    paths::folder_of,
     state::State,
     store::Inventory,
     time::Time,
@@ -77,7 +80,7 @@ impl Run {
     }
 
     pub fn has_changed_anything(&self) -> bool {
-        let journal = self.journal();
+        let journal = self.journal.lock();
         journal.recorded > journal.withdrawn
     }
 
@@ -89,7 +92,7 @@ impl Run {
     /// Durably records changes that are about to be made, and returns the number of the first.
     /// `usage` is ledger lines, already packed.
     pub fn record(&self, changes: Vec<Change>, usage: &[u8]) -> Result<usize> {
-        let mut journal = self.journal();
+        let mut journal = self.journal.lock();
         let first = journal.recorded;
         if !usage.is_empty() {
             self.append(&mut journal.ledger, &ledger::path(&self.state, &self.id), usage)?;
@@ -110,7 +113,7 @@ impl Run {
 
     /// Notes that recorded changes were not made. Should this fail, undoing them later changes nothing.
     pub fn withdraw(&self, numbers: &[usize]) -> bool {
-        let mut journal = self.journal();
+        let mut journal = self.journal.lock();
         let is_noted =
             numbers.is_empty() || self.append_lines(&mut journal, numbers.iter().copied().map(Line::Withdrawn)).is_ok();
         journal.withdrawn += if is_noted { numbers.len() } else { 0 };
@@ -128,7 +131,7 @@ impl Run {
         let is_new = log.is_none();
         let file = log.take().map_or_else(|| disk::open_own(path, self.state.owner), Ok)?;
         let length = file.metadata().at(path, "write to it")?.len();
-        let synced = [path, disk::folder_of(path)];
+        let synced = [path, folder_of(path)];
         let written = disk::append(&file, path, frames)
             .and_then(|()| synced[..=usize::from(is_new)].iter().try_for_each(|path| disk::sync(path)));
         if written.is_err() {
@@ -137,10 +140,6 @@ impl Run {
         }
         *log = Some(file).filter(|_| written.is_ok() || !is_new);
         written
-    }
-
-    fn journal(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

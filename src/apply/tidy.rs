@@ -1,9 +1,12 @@
 //! Clears the temporary files and locks of a run that was killed. What cannot be cleared does no harm.
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
-use super::disk::{self, TEMP_PREFIX};
-use crate::history::catalogue;
-use crate::store::{FileKind, Inventory, files::name_of, lock};
+use super::disk;
+use crate::{
+    history::catalogue,
+    paths::{folder_of, name_of, paths_in},
+    store::{FileKind, Inventory, TEMP_PREFIX, lock},
+};
 
 pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
     let mut unlisted = BTreeSet::from([backup_root.to_owned(), inventory.state.ocm_dir().join("backups")]);
@@ -12,15 +15,10 @@ pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
         let suspects = store.leftovers.iter().filter(|file| matches!(file.kind, FileKind::Unfinished | FileKind::Lock));
         suspects.for_each(|file| clear(&file.path));
         if store.files().is_some_and(|files| files.index.is_none()) {
-            unlisted.extend(store.sessions.iter().map(|session| disk::folder_of(&session.path).to_owned()));
+            unlisted.extend(store.sessions.iter().map(|session| folder_of(&session.path).to_owned()));
         }
     }
-    unlisted
-        .iter()
-        .filter_map(|folder| fs::read_dir(folder).ok())
-        .flatten()
-        .flatten()
-        .for_each(|entry| clear(&entry.path()));
+    unlisted.iter().flat_map(|folder| paths_in(folder)).for_each(|path| clear(&path));
 }
 
 fn clear(path: &Path) {

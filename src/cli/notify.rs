@@ -1,7 +1,7 @@
 use clap::Args;
 
 use super::Command;
-use crate::notify::Target;
+use crate::config::Target;
 
 #[derive(Debug, Clone, Default, Args)]
 pub struct Notify {

@@ -1,6 +1,6 @@
 use clap::Args;
 
-use crate::notify::Target;
+use crate::config::Target;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -10,6 +10,7 @@ use crate::{
     cli::sessions::Cleanup,
     error::{At, Result},
     exit::Exit,
+    fate::Fate,
     history,
     jobs::{
         Jobs,
@@ -19,7 +20,7 @@ use crate::{
     policy::{Rule, Slim, Tier},
     report::{
         DatabaseSize,
-        cleanup::{CleanupReport, Fate, SessionRow},
+        cleanup::{CleanupReport, SessionRow},
         progress, store_notes,
     },
     stats::Vitals,
@@ -105,20 +106,27 @@ fn clean<'a>(
     let (targets, rules): (Vec<_>, Vec<_>) = ruled.iter().filter_map(|(one, rule)| Some((*one, (*rule)?))).unzip();
     let databases = DatabaseSize::before(inventory);
     let bar = progress::bytes("cleaning", targets.iter().map(|one| one.session.bytes).sum(), &call.global);
-    let outcomes = rewrite::rewrite(run, &targets, &bar, |number, transcript, desk| {
-        let branch = Branch::of(transcript);
-        let counted = || Vitals::of(&branch, targets[number].session, call.env.started).context_tokens;
-        let Some(cleanup) = plan::cleanup::plan(&branch, plan::cleanup::calibrated(rules[number], &branch, counted))?
-        else {
-            return Ok(());
-        };
-        desk.propose(Proposal {
-            write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
-            check: &|written| cleanup.check(written),
-            entries: if cleanup.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
-            old_rows: Vec::new(),
-        })
-    });
+    let outcomes = rewrite::rewrite(
+        run,
+        &targets,
+        |_| 0,
+        &bar,
+        |number, transcript, desk| {
+            let branch = Branch::of(transcript);
+            let counted = || Vitals::of(&branch, targets[number].session, call.env.started).context_tokens;
+            let Some(cleanup) =
+                plan::cleanup::plan(&branch, plan::cleanup::calibrated(rules[number], &branch, counted))?
+            else {
+                return Ok(());
+            };
+            desk.propose(Proposal {
+                write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
+                check: &|written| cleanup.check(written),
+                entries: if cleanup.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
+                old_rows: Vec::new(),
+            })
+        },
+    );
     drop(bar);
 
     let mut report = CleanupReport {
@@ -153,7 +161,7 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<()>) -> SessionRow<'
     let mut row = SessionRow { rule: Some(rule), ..SessionRow::unchanged(one.session, before.0, before.1) };
     match outcome.result {
         Err(problem) => {
-            row.outcome = if problem.is_failure() { Fate::Failed } else { Fate::Skipped };
+            row.outcome = Fate::of(&problem);
             row.reason = Some(problem.reason().into());
             return row;
         }
@@ -179,21 +187,11 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<()>) -> SessionRow<'
 }
 
 fn log(run: &Run, report: &CleanupReport) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Line<'a> {
-        dry_run: bool,
-        #[serde(flatten)]
-        row: &'a SessionRow<'a>,
-    }
     let mut audit = Audit::new(Log::Cleanup, &run.id);
     for row in report.sessions.iter().filter(|row| row.outcome != Fate::Unchanged) {
-        let status = match row.outcome {
-            Fate::Failed => "error",
-            Fate::Skipped => "partial",
-            _ => "success",
-        };
-        audit.add("cleanup_session", status, Line { dry_run: run.dry_run, row });
+        audit.add_row("cleanup_session", row.outcome, run.dry_run, row);
     }
+
     let [cleaned, unchanged, skipped] = [Fate::Cleaned, Fate::Unchanged, Fate::Skipped].map(|fate| report.count(fate));
     let summary = serde_json::json!({
         "dry_run": run.dry_run,

@@ -6,14 +6,14 @@ use super::Call;
 use crate::{
     error::{Problem, Result},
     exit::Exit,
-    history::{
-        self, Change,
-        catalogue::{Catalogue, Role},
-        packs,
-    },
+    history::{self, Change, catalogue::Catalogue, item::Role, packs},
     json,
     report::listing::{Listing, Row},
-    store::select::covers,
+    store::{
+        Bytes,
+        select::{begins_with, covers},
+        with_text,
+    },
 };
 
 pub struct Query<'a> {
@@ -30,11 +30,13 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     for inventory in call.inventories(&[])? {
         let (runs, problems) =
             if query.with_backups { history::read_runs(&inventory.state) } else { Default::default() };
-        let run = query.run.map(|name| if name == "last" { runs.last().map_or(name, |run| &run.id) } else { name });
+        let run = query
+            .run
+            .map(|name| if name.eq_ignore_ascii_case("last") { runs.last().map_or(name, |run| &run.id) } else { name });
         let is_wanted = |row: &Row| {
-            let is_named = |name: &String| row.keys.iter().chain([&row.id]).any(|known| known.starts_with(name));
+            let is_named = |name: &String| row.keys.iter().chain([&row.id]).any(|known| begins_with(known, name));
             covers(call.agent(), &row.agent)
-                && run.is_none_or(|run| row.run.as_deref() == Some(run))
+                && run.is_none_or(|run| row.run.as_ref().is_some_and(|own| own.starts_with(run)))
                 && (query.names.is_empty() || query.names.iter().any(is_named))
         };
         let (catalogues, unreadable) = Catalogue::read_all(&inventory);
@@ -48,16 +50,9 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
                 .map(|item| (item, Row::archived(item, &catalogue.folder)));
             let (items, rows): (Vec<_>, Vec<_>) = archived.filter(|(_, row)| is_wanted(row)).unzip();
             let found = pattern.as_ref().map(|pattern| {
-                let holds = |at: usize, contents: Vec<_>| {
+                let holds = |at: usize, contents: Vec<Bytes>| {
                     let mut texts = items[at].parts.iter().zip(contents).filter(|(part, _)| part.role == Role::Main);
-                    Ok(texts.any(|(part, content): (_, crate::store::Bytes)| {
-                        pattern.is_match(
-                            crate::store::unpacked(&part.path, &content)
-                                .unwrap_or_default()
-                                .as_ref()
-                                .unwrap_or(&content),
-                        )
-                    }))
+                    Ok(texts.any(|(part, content)| with_text(&part.path, &content, |text| pattern.is_match(text))))
                 };
                 packs::read_each(&catalogue, &items, holds)
             });

@@ -7,7 +7,7 @@ use crate::{
     exit::Exit,
     history::catalogue::Catalogue,
     jobs::Jobs,
-    plan::archive::{Rules, Verdict},
+    plan::archive::Verdict,
     report::{
         scan::{Leftover, ScanReport, SessionRow},
         store_notes,
@@ -29,8 +29,7 @@ pub fn run(call: &Call, flags: &Scan) -> Result<Exit> {
     for inventory in &inventories {
         let state = &inventory.state;
         let (jobs, (catalogues, _)) = (Jobs::load(state, &call.env), Catalogue::read_all(inventory));
-        let usual = super::archive::Defaults::of(state).unwrap_or_default().threshold;
-        let rules = Rules::new(state, &jobs, &catalogues, (None, usual), call.env.started);
+        let rules = super::archive::usual_rules(call, state, &jobs, &catalogues);
         for one in selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory)) {
             let unnamed = Selected { is_named: false, ..*one };
             let is_cleaned = one.session.live && !unnamed.is_left_alone();

@@ -6,10 +6,10 @@ use super::Call;
 use crate::{
     apply::{self, crontab::Crontab},
     cli::{notify::Notify, schedule::Schedule},
-    config::{self, ArchiveJob},
+    config::{self, ArchiveJob, Target},
     error::{At, Problem, Result},
     exit::Exit,
-    notify::{self, Message, Target},
+    notify::{self, Message},
     plan::{
         crontab::{self, Caller, Line},
         schedule::{self, Wishes},

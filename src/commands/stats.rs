@@ -6,7 +6,7 @@ use crate::{
     exit::Exit,
     history::catalogue::Catalogue,
     jobs::Jobs,
-    plan::archive::{Candidate, Rules},
+    plan::archive::Candidate,
     report::{
         progress,
         stats::{Findings, StatsReport},
@@ -53,8 +53,7 @@ fn add_savings(
     savings: &mut Savings,
 ) -> Vec<Problem> {
     let (catalogues, unlisted) = Catalogue::read_all(inventory);
-    let usual = archive::Defaults::of(&inventory.state).unwrap_or_default().threshold;
-    let rules = Rules::new(&inventory.state, jobs, &catalogues, (None, usual), call.env.started);
+    let rules = archive::usual_rules(call, &inventory.state, jobs, &catalogues);
     // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
     let own = scope.selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
     let own: Vec<_> = own.map(|one| Selected { is_named: false, ..*one }).collect();

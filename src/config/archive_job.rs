@@ -44,9 +44,12 @@ struct Params {
 }
 
 impl ArchiveJob {
+    /// It lies among OpenClaw's jobs, but is none of them.
+    pub const FILE_NAME: &str = "session-archive.json";
+
     /// `None` where the state folder has no such file.
     pub fn load(root: &Path) -> Result<Option<Self>> {
-        let path = root.join("cron/jobs/session-archive.json");
+        let path = root.join("cron/jobs").join(Self::FILE_NAME);
         Ok(read_json5(&path)?.map(|written: Written| Self {
             path,
             enabled: written.enabled.unwrap_or(true),

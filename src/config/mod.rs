@@ -3,18 +3,20 @@
 //! An archive's threshold is the flag, else [`Settings::threshold_for`], else [`ArchiveJob::threshold`].
 mod archive_job;
 mod json5_file;
+mod target;
 mod values;
 
 use std::{
     collections::BTreeMap,
     num::{NonZeroU64, NonZeroUsize},
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
 pub use archive_job::ArchiveJob;
 pub use json5_file::read_json5;
 use serde::Deserialize;
+pub use target::{Chat, Target};
 pub use values::{Age, Span, Targets, Timing};
 use values::{Size, Version};
 
@@ -34,7 +36,7 @@ pub struct Settings {
     /// Session keys or ids that are only changed when named; `*` stands for any text.
     pub leave_alone: Vec<String>,
     pub threshold: Option<Age>,
-    pub backup_dir: Option<PathBuf>,
+    pub backup_dir: Option<String>,
     pub keep_backups: Option<Age>,
     /// Token budgets by job name or id.
     pub job_budgets: BTreeMap<String, NonZeroU64>,

@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::{notify::Target, schedule::When, time};
+use crate::{config::Target, schedule::When, time};
 
 /// Implements `Deserialize` by a function from any JSON value, so that an error gets its line.
 macro_rules! read_with {

@@ -1,5 +1,5 @@
 //! Finds messages that the walk from the leaf no longer reaches, and tells them from a branch left on purpose.
-use super::IN_DATABASE_FROM;
+
 use crate::{
     json::Object,
     transcript::{Branch, End, Id, Kind, Record, Role},
@@ -25,17 +25,18 @@ pub struct Cut {
 pub fn find(branch: &Branch) -> Option<Cut> {
     let transcript = branch.transcript;
     let (&root, &earliest) = branch.path.first().zip(branch.path.iter().min())?;
-    let messages_before =
-        |index: usize| transcript.records[..index].iter().filter(|record| record.is_message()).count();
+
     let (kind, at) = match branch.end {
-        End::Cycle => return Some(Cut { kind: Break::Cycle, at: earliest, messages: messages_before(earliest) }),
+        End::Cycle => {
+            return Some(Cut { kind: Break::Cycle, at: earliest, messages: transcript.messages_before(earliest) });
+        }
         End::Gap => (Break::Gap, root),
         End::Root if !transcript.is_linked() => return None,
         End::Root if is_stray_root(branch, root) => (Break::NewRoot, root),
-        End::Root if transcript.version() >= Some(IN_DATABASE_FROM) => return None,
+        End::Root if transcript.is_in_database_format() => return None,
         End::Root => (Break::NoParent, *branch.path[1..].iter().rfind(|&&index| lacks_parent(branch, index))?),
     };
-    let messages = messages_before(if kind == Break::NoParent { at } else { earliest });
+    let messages = transcript.messages_before(if kind == Break::NoParent { at } else { earliest });
     (messages > 0).then_some(Cut { kind, at, messages })
 }
 

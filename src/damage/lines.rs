@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use crate::{
     json::{self, Object},
-    transcript::{self, Kind, Role},
+    transcript::{self, Kind, Role, block},
 };
 
 /// Inside a string the quotes would be escaped, so this is always structure.
@@ -100,8 +100,7 @@ fn close(torn: &[u8]) -> Option<Piece<'static>> {
 fn last_text_end(record: &[u8]) -> Option<usize> {
     let twin = json::readable(record);
     let content = Object::parse(&twin).ok()?.object("message")?.get("content")?;
-    let blocks = json::elements(content).into_iter().flatten().filter_map(Object::of);
-    let texts = blocks.filter(transcript::is_text_block).filter_map(|block| block.get("text")).chain([content]);
+    let texts = json::objects(content).filter(block::is_text).filter_map(|block| block.get("text")).chain([content]);
     let mut said = texts.filter(|text| json::string(text).is_some_and(|text| !text.trim().is_empty()));
     said.next_back().map(|text| json::span_in(&twin, text.get()).end)
 }

@@ -9,9 +9,6 @@ use crate::{
     transcript::{Branch, End, Form, Role, Transcript},
 };
 
-/// From this format on a transcript lives in a database, where OpenClaw is more forgiving.
-const IN_DATABASE_FROM: u32 = 4;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flaw {
     UnreadableLine,
@@ -96,7 +93,7 @@ pub fn is_for_openclaw(transcript: &Transcript, is_indexed: bool) -> bool {
 /// OpenClaw starts such a file afresh, and what the user said goes with it.
 pub fn lacks_answer(transcript: &Transcript) -> bool {
     let holds = |role| transcript.records.iter().any(|record| record.is(role));
-    transcript.version() < Some(IN_DATABASE_FROM) && holds(Role::User) && !holds(Role::Assistant)
+    !transcript.is_in_database_format() && holds(Role::User) && !holds(Role::Assistant)
 }
 
 /// The indices of the records in the context that would send half a character. `details` are never sent.

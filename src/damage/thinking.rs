@@ -1,7 +1,13 @@
 //! Thinking in the context that a provider refuses. Only the provider can verify
 //! a signature, so this goes by its form, and by what the provider last answered.
-use super::{Flaw, refusal, tools::blocks};
-use crate::{json::Object, transcript::Branch};
+use super::{Flaw, refusal};
+use crate::{
+    json::Object,
+    transcript::{
+        Branch,
+        block::{blocks, is_thinking},
+    },
+};
 
 /// Records by their index.
 pub fn find(branch: &Branch) -> Vec<(usize, Flaw)> {
@@ -27,10 +33,6 @@ pub fn find(branch: &Branch) -> Vec<(usize, Flaw)> {
     });
     let indices = sent.map(|position| branch.path[position]);
     indices.filter_map(|index| Some((index, branch.transcript.inspect(index, flaw_of)?))).collect()
-}
-
-pub fn is_thinking(block: &Object) -> bool {
-    matches!(block.string("type").as_deref(), Some("thinking" | "redacted_thinking"))
 }
 
 /// Other models behind the same API sign nothing.

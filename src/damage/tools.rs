@@ -1,12 +1,12 @@
 //! Tool calls and results in the context that a provider would refuse as they are.
 use crate::{
-    json::{self, Object},
-    transcript::{Branch, Id, Role, pairs},
+    json::Object,
+    transcript::{
+        Branch, Id, Role,
+        block::{SCRATCH_FIELDS, blocks, is_call},
+        pairs,
+    },
 };
-
-const CALL_TYPES: [&str; 4] = ["toolCall", "toolUse", "functionCall", "tool_use"];
-/// Where a call's arguments gather while they stream in.
-pub const SCRATCH_FIELDS: [&str; 2] = ["partialJson", "partialArgs"];
 
 /// By position on the branch.
 #[derive(Default)]
@@ -60,14 +60,6 @@ pub fn with_malformed_calls(branch: &Branch) -> Vec<usize> {
         record.has_malformed_call && branch.transcript.inspect(branch.path[position], look) == Some(true)
     };
     branch.context().filter(holds_one).collect()
-}
-
-pub fn blocks<'a>(message: &Object<'a>) -> Vec<Object<'a>> {
-    message.get("content").and_then(json::elements).into_iter().flatten().filter_map(Object::of).collect()
-}
-
-pub fn is_call(block: &Object) -> bool {
-    block.string("type").is_some_and(|kind| CALL_TYPES.contains(&&*kind))
 }
 
 pub fn is_named(call: &Object) -> bool {

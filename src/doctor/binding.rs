@@ -1,20 +1,19 @@
-//! Where jobs and heartbeats run, and how much history each run has to read.
+//! Where jobs run, and how much history each run has to read.
 use super::{
     Finding, Remedy, Severity,
-    sessions::{load, rounded, trim_command},
+    sessions::{load, trim_command},
     survey::{Examined, Survey},
 };
 use crate::{
-    jobs::{self, Job, Layout, Routing, Run, Target, configured_agents},
-    plan::isolate::{self, Move},
+    history::Move,
+    jobs::{Job, Layout, Routing, Run, Target},
     state::State,
-    store::{Session, Store, index::Health, keys, select::covers},
-    text::{count, plural, rough},
+    store::{Session, keys},
+    text::count,
 };
 
 /// From here on, history outweighs the system prompt and a job's own work.
-const LARGE_CONTEXT: u64 = 30_000;
-const COSTLY_TOKENS_A_DAY: u64 = 500_000;
+pub const LARGE_CONTEXT: u64 = 30_000;
 
 /// The long-lived session that a job's runs read and add to.
 pub struct Binding<'s> {
@@ -146,77 +145,4 @@ pub fn was_moved(survey: &Survey, job: &Job) -> bool {
     job.target == Target::Isolated
         && !has_run_since
         && newest_key(job).is_some_and(|key| !keys::is_cron(&key) && own_key(survey.state(), job) != Some(key))
-}
-
-pub fn bad_target(survey: &Survey, job: &Job) -> Option<Finding> {
-    let state = survey.state();
-    let agents: Vec<_> = configured_agents(&state.openclaw).into_iter().map(|(id, _)| id).collect();
-    let kind = job.definition["payload"]["kind"].as_str().unwrap_or_default();
-    let edit = |flags: &[&str]| isolate::command_line(state, &isolate::edit_words(&job.id, flags));
-    let isolated = || edit(&["--session", "isolated"]);
-    let (severity, message, fix) = match &job.target {
-        Target::Invalid(written) => (
-            Severity::Error,
-            format!("its sessionTarget {written:?} is not isolated, main, current or session:KEY"),
-            isolated(),
-        ),
-        Target::Main if kind == "agentTurn" => {
-            (Severity::Error, "the main session takes no agentTurn payload".into(), isolated())
-        }
-        Target::Isolated | Target::Session(_) if kind == "systemEvent" => {
-            (Severity::Error, "only the main session takes a systemEvent payload".into(), edit(&["--session", "main"]))
-        }
-        _ if !agents.is_empty() && !agents.contains(&job.agent) => {
-            (Severity::Error, format!("its agent {} is not in the config", job.agent), edit(&["--clear-agent"]))
-        }
-        target => {
-            let key = job.bound_key.as_ref().filter(|key| is_known_to_be_missing(survey, job, key))?;
-            if matches!(target, Target::Session(name) if !name.contains(':')) && job.runs.is_empty() {
-                (Severity::Info, format!("there is no session {key} yet; its first run makes it"), isolated())
-            } else {
-                (
-                    Severity::Error,
-                    format!("there is no session {key}, so it runs without that history and route"),
-                    isolated(),
-                )
-            }
-        }
-    };
-    Some(Finding::new("job-bad-target", severity, message, fix))
-}
-
-fn is_known_to_be_missing(survey: &Survey, job: &Job, key: &str) -> bool {
-    let inventory = survey.inventory;
-    let sessions = inventory.stores.iter().flat_map(|store| &store.sessions);
-    let mut entries =
-        sessions.flat_map(|session| &session.entries).chain(inventory.stores.iter().flat_map(|store| &store.unfiled));
-    let has_lost_index = |store: &Store| store.files().is_some_and(|files| matches!(files.health, Health::Unusable(_)));
-    survey.session(key).is_none()
-        && inventory.errors.is_empty()
-        && !inventory.stores.iter().any(has_lost_index)
-        && covers(survey.only_agent, key.split(':').nth(1).unwrap_or_default())
-        && key != Routing::of(&survey.state().openclaw).main_key(&job.agent)
-        && !entries.any(|entry| entry.key.to_lowercase() == key)
-}
-
-pub fn heartbeats(survey: &Survey) -> Vec<Finding> {
-    let state = survey.state();
-    let finding = |heartbeat: jobs::Heartbeat| {
-        let examined = survey.session(heartbeat.bound_key.as_ref()?)?;
-        let (tokens, beats) = (examined.vitals.context_tokens, heartbeat.active_for.div_duration_f64(heartbeat.every));
-        let daily = (tokens as f64 * beats) as u64;
-        (tokens >= LARGE_CONTEXT && daily >= COSTLY_TOKENS_A_DAY).then_some(())?;
-        let message = format!(
-            "a heartbeat every {} re-reads its {}: about {} tokens a day, in {}",
-            rough(heartbeat.every),
-            load(&examined.vitals),
-            rounded(daily),
-            plural(beats.ceil() as u64, "beat"),
-        );
-        // Without a task in HEARTBEAT.md, OpenClaw skips the beats that nobody set up.
-        let severity = Severity::warning_if(heartbeat.is_configured || examined.has_heartbeats);
-        let fix = isolate::command_line(state, &["config", "set", &heartbeat.isolating_setting, "true"]);
-        Some(Finding::new("heartbeat-cost", severity, message, fix).of_session(examined.selected.session))
-    };
-    jobs::heartbeats(&state.openclaw).into_iter().filter_map(finding).collect()
 }

@@ -3,12 +3,10 @@ use std::collections::BTreeMap;
 
 use super::{
     Finding, Severity,
-    survey::{FREE_PAGES, StoreFacts, Survey, WAL},
+    store_facts::{FREE_PAGES, StoreFacts, WAL},
+    survey::Survey,
 };
-use crate::{
-    plan::isolate,
-    text::{plural, size},
-};
+use crate::text::{plural, size};
 
 const NOTABLE_BYTES: u64 = 1_000_000;
 const NOTABLE_FILES: usize = 20;
@@ -41,11 +39,9 @@ fn database_bloat(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
     let state = survey.state();
     let (severity, fix) = match other[0].0.as_str() {
         TRACES => (Severity::Warning, state.command(&["archive", "--agent", &facts.store.agent])),
-        FREE_PAGES | WAL => {
-            (Severity::Warning, isolate::command_line(state, &["doctor", "--session-sqlite", "compact"]))
-        }
+        FREE_PAGES | WAL => (Severity::Warning, state.openclaw_command(&["doctor", "--session-sqlite", "compact"])),
         // Memory search and caches are in use, however large.
-        _ => (Severity::warning_if(whole > 10 * COSTLY_BYTES), isolate::command_line(state, &["memory", "status"])),
+        _ => (Severity::warning_if(whole > 10 * COSTLY_BYTES), state.openclaw_command(&["memory", "status"])),
     };
     let advice = if other[0].0 == TRACES { "; OPENCLAW_TRAJECTORY=0 stops new traces" } else { "" };
     let message = format!("most of its {} is not history, but {}{advice}", size(whole), largest(&other));

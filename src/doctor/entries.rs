@@ -6,13 +6,10 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{
-    Finding, Remedy, Severity,
-    index::fixable,
-    survey::{StoreFacts, Survey, folder_of},
-};
+use super::{Finding, Remedy, Severity, index::fixable, store_facts::StoreFacts, survey::Survey};
 use crate::{
-    plan::{isolate, repair::entries::Mend},
+    paths::folder_of,
+    plan::repair::entries::Mend,
     store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name, keys},
     text::{plural, shell_word},
     time::{HOUR, MINUTE},
@@ -66,8 +63,7 @@ fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) 
         return None;
     }
     if store.database().is_some() {
-        let fix =
-            isolate::command_line(survey.state(), &["sessions", "cleanup", "--fix-missing", "--agent", &store.agent]);
+        let fix = survey.state().openclaw_command(&["sessions", "cleanup", "--fix-missing", "--agent", &store.agent]);
         return has_tokens.then(|| Finding::warning(MISSING, "its entry counts tokens, but it has no events", fix));
     }
 

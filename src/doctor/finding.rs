@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::{
+    history::Move,
     jobs::Job,
-    plan::{isolate::Move, repair::entries::Mend},
+    plan::repair::entries::Mend,
     store::{Entry, Session},
 };
 
@@ -22,7 +23,7 @@ pub enum Severity {
 
 impl Severity {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        crate::json::word(&self)
     }
 
     pub fn error_if(fails: bool) -> Self {

@@ -3,13 +3,9 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::{
-    Finding, Remedy, Severity,
-    disk::largest,
-    survey::{StoreFacts, Survey},
-};
+use super::{Finding, Remedy, Severity, disk::largest, store_facts::StoreFacts, survey::Survey};
 use crate::{
-    plan::{isolate, repair::entries::CACHED_FIELDS},
+    plan::repair::entries::CACHED_FIELDS,
     store::{
         index::Health,
         lock::{self, Lock},
@@ -56,7 +52,7 @@ fn bad_index(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
     let transcripts = plural(store.sessions.len(), "transcript");
     if store.is_superseded {
         let message = format!("it and {transcripts} lie beside the agent's database, and have not been imported");
-        let fix = isolate::command_line(survey.state(), &["doctor", "--fix"]);
+        let fix = survey.state().openclaw_command(&["doctor", "--fix"]);
         return (*health == Health::Sound).then(|| Finding::warning("bad-index", message, fix));
     }
     let message = match health {

@@ -52,7 +52,7 @@ fn its_session(binding: Option<&Binding>) -> String {
 fn cure(survey: &Survey, job: &Job, binding: Option<&Binding>, took: Duration) -> String {
     binding.map(|binding| binding.cure(survey, job)).or_else(|| Some(cap(survey, job)?.fix)).unwrap_or_else(|| {
         let doubled = job.timeout.unwrap_or_default().max(took).as_secs().max(1).saturating_mul(2).to_string();
-        isolate::command_line(survey.state(), &isolate::edit_words(&job.id, &["--timeout-seconds", &doubled]))
+        survey.state().openclaw_command(&isolate::edit_words(&job.id, &["--timeout-seconds", &doubled]))
     })
 }
 
@@ -126,7 +126,7 @@ fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
             plural(runs.len(), "run"),
             seconds(figure)
         ),
-        isolate::command_line(survey.state(), &["config", "set", &setting, &wanted]),
+        survey.state().openclaw_command(&["config", "set", &setting, &wanted]),
     ))
 }
 
@@ -166,6 +166,6 @@ fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {
         reports[reports_since].started.minute(),
     );
     let words = isolate::edit_words(&job.id, &["--announce", "--channel", "CHANNEL", "--to", "CHAT"]);
-    let fix = isolate::command_line(survey.state(), &words);
+    let fix = survey.state().openclaw_command(&words);
     Some(Finding::new("job-undelivered", Severity::error_if(reports_since == 0), message, fix))
 }

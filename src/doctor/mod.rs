@@ -3,13 +3,16 @@ mod binding;
 mod disk;
 mod entries;
 mod finding;
+mod heartbeat;
 mod index;
 mod job_runs;
 mod paths;
 mod preflight;
 mod repaired;
 mod sessions;
+mod store_facts;
 pub mod survey;
+mod target;
 
 pub use binding::may_run_in;
 pub use finding::{Finding, Remedy, Severity};
@@ -28,7 +31,7 @@ pub fn everything(survey: &Survey) -> Vec<Finding> {
     findings.extend(survey.stores.iter().flat_map(|store| entries::check(survey, store)));
     findings.extend(disk::check(survey));
     findings.extend(paths::check(survey));
-    findings.extend(binding::heartbeats(survey));
+    findings.extend(heartbeat::check(survey));
     findings.extend(survey.jobs.iter().filter(|job| job.is_enabled).flat_map(|job| of_job(survey, job, None)));
     findings.extend(survey.lapses.iter().map(lapse));
     findings
@@ -40,7 +43,7 @@ pub fn of_named_sessions(survey: &Survey) -> Vec<Finding> {
         |job: &&Job| job.is_enabled && binding::Binding::of(survey, job).is_some_and(|it| it.session.is_some());
     let mut findings = of_sessions(survey);
     findings.extend(survey.stores.iter().flat_map(|store| index::stale_locks(survey, store)));
-    findings.extend(binding::heartbeats(survey));
+    findings.extend(heartbeat::check(survey));
     findings.extend(survey.jobs.iter().copied().filter(is_there).flat_map(|job| of_job(survey, job, None)));
     findings
 }
@@ -52,7 +55,7 @@ fn of_sessions(survey: &Survey) -> Vec<Finding> {
 fn of_job(survey: &Survey, job: &Job, max_tokens: Option<u64>) -> Vec<Finding> {
     let binding = binding::Binding::of(survey, job);
     let budget = max_tokens.or_else(|| job.budget(&survey.state().settings));
-    let target = binding::bad_target(survey, job);
+    let target = target::bad_target(survey, job);
     let bound = binding.iter().flat_map(|binding| binding.check(survey, job, budget));
     let findings = target.into_iter().chain(bound).chain(job_runs::check(survey, job, binding.as_ref()));
     let session = binding.as_ref().and_then(|binding| binding.session);

@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::{Finding, survey::Survey};
 use crate::{
     jobs::{Routing, configured_agents},
-    plan::isolate,
     store::select::covers,
     text::shell_word,
 };
@@ -37,8 +36,7 @@ fn configured_paths(survey: &Survey) -> Vec<(String, Option<String>, PathBuf)> {
     });
     let resolved = |(setting, agent, value): (String, Option<String>, &Value)| {
         let written = value.as_str().map(str::trim).filter(|path| !path.is_empty())?;
-        let path = if written.starts_with('~') { survey.env.path(written) } else { survey.state().root.join(written) };
-        Some((setting, agent, path))
+        Some((setting, agent, survey.state().configured_path(written, survey.env)))
     };
     shared.into_iter().chain(own).filter_map(resolved).collect()
 }
@@ -52,7 +50,7 @@ fn mismatch(survey: &Survey, setting: &str, path: &std::path::Path) -> Option<Fi
         return None;
     }
     let message = format!("{setting} is {}, which lies in another state folder", path.display());
-    let fix = isolate::command_line(state, &["config", "set", setting, &state.root.join(rest).to_string_lossy()]);
+    let fix = state.openclaw_command(&["config", "set", setting, &state.root.join(rest).to_string_lossy()]);
     Some(Finding::warning("profile-mismatch", message, fix))
 }
 

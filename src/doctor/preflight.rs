@@ -9,8 +9,8 @@ use super::{
     survey::Survey,
 };
 use crate::{
+    history::Move,
     jobs::{Job, Outcome},
-    plan::isolate::Move,
     time::median,
 };
 

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::Finding;
-use crate::error::{Problem, Result};
+use crate::{
+    error::{Problem, Result},
+    fate::Fate,
+};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Repaired {
@@ -14,8 +17,7 @@ pub struct Repaired {
     pub job: Option<String>,
     pub path: Option<PathBuf>,
     pub checks: Vec<&'static str>,
-    /// `repaired`, `unchanged`, `skipped` or `failed`.
-    pub outcome: &'static str,
+    pub outcome: Fate,
     pub reason: Option<String>,
     pub bytes_before: Option<u64>,
     pub bytes_after: Option<u64>,
@@ -36,10 +38,9 @@ impl Repaired {
         checks.sort_unstable();
         checks.dedup();
         let outcome = match &result {
-            Ok(true) => "repaired",
-            Ok(false) => "unchanged",
-            Err(problem) if problem.is_failure() => "failed",
-            Err(_) => "skipped",
+            Ok(true) => Fate::Repaired,
+            Ok(false) => Fate::Unchanged,
+            Err(problem) => Fate::of(problem),
         };
         let problem = result.err().map(|problem| problem.in_file(first.path.clone().unwrap_or_default()));
         Self {

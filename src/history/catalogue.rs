@@ -1,27 +1,22 @@
 //! `archived_sessions.json`: what an archive folder holds, and where in which pack.
 use std::{
     collections::BTreeSet,
-    fs,
     io::{self, Write},
     ops::Range,
     path::{Component, Path, PathBuf},
 };
 
 use serde::{
-    Deserialize, Deserializer, Serialize,
+    Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{Digest, FORMAT_VERSION, check_version, foreign};
+use super::{FORMAT_VERSION, check_version, foreign, item::Item};
 use crate::{
-    error::{Problem, Result},
+    error::{Problem, Result, partition},
     json::{self, Object},
-    store::{
-        Attributes, Bytes, FileKind, Inventory, Store, StoreKind,
-        files::{folder_of, name_of},
-        index,
-    },
-    time::Time,
+    paths::paths_in,
+    store::{Bytes, Inventory, Store, index},
 };
 
 pub const FILE_NAME: &str = "archived_sessions.json";
@@ -35,81 +30,6 @@ pub struct Catalogue {
     /// It was `ocm`'s, and is damaged.
     pub damage: Option<Problem>,
 }
-
-/// One thing that can be restored: a session with its side files and entries, or a leftover.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Item {
-    /// With `number`, its name in the run's record. Empty for a file that another program archived.
-    pub run: String,
-    pub number: usize,
-    pub agent: String,
-    /// The session's id, or the leftover's file name.
-    pub id: String,
-    #[serde(deserialize_with = "compact")]
-    pub keys: Vec<String>,
-    /// `None` for a session.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leftover: Option<FileKind>,
-    pub store: StoreKind,
-    pub archived_at: Time,
-    pub started: Option<Time>,
-    pub last_active: Time,
-    pub opening: String,
-    /// `None` where the parts are plain files.
-    pub frame: Option<Frame>,
-    #[serde(deserialize_with = "compact")]
-    pub parts: Vec<Part>,
-    /// It is back in its place, and counts as active at this time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub restored_at: Option<Time>,
-}
-
-/// One zstd frame of a `.tar.zst` pack.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Frame {
-    pub pack: String,
-    pub offset: u64,
-    pub bytes: u64,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Part {
-    pub role: Role,
-    /// Where the file was. For what came from a database or an index, just a name.
-    pub path: PathBuf,
-    pub content: Digest,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub attributes: Option<Attributes>,
-    /// Within the unpacked frame.
-    pub offset: u64,
-    /// The name of the plain file that holds it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub plain: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// The transcript, or the leftover itself.
-    Main,
-    Side,
-    /// [`Saved`], as JSON.
-    Entries,
-    Rows,
-    Traces,
-}
-
-/// The index entries of an archived session.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Saved {
-    pub entries: Vec<(String, Box<json::Raw>)>,
-    /// Its rows of `session_nodes` and `session_windows`, should OpenClaw prune them meanwhile.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rows: Vec<SavedRow>,
-}
-
-/// A table, and a row of it by column.
-pub type SavedRow = (String, serde_json::Map<String, serde_json::Value>);
 
 #[derive(Deserialize)]
 struct Stored<Items> {
@@ -143,11 +63,6 @@ fn parse<Items: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Option<It
         ),
     };
     version.map_or(Ok(None), |version| check_version(version).map(|()| items)).map_err(|problem| problem.in_file(path))
-}
-
-/// A list grows by more than it needs, and there can be 100,000 of them.
-fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    Box::<[T]>::deserialize(deserializer).map(Vec::from)
 }
 
 /// The items of a catalogue as text, so that more can be added without holding these in memory.
@@ -192,60 +107,6 @@ impl Listed {
     }
 }
 
-impl Item {
-    /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
-    pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
-        Self {
-            run: name_of(folder_of(&change.backup.path)).to_owned(),
-            number: 0,
-            agent: change.agent.clone(),
-            id: change.id.clone(),
-            keys: change.keys.clone(),
-            leftover: None,
-            store: change.store,
-            archived_at: change.last_active,
-            started: change.started,
-            last_active: change.last_active,
-            opening: change.opening.clone(),
-            frame: None,
-            parts: vec![Part {
-                role: Role::Main,
-                path: change.path.clone(),
-                content,
-                attributes: None,
-                offset: 0,
-                plain: None,
-            }],
-            restored_at: None,
-        }
-    }
-
-    pub fn part(&self, role: Role) -> Option<&Part> {
-        self.parts.iter().find(|part| part.role == role)
-    }
-
-    /// What it took up before it was archived.
-    pub fn bytes(&self) -> u64 {
-        self.parts
-            .iter()
-            .filter(|part| !matches!(part.role, Role::Rows | Role::Entries))
-            .map(|part| part.content.bytes)
-            .sum()
-    }
-
-    pub fn is_archived(&self) -> bool {
-        self.restored_at.is_none()
-    }
-
-    /// The names of the files in the archive folder that hold it.
-    pub fn file_names(&self) -> impl Iterator<Item = &str> {
-        self.frame
-            .iter()
-            .map(|frame| frame.pack.as_str())
-            .chain(self.parts.iter().filter_map(|part| part.plain.as_deref()))
-    }
-}
-
 /// Where a store's sessions are archived. Nothing goes where OpenClaw's importer looks.
 pub fn folder_for(inventory: &Inventory, store: &Store) -> PathBuf {
     match store.files().and_then(|files| files.folders.first()).filter(|_| !store.is_superseded) {
@@ -262,11 +123,7 @@ pub fn folders(inventory: &Inventory) -> BTreeSet<PathBuf> {
         .filter_map(Store::files)
         .flat_map(|files| &files.folders)
         .map(|folder| folder.join("archived"));
-    let own = fs::read_dir(inventory.state.ocm_dir().join("archived"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
+    let own = paths_in(&inventory.state.ocm_dir().join("archived"));
     beside_sessions.chain(own).filter(|folder| folder.is_dir()).collect()
 }
 
@@ -297,13 +154,8 @@ impl Catalogue {
 
     /// Those of a state folder. One that cannot be read spoils no other.
     pub fn read_all(inventory: &Inventory) -> (Vec<Self>, Vec<Problem>) {
-        let (mut catalogues, mut problems) = (Vec::new(), Vec::new());
-        for folder in folders(inventory) {
-            Self::read(&folder)
-                .map(|catalogue| catalogues.push(catalogue))
-                .unwrap_or_else(|problem| problems.push(problem));
-        }
-        problems.extend(catalogues.iter().filter_map(|catalogue: &Self| catalogue.damage.clone()));
+        let (catalogues, mut problems) = partition(folders(inventory).iter().map(|folder| Self::read(folder)));
+        problems.extend(catalogues.iter().filter_map(|catalogue| catalogue.damage.clone()));
         (catalogues, problems)
     }
 

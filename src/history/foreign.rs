@@ -1,35 +1,31 @@
 //! Plain transcripts that an earlier script has moved into `archived/`.
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, path::Path};
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{
     Digest,
-    catalogue::{Catalogue, Item, Part, Role, Saved},
+    catalogue::Catalogue,
+    item::{Item, Part, Role, Saved},
 };
 use crate::{
-    store::{
-        Attributes, FileKind, Inventory, OtherFile, StoreKind, family_of,
-        files::{self, name_of},
-    },
+    paths::{name_of, paths_in},
+    store::{Attributes, FileKind, INDEX_NAME, Inventory, OtherFile, StoreKind, family_of, files},
     transcript::Transcript,
 };
 
 pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
     let sessions = catalogue.folder.parent().unwrap_or(&catalogue.folder);
-    let Some(store) = inventory
-        .stores
-        .iter()
-        .find(|store| store.files().is_some_and(|files| files.folders.iter().any(|folder| folder == sessions)))
+    let Some(store) =
+        inventory.stores.iter().find(|store| store.files().is_some_and(|files| files.has_folder(sessions)))
     else {
         return Vec::new();
     };
     let ours: HashSet<_> = catalogue.items.iter().flat_map(Item::file_names).collect();
-    let paths = fs::read_dir(&catalogue.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut paths: Vec<_> = paths
+    let mut paths: Vec<_> = paths_in(&catalogue.folder)
         .filter(|path| {
-            FileKind::of(name_of(path), "sessions.json") == Some(FileKind::Transcript) && !ours.contains(name_of(path))
+            FileKind::of(name_of(path), INDEX_NAME) == Some(FileKind::Transcript) && !ours.contains(name_of(path))
         })
         .collect();
     paths.sort();
@@ -86,8 +82,7 @@ pub fn saved(folder: &Path, item: &Item) -> Saved {
 
 /// Keys and entries by session id. Scripts differ in layout, so any object with a `sessionId` and a key counts.
 fn entries(folder: &Path) -> HashMap<String, Vec<(String, Value)>> {
-    let indexes = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let indexes = indexes.filter(|path| name_of(path).starts_with("archived_sessions."));
+    let indexes = paths_in(folder).filter(|path| name_of(path).starts_with("archived_sessions."));
     let mut unvisited: Vec<(String, Value)> =
         indexes.filter_map(|path| Some((String::new(), crate::config::read_json5(&path).ok()??))).collect();
     let mut found = HashMap::<_, Vec<_>>::default();

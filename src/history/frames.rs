@@ -5,9 +5,9 @@ use std::{
     collections::BTreeMap,
     io::{self, Write},
     path::Path,
-    sync::{Mutex, PoisonError},
 };
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use zstd::{
     bulk::{Compressor, Decompressor},
@@ -84,7 +84,7 @@ fn in_order<'a>(
     let queue = Mutex::new((0, BTreeMap::new(), out));
     pieces.enumerate().par_bridge().try_for_each(|(number, piece)| {
         let converted = convert(piece)?;
-        let (next, waiting, out) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let (next, waiting, out) = &mut *queue.lock();
         waiting.insert(number, converted);
         while let Some(bytes) = waiting.remove(next) {
             out.write_all(&bytes)?;
@@ -125,9 +125,7 @@ pub fn read_log(path: &Path) -> Result<Vec<u8>> {
 
 impl Backup {
     pub fn unpacked(&self, state: &State) -> Result<Bytes> {
-        let mut spool = Spool::default();
-        self.unpack(state, &mut spool)?;
-        spool.finish().at(std::env::temp_dir(), "write a temporary file")
+        Spool::of(|spool| self.unpack(state, spool))
     }
 
     /// Writes the content, and fails unless it is what was backed up.

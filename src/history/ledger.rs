@@ -1,20 +1,19 @@
 //! The usage ledger, `ocm/usage/<run>.jsonl.zst`: the tokens and cost of every
 //! message in a transcript that was changed or archived. It holds no text and
 //! is never purged, so totals outlive the messages and their backups.
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT_VERSION, check_version, frames, run::ENDING};
+use super::{
+    FORMAT_VERSION, check_version, frames,
+    run::{ENDING, logs_in},
+};
 use crate::{
     error::Result,
     json,
     state::State,
-    store::files::name_of,
     transcript::{Source, Tally},
 };
 
@@ -79,8 +78,7 @@ pub fn path(state: &State, run: &str) -> PathBuf {
 }
 
 pub fn paths(state: &State) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder(state)).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| name_of(path).ends_with(ENDING)).collect()
+    logs_in(&folder(state))
 }
 
 pub fn read(path: &Path) -> Result<Vec<Page>> {

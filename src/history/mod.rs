@@ -2,6 +2,7 @@
 pub mod catalogue;
 pub mod foreign;
 pub mod frames;
+pub mod item;
 pub mod ledger;
 pub mod packs;
 mod run;
@@ -9,8 +10,8 @@ mod run;
 use std::{io, path::Path};
 
 pub use run::{
-    Backup, Change, EntryChange, FileChange, Line, Marks, Moved, Rewrite, RunRecord, read_runs, run_id, runs_dir,
-    started_at,
+    Backup, Change, EntryChange, FileChange, Line, Marks, Move, Moved, Placement, Rewrite, RunRecord, read_runs,
+    run_id, started_at,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -9,8 +9,9 @@ use rayon::prelude::*;
 
 use super::{
     Digest,
-    catalogue::{Catalogue, Frame, Item, Part},
+    catalogue::Catalogue,
     frames::damaged,
+    item::{Frame, Item, Part},
 };
 use crate::{
     error::{At, Result},

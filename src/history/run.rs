@@ -1,18 +1,16 @@
 //! The record of a run, `ocm/runs/<run>.jsonl.zst`. A change is recorded, and
 //! synced, before it is made, so a killed run can be undone like any other.
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, check_version, frames};
 use crate::{
-    error::{Problem, Result},
+    error::{Problem, Result, partition},
+    paths::{name_of, paths_in},
     state::State,
-    store::{StoreKind, files::name_of},
+    store::StoreKind,
     time::Time,
 };
 
@@ -39,11 +37,11 @@ pub enum Change {
     File(Box<FileChange>),
     Archived(Box<Moved>),
     Unarchived(Box<Moved>),
-    Job(Box<crate::plan::isolate::Move>),
+    Job(Box<Move>),
 }
 
 impl Moved {
-    pub fn of(item: &super::catalogue::Item, path: PathBuf) -> Box<Self> {
+    pub fn of(item: &super::item::Item, path: PathBuf) -> Box<Self> {
         Box::new(Self {
             agent: item.agent.clone(),
             id: item.id.clone(),
@@ -98,6 +96,23 @@ pub struct Moved {
     /// The archive folder, and the item's `number` there; for what came back, the path that it has now.
     pub path: PathBuf,
     pub number: usize,
+}
+
+/// A job was edited.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Move {
+    pub agent: String,
+    pub id: String,
+    pub name: String,
+    pub before: Placement,
+    pub after: Placement,
+}
+
+/// The two fields of a job that say where it runs and whose route its report takes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub target: String,
+    pub session_key: Option<String>,
 }
 
 /// A plain file, such as an index or a lock, was replaced, created or removed.
@@ -164,7 +179,7 @@ pub struct RunRecord {
     pub changes: Vec<Change>,
 }
 
-pub fn runs_dir(state: &State) -> PathBuf {
+fn runs_dir(state: &State) -> PathBuf {
     state.ocm_dir().join("runs")
 }
 
@@ -172,8 +187,10 @@ const ID_PATTERN: &str = "%Y%m%d-%H%M%S-%3f";
 
 /// Ids sort by time. Where the clock has been set back, the new id still sorts last.
 pub fn run_id<'a>(states: impl Iterator<Item = &'a State>, now: Time) -> String {
-    let newest =
-        states.flat_map(record_paths).filter_map(|path| started_at(name_of(&path).strip_suffix(ENDING)?)).max();
+    let newest = states
+        .flat_map(|state| logs_in(&runs_dir(state)))
+        .filter_map(|path| started_at(name_of(&path).strip_suffix(ENDING)?))
+        .max();
     newest.map_or(now, |newest| now.max(Time(newest.0 + 1))).format(ID_PATTERN)
 }
 
@@ -181,19 +198,17 @@ pub fn started_at(run: &str) -> Option<Time> {
     Time::parse_as(run, ID_PATTERN)
 }
 
-fn record_paths(state: &State) -> Vec<PathBuf> {
-    let paths = fs::read_dir(runs_dir(state)).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| name_of(path).ends_with(ENDING)).collect()
+/// The run records or the ledgers in a folder, oldest first.
+pub(super) fn logs_in(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths_in(folder).filter(|path| name_of(path).ends_with(ENDING)).collect();
+    paths.sort();
+    paths
 }
 
 /// The runs that changed something, oldest first, and the records that could not be read.
 pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
-    let mut paths = record_paths(state);
-    paths.sort();
-    let (mut runs, problems): (Vec<_>, _) = paths.par_iter().partition_map(|path| match RunRecord::read(path) {
-        Ok(run) => rayon::iter::Either::Left(run),
-        Err(problem) => rayon::iter::Either::Right(problem.in_file(path)),
-    });
+    let read = |path: &PathBuf| RunRecord::read(path).map_err(|problem| problem.in_file(path));
+    let (mut runs, problems) = partition(logs_in(&runs_dir(state)).par_iter().map(read).collect::<Vec<_>>());
     runs.retain(|run| !run.changes.is_empty());
     (runs, problems)
 }

@@ -8,16 +8,14 @@ use serde_json::Value;
 
 use super::{Job, Layout, Run, Stored, parse, text};
 use crate::{
-    config::read_json5,
+    config::{ArchiveJob, read_json5},
     env::Env,
     error::{At, Problem, Result},
     json,
+    paths::name_of,
     state::State,
-    store::{Bytes, files::name_of, inside_this_state},
+    store::{Bytes, inside_this_state},
 };
-
-/// It holds the defaults of `ocm archive`, and is not a job of OpenClaw's.
-const ARCHIVE_SETTINGS: &str = "session-archive.json";
 
 fn list_path(state: &State, env: &Env) -> PathBuf {
     inside_this_state(state, env, text(&state.openclaw["cron"]["store"]).unwrap_or("cron/jobs.json"))
@@ -42,7 +40,7 @@ fn single_files(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     let is_job = |path: &PathBuf| {
         let name = name_of(path).to_ascii_lowercase();
-        (name.ends_with(".json") || name.ends_with(".json5")) && !name.starts_with('.') && name != ARCHIVE_SETTINGS
+        (name.ends_with(".json") || name.ends_with(".json5")) && !name.starts_with('.') && name != ArchiveJob::FILE_NAME
     };
     let entries = fs::read_dir(folder).at(folder, "list the jobs")?;
     let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_job).collect();

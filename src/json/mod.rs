@@ -10,7 +10,7 @@ pub use readable::{lone_surrogates, readable};
 pub use scanner::Scanner;
 use serde::Serialize;
 pub use serde_json::value::RawValue as Raw;
-pub use splice::{Member, Object, Splices, elements, span_in};
+pub use splice::{Member, Object, Splices, elements, objects, span_in};
 
 use crate::time::Time;
 
@@ -61,6 +61,11 @@ pub fn time_in(json: &str) -> Option<Time> {
 /// For `ocm`'s own types, whose keys are all strings, so that it cannot fail.
 pub fn encode(value: &(impl Serialize + ?Sized)) -> String {
     serde_json::to_string(value).expect("keys are strings and paths are UTF-8")
+}
+
+/// What a plain enum's value is called in JSON.
+pub fn word(value: &impl Serialize) -> String {
+    unquoted(&encode(value)).to_owned()
 }
 
 pub fn push_line(lines: &mut Vec<u8>, value: &impl Serialize) {

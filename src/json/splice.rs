@@ -23,6 +23,11 @@ pub fn elements(array: &Raw) -> Option<Vec<&Raw>> {
     serde_json::from_str(array.get()).ok()
 }
 
+/// The elements of an array that are objects.
+pub fn objects(array: &Raw) -> impl DoubleEndedIterator<Item = Object<'_>> {
+    elements(array).into_iter().flatten().filter_map(Object::of)
+}
+
 pub struct Member<'a> {
     pub name: Cow<'a, str>,
     pub key: &'a Raw,

@@ -5,15 +5,15 @@
 mod message;
 mod post;
 mod sessions;
-mod target;
+
 mod telegram;
 
 pub use message::Message;
 use serde::Serialize;
-pub use target::Target;
 
 use crate::{
     cli::notify::Notify,
+    config::Target,
     env::Env,
     error::{Problem, Result},
     http::Url,

@@ -3,11 +3,8 @@ use super::Notice;
 use crate::{
     apply::archive::purge::Purged,
     error::Problem,
-    report::{
-        archive::{self, ArchiveReport},
-        cleanup::{self, CleanupReport},
-        purge::PurgeReport,
-    },
+    fate::Fate,
+    report::{archive::ArchiveReport, cleanup::CleanupReport, purge::PurgeReport},
     text::{self, plural, size},
 };
 
@@ -15,16 +12,16 @@ impl Notice for CleanupReport<'_> {
     fn news(&self) -> Vec<String> {
         let with = |fate| self.sessions.iter().filter(move |row| row.outcome == fate);
         let mut news = Vec::new();
-        if !self.dry_run && self.count(cleanup::Fate::Cleaned) > 0 {
+        if !self.dry_run && self.count(Fate::Cleaned) > 0 {
             news.push(self.summary());
             news.extend(self.backup_dir.iter().map(|folder| format!("Backup: {}", text::path(folder))));
             news.extend(undo(&self.undo));
-            news.extend(with(cleanup::Fate::Cleaned).map(|row| {
+            news.extend(with(Fate::Cleaned).map(|row| {
                 let remark = row.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
                 format!("{}: {} → {}{remark}", row.name, size(row.bytes_before), size(row.bytes_after))
             }));
         }
-        news.extend(with(cleanup::Fate::Skipped).map(|row| skipped(row.name, row.reason.as_deref())));
+        news.extend(with(Fate::Skipped).map(|row| skipped(row.name, row.reason.as_deref())));
         news.extend(deleted(&self.purged, self.dry_run));
         news
     }
@@ -39,15 +36,15 @@ impl Notice for ArchiveReport {
         let with = |fate| self.sessions.iter().filter(move |row| row.outcome == fate);
         let mut news = Vec::new();
         if !self.dry_run && self.archived_count > 0 {
-            let sessions = plural(with(archive::Fate::Archived).count(), "session");
+            let sessions = plural(with(Fate::Archived).count(), "session");
             let leftovers = plural(self.leftovers.len(), "leftover");
             news.push(format!("Archived {sessions} and {leftovers}, {}.", size(self.bytes)));
             news.extend(undo(&self.undo));
-            news.extend(with(archive::Fate::Archived).map(|row| format!("{}: {}", row.name, size(row.bytes))));
+            news.extend(with(Fate::Archived).map(|row| format!("{}: {}", row.name, size(row.bytes))));
         }
         if self.has_busy {
             news.push("Something was skipped and needs attention.".to_owned());
-            let remarkable = with(archive::Fate::Skipped).filter(|row| row.is_remarkable);
+            let remarkable = with(Fate::Skipped).filter(|row| row.is_remarkable);
             news.extend(remarkable.map(|row| skipped(&row.name, row.reason.as_deref())));
         }
         news.extend(deleted(&self.purged, self.dry_run));

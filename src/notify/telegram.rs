@@ -1,8 +1,9 @@
 //! The Bot API's `sendMessage`. No `parse_mode` is set, so names from disk are never read as markup.
 use serde_json::json;
 
-use super::{post, target::Chat};
+use super::post;
 use crate::{
+    config::Chat,
     error::{Problem, Result},
     http::{Reply, Url},
     secrets::{Secrets, Token},

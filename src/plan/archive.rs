@@ -5,10 +5,11 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::{
-    history::catalogue::{Catalogue, Role},
-    jobs::{Jobs, Routing},
+    history::{catalogue::Catalogue, item::Role},
+    jobs::{Jobs, Routing, configured_agents},
+    paths::name_of,
     state::State,
-    store::{Entry, FileKind, OtherFile, Session, Store, index::Health, keys, select::Selected},
+    store::{Entry, FileKind, INDEX_NAME, OtherFile, Session, Store, index::Health, keys, select::Selected},
     text,
     time::{DAY, Time},
 };
@@ -139,7 +140,7 @@ impl<'a> Rules<'a> {
         } else if let Some(active) = self.activity(file.modified, &file.path, file.name(), self.cutoff(&store.agent)) {
             active
         } else if has_lost_its_index(store)
-            && (file.kind == FileKind::Checkpoint || file.name().starts_with("sessions.json"))
+            && (file.kind == FileKind::Checkpoint || file.name().starts_with(INDEX_NAME))
         {
             Verdict::Spared("the index is empty or unreadable, so it may be needed; run `ocm doctor`".into())
         } else if matches!(file.kind, FileKind::Reset | FileKind::Deleted) && self.is_searched(&store.agent) {
@@ -173,18 +174,14 @@ impl<'a> Rules<'a> {
     /// Whether the config sets the agent's memory search to read transcripts.
     fn is_searched(&self, agent: &str) -> bool {
         let config = &self.state.openclaw;
-        let agents = &config["agents"];
-        let listed = agents["list"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(|listed| listed["id"].as_str().is_some_and(|id| id.eq_ignore_ascii_case(agent)));
-        let own = listed.unwrap_or(&agents["entries"][agent]);
+
+        let own = configured_agents(config).into_iter().find(|(id, _)| id.eq_ignore_ascii_case(agent));
+        let own = own.map_or(&Value::Null, |(_, settings)| settings);
         let layers = [
             &own["memory"]["search"],
             &own["memorySearch"],
             &config["memory"]["search"],
-            &agents["defaults"]["memorySearch"],
+            &config["agents"]["defaults"]["memorySearch"],
         ];
         let setting = |pointer| layers.iter().find_map(|layer| layer.pointer(pointer)).unwrap_or(&Value::Null);
         let has_source = setting("/sources").as_array().is_some_and(|sources| sources.contains(&"sessions".into()));
@@ -234,7 +231,7 @@ impl Candidate<'_> {
     pub fn family(&self) -> &str {
         match &self.what {
             What::Session(_) | What::Leftover(_) if self.store.files().is_some() => {
-                crate::store::family_of(crate::store::files::name_of(self.path()))
+                crate::store::family_of(name_of(self.path()))
             }
             _ => self.id(),
         }

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     json::{self, Object, Splices},
     policy::Slim,
+    transcript::block::BlockKind,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -93,9 +94,9 @@ pub(super) fn drop_blocks<'a>(
 
 fn is_signed_thinking(block: &Object) -> bool {
     let has = |name| block.string(name).is_some_and(|signature| !signature.is_empty());
-    match block.string("type").as_deref() {
-        Some("thinking") => has("thinkingSignature") || has("signature"),
-        kind => kind == Some("redacted_thinking"),
+    match BlockKind::of(block) {
+        BlockKind::Thinking => has("thinkingSignature") || has("signature"),
+        kind => kind == BlockKind::RedactedThinking,
     }
 }
 

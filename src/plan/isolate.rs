@@ -1,28 +1,9 @@
 //! Plans the move of a job to `isolated`, and back, as calls of OpenClaw's own command line.
-use serde::{Deserialize, Serialize};
 
 use crate::{
+    history::{Move, Placement},
     jobs::{Job, Layout, Target, text},
-    state::State,
-    text::shell_word,
 };
-
-/// The two fields of a job that say where it runs and whose route its report takes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Placement {
-    pub target: String,
-    pub session_key: Option<String>,
-}
-
-/// In a run record, a job that was edited.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Move {
-    pub agent: String,
-    pub id: String,
-    pub name: String,
-    pub before: Placement,
-    pub after: Placement,
-}
 
 impl Placement {
     pub fn of(job: &Job) -> Option<Self> {
@@ -81,14 +62,4 @@ pub fn edit_words<'a>(job: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
     } else {
         [&["cron", "edit", job], flags].concat()
     }
-}
-
-/// A command line that runs `openclaw` on this state folder, to show to the user.
-pub fn command_line(state: &State, words: &[&str]) -> String {
-    let program = match state.profile() {
-        _ if state.is_usual => "openclaw".to_owned(),
-        Some(profile) => format!("openclaw --profile {}", shell_word(profile)),
-        None => format!("OPENCLAW_STATE_DIR={} openclaw", shell_word(&state.root.to_string_lossy())),
-    };
-    words.iter().fold(program, |line, word| format!("{line} {}", shell_word(word)))
 }

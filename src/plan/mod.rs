@@ -1,4 +1,4 @@
-//! Decides what to change. Pure: no file, clock or environment is touched here.
+//! Decides what to change. It reads no store, clock or environment, and keeps long results in a spool.
 pub mod archive;
 mod check;
 pub mod cleanup;
@@ -11,6 +11,7 @@ pub mod health;
 pub mod isolate;
 pub mod merge;
 pub mod repair;
+pub mod rewind;
 pub mod schedule;
 mod shorten;
 mod slim;

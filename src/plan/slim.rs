@@ -5,7 +5,7 @@ use super::shorten;
 use crate::{
     json::{self, Object, Raw, Splices},
     policy::Slim,
-    transcript::is_text_block,
+    transcript::block::{BlockKind, SCRATCH_FIELDS, is_text},
 };
 
 /// `details` up to this size are exit codes and the like, not bulk.
@@ -38,13 +38,13 @@ impl<'s, 'a> Slimmer<'s, 'a> {
         let role = message.string("role").unwrap_or_default().to_ascii_lowercase();
         match (role.as_str(), message.get("content")) {
             ("toolresult" | "tool" | "function", Some(content)) => self.output(content),
-            (_, Some(content)) => blocks(content).for_each(|block| self.block(&block)),
+            (_, Some(content)) => json::objects(content).for_each(|block| self.block(&block)),
             _ => {}
         }
         if let Some(output) = message.get("output").filter(|_| role == "bashexecution") {
             self.output(output);
         }
-        for call in message.get("tool_calls").into_iter().flat_map(blocks) {
+        for call in message.get("tool_calls").into_iter().flat_map(json::objects) {
             call.object("function")
                 .and_then(|function| function.get("arguments"))
                 .inspect(|arguments| self.arguments(arguments));
@@ -71,12 +71,10 @@ impl<'s, 'a> Slimmer<'s, 'a> {
     fn block(&mut self, block: &Object) {
         if is_image(block) {
             self.splices.replace(block.text, text_block(&shorten::marker_for(block.text.len(), "image")));
-        } else if block.string("type").as_deref() == Some("tool_result") {
+        } else if BlockKind::of(block) == BlockKind::Result {
             block.get("content").inspect(|content| self.output(content));
         } else {
-            for arguments in
-                ["arguments", "input", "partialJson", "partialArgs"].iter().filter_map(|name| block.get(name))
-            {
+            for arguments in ["arguments", "input"].iter().chain(&SCRATCH_FIELDS).filter_map(|name| block.get(name)) {
                 self.arguments(arguments);
             }
         }
@@ -94,7 +92,7 @@ impl<'s, 'a> Slimmer<'s, 'a> {
 
     /// The text and image blocks of one result share one budget, and become one block.
     fn output_blocks(&mut self, elements: &[&Raw]) {
-        let is_bulk = |block: &Object| is_text_block(block) || is_image(block);
+        let is_bulk = |block: &Object| is_text(block) || is_image(block);
         let bulk: Vec<_> = elements.iter().map(|element| Object::of(element).filter(is_bulk)).collect();
         let Some((first_at, first)) = bulk.iter().enumerate().find_map(|(at, block)| Some((at, block.as_ref()?)))
         else {
@@ -112,7 +110,7 @@ impl<'s, 'a> Slimmer<'s, 'a> {
             if image_bytes > 0 { format!(" {}", shorten::marker_for(image_bytes, "image")) } else { String::new() };
         let short = (self.shorten_output)(&text, self.output_bytes - images.len());
         let short = if short.is_empty() { images.trim_start().to_owned() } else { short + &images };
-        match first.get("text").filter(|_| is_text_block(first)) {
+        match first.get("text").filter(|_| is_text(first)) {
             Some(text) => self.splices.replace(text.get(), json::encode(&short)),
             None => self.splices.replace(first.text, text_block(&short)),
         }
@@ -155,15 +153,11 @@ fn shorten_strings(json: &str, limit: usize, splices: &mut Splices) {
     }
 }
 
-fn blocks(content: &Raw) -> impl Iterator<Item = Object<'_>> {
-    json::elements(content).into_iter().flatten().filter_map(Object::of)
-}
-
 /// An image given by its address is no bulk.
 fn is_image(block: &Object) -> bool {
-    match block.string("type").as_deref() {
-        Some("image") => true,
-        Some("image_url" | "input_image") => block.text.contains("\"data:"),
+    match BlockKind::of(block) {
+        BlockKind::Image => true,
+        BlockKind::ImageUrl => block.text.contains("\"data:"),
         _ => false,
     }
 }

@@ -5,8 +5,9 @@ use crate::{
     error::{Problem, Result},
     history::{
         Change, Rewrite, RunRecord,
-        catalogue::{Item, Role},
+        item::{Item, Role},
     },
+    paths::folder_of,
     store::{FileKind, Inventory, Session, Store, StoreKind, keys},
 };
 
@@ -43,9 +44,7 @@ pub fn session_of<'a>(change: &Rewrite, inventory: &'a Inventory) -> Option<(&'a
 pub fn home_of<'a>(item: &Item, inventory: &'a Inventory) -> Result<&'a Store> {
     let path = item.part(Role::Main).map(|part| inventory.state.root.join(&part.path));
     let has_folder = |store: &&Store| {
-        store.files().is_some_and(|files| {
-            files.folders.iter().any(|folder| path.as_ref().and_then(|path| path.parent()) == Some(folder))
-        })
+        store.files().zip(path.as_ref()).is_some_and(|(files, path)| files.has_folder(folder_of(path)))
     };
     let of_agent = || inventory.stores.iter().filter(|store| store.kind() == item.store && store.agent == item.agent);
     let home = match (item.store, &path) {

@@ -14,6 +14,7 @@ use crate::{
     },
     env::Env,
     error::{Problem, Result},
+    fate::Fate,
     plan::archive::{Candidate, Verdict, What},
     store::FileKind,
     text::{self, plural, printable, size},
@@ -62,14 +63,6 @@ impl Serialize for Days {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.0.fract() == 0.0 { serializer.serialize_u64(self.0 as u64) } else { serializer.serialize_f64(self.0) }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fate {
-    Archived,
-    Skipped,
-    Failed,
 }
 
 #[derive(Serialize)]
@@ -172,8 +165,8 @@ impl ArchiveReport {
         self.total_files += 1;
         match outcome {
             Fate::Archived => (self.archived_count, self.bytes) = (self.archived_count + 1, self.bytes + bytes),
-            Fate::Skipped => self.skipped_count += 1,
             Fate::Failed => self.error_count += 1,
+            _ => self.skipped_count += 1,
         }
     }
 

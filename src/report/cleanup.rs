@@ -16,6 +16,7 @@ use crate::{
     },
     env::Env,
     error::Problem,
+    fate::Fate,
     policy::Rule,
     store::Session,
     text::{self, plural, printable, size},
@@ -36,15 +37,6 @@ pub struct CleanupReport<'a> {
     pub purged: Vec<Purged>,
     pub notes: Vec<String>,
     pub errors: Vec<Problem>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fate {
-    Cleaned,
-    Unchanged,
-    Skipped,
-    Failed,
 }
 
 #[derive(Serialize)]

@@ -13,6 +13,7 @@ use crate::{
     doctor::{Finding, Preflight, Repaired, Severity},
     env::Env,
     error::Problem,
+    fate::Fate,
     notify::Notice,
     text::{count, plural, printable, size},
 };
@@ -83,9 +84,9 @@ impl Diagnosis {
         lines
     }
 
-    fn repair_lines(&self) -> Vec<(&'static str, String)> {
+    fn repair_lines(&self) -> Vec<(String, String)> {
         let mut kinds = IndexMap::<_, Vec<&Repaired>>::new();
-        for repair in self.repairs().iter().filter(|repair| repair.outcome != "unchanged") {
+        for repair in self.repairs().iter().filter(|repair| repair.outcome != Fate::Unchanged) {
             kinds.entry((repair.outcome, &repair.checks, repair.job.as_ref())).or_default().push(repair);
         }
         let is_dry = self.fix.as_ref().is_some_and(|fix| fix.dry_run);
@@ -95,8 +96,8 @@ impl Diagnosis {
             let more = if shown < kind.len() { format!(" and {} more", count(kind.len() - 1)) } else { String::new() };
             for repair in &kind[..shown] {
                 let reason =
-                    repair.reason.as_ref().filter(|_| outcome == "skipped").map(|reason| format!(": {reason}"));
-                let verb = if is_dry && outcome == "repaired" { "would repair" } else { outcome };
+                    repair.reason.as_ref().filter(|_| outcome == Fate::Skipped).map(|reason| format!(": {reason}"));
+                let verb = if is_dry && outcome == Fate::Repaired { "would repair".to_owned() } else { outcome.name() };
                 lines.push((
                     verb,
                     format!("{}{more} ({}){}", repair.subject, checks.join(", "), reason.unwrap_or_default()),
@@ -123,7 +124,7 @@ impl Report for Diagnosis {
 
     fn needs_attention(&self) -> bool {
         self.findings.iter().any(|finding| finding.severity == Severity::Error)
-            || self.repairs().iter().any(|repair| repair.outcome == "skipped")
+            || self.repairs().iter().any(|repair| repair.outcome == Fate::Skipped)
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {

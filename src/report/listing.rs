@@ -9,7 +9,7 @@ use super::{BOLD, Report, paint, table::Table};
 use crate::{
     env::Env,
     error::{Problem, Result},
-    history::{Rewrite, RunRecord, catalogue::Item},
+    history::{Rewrite, RunRecord, item::Item},
     state::State,
     text::{self, fit, plural, printable, size},
     time::Time,

@@ -3,7 +3,7 @@ use std::{
     path::Path,
 };
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -11,6 +11,7 @@ use super::{DIM, GREEN, RED, Report, YELLOW, paint, write_undo};
 use crate::{
     env::Env,
     error::{Problem, Result},
+    fate::Fate,
     text::{self, plural, printable},
 };
 
@@ -29,15 +30,8 @@ pub struct RestoreReport {
     #[serde(skip)]
     pub is_copy: bool,
     #[serde(skip)]
-    ids: HashSet<u64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Fate {
-    Restored,
-    Skipped,
-    Failed,
+    /// The newest row of each id, by its hash.
+    rows: HashMap<u64, usize>,
 }
 
 #[derive(Serialize)]
@@ -48,8 +42,6 @@ pub struct SessionRow {
     pub reason: Option<String>,
     /// The backup or archive.
     pub from: String,
-    #[serde(skip)]
-    pub needs_attention: bool,
 }
 
 impl RestoreReport {
@@ -60,48 +52,38 @@ impl RestoreReport {
     /// A success can come with a remark.
     pub fn note(&mut self, agent: &str, id: &str, from: &Path, result: Result<Option<String>>) {
         match result {
-            Ok(remark) => self.push(agent, id, from, Fate::Restored, remark, false),
-            Err(problem) if problem.is_failure() => {
-                self.push(agent, id, from, Fate::Failed, Some(problem.reason()), false);
-                self.errors.push(problem.in_file(from));
+            Ok(remark) => self.push(agent, id, from, Fate::Restored, remark),
+            Err(problem) => {
+                self.push(agent, id, from, Fate::of(&problem), Some(problem.reason()));
+                self.errors.extend(problem.is_failure().then(|| problem.in_file(from)));
             }
-            Err(problem) => self.push(agent, id, from, Fate::Skipped, Some(problem.reason()), true),
+        }
+    }
+
+    /// As [`Self::note`], in place of the row of a session that has come back from the archive only to be restored further.
+    pub fn note_further(&mut self, agent: &str, id: &str, from: &Path, result: Result<Option<String>>) {
+        let earlier = self
+            .row_of(id)
+            .filter(|&at| self.sessions[at].outcome == Fate::Restored && self.sessions[at].agent == agent);
+        self.note(agent, id, from, result);
+        if let Some(at) = earlier {
+            self.sessions.swap_remove(at);
+            self.rows.insert(xxh3_64(id.as_bytes()), at);
         }
     }
 
     pub fn already(&mut self, agent: &str, id: &str, from: &Path) {
-        self.push(agent, id, from, Fate::Skipped, Some("it is already as it was".into()), false);
+        self.push(agent, id, from, Fate::AlreadyRestored, Some("it is already as it was".into()));
     }
 
-    /// For a session that has come back from the archive only to be restored further.
-    pub fn forget_success(&mut self, id: &str) {
-        if self.has_row(id) {
-            self.sessions.retain(|row| row.id != id || row.outcome != Fate::Restored);
-        }
+    pub fn row_of(&self, id: &str) -> Option<usize> {
+        self.rows.get(&xxh3_64(id.as_bytes())).copied()
     }
 
-    pub fn has_row(&self, id: &str) -> bool {
-        self.ids.contains(&xxh3_64(id.as_bytes()))
-    }
-
-    fn push(
-        &mut self,
-        agent: &str,
-        id: &str,
-        from: &Path,
-        outcome: Fate,
-        reason: Option<String>,
-        needs_attention: bool,
-    ) {
-        self.ids.insert(xxh3_64(id.as_bytes()));
-        self.sessions.push(SessionRow {
-            agent: agent.to_owned(),
-            id: id.to_owned(),
-            outcome,
-            reason,
-            from: from.display().to_string(),
-            needs_attention,
-        });
+    fn push(&mut self, agent: &str, id: &str, from: &Path, outcome: Fate, reason: Option<String>) {
+        self.rows.insert(xxh3_64(id.as_bytes()), self.sessions.len());
+        let (agent, id, from) = (agent.to_owned(), id.to_owned(), from.display().to_string());
+        self.sessions.push(SessionRow { agent, id, outcome, reason, from });
     }
 }
 
@@ -111,19 +93,19 @@ impl Report for RestoreReport {
     }
 
     fn needs_attention(&self) -> bool {
-        self.sessions.iter().any(|row| row.needs_attention)
+        self.sessions.iter().any(|row| row.outcome == Fate::Skipped)
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
         let (troubled, fine): (Vec<_>, Vec<_>) =
-            self.sessions.iter().partition(|row| row.needs_attention || row.outcome == Fate::Failed);
+            self.sessions.iter().partition(|row| matches!(row.outcome, Fate::Skipped | Fate::Failed));
         for row in fine.iter().take(SHOWN).chain(&troubled) {
             let (word, reason) = match row.outcome {
                 Fate::Restored => {
                     (paint(GREEN, if self.dry_run { "would restore" } else { "restored" }), row.reason.as_deref())
                 }
-                Fate::Skipped => (paint(YELLOW, "skipped "), row.reason.as_deref()),
                 Fate::Failed => (paint(RED, "failed  "), None),
+                _ => (paint(YELLOW, "skipped "), row.reason.as_deref()),
             };
             let remark = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             writeln!(out, "{word}  {}", printable(&format!("{}/{}{remark}", row.agent, row.id)))?;

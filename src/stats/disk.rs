@@ -1,17 +1,18 @@
 //! What lies on disk, by what it is for.
 use std::path::{Path, PathBuf};
 
-use rayon::{iter::Either, prelude::*};
+use rayon::prelude::*;
 use serde::Serialize;
 use walkdir::WalkDir;
 
 use super::Scope;
 use crate::{
-    error::{Problem, Result},
+    error::{Problem, Result, partition},
     history::catalogue,
+    paths::name_of,
     store::{
         Store,
-        files::{Stamp, name_of},
+        files::Stamp,
         sqlite::{Database, size_on_disk},
     },
 };
@@ -99,8 +100,7 @@ impl Disk {
         }
 
         let measure = |store: &&Store| Some(DatabaseLayout::of(&store.agent, store.database()?));
-        let (databases, errors): (Vec<_>, _) =
-            stores.par_iter().filter_map(measure).partition_map(|size| size.map_or_else(Either::Right, Either::Left));
+        let (databases, errors) = partition(stores.par_iter().filter_map(measure).collect::<Vec<_>>());
         storage.database_other = databases.iter().map(DatabaseLayout::without_transcripts).sum();
         Self { storage, databases, errors }
     }

@@ -1,6 +1,5 @@
 //! The places, other than sessions, that hold usage: retired transcripts, copies and the ledger.
 use std::{
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -10,12 +9,8 @@ use serde::Deserialize;
 use crate::{
     error::{At, Problem, Result},
     history::ledger::{self, Page},
-    store::{
-        Bytes, FileKind, Spool, Store, family_of,
-        files::{self, name_of},
-        sqlite::Database,
-        unpacked,
-    },
+    paths::{name_of, paths_in},
+    store::{Bytes, FileKind, INDEX_NAME, Spool, Store, family_of, files, sqlite::Database, unpacked},
     transcript::Transcript,
 };
 
@@ -100,11 +95,10 @@ fn is_transcript(path: &Path) -> bool {
 /// What another tool has moved to `archived/`. The usage of `ocm`'s own, compressed archives is in the ledger.
 fn plain_archives(folder: &Path) -> Vec<PathBuf> {
     let is_plain = |path: &PathBuf| {
-        let kind = FileKind::of(name_of(path), "sessions.json");
+        let kind = FileKind::of(name_of(path), INDEX_NAME);
         kind.is_some_and(FileKind::holds_conversation) && is_transcript(path) && !name_of(path).ends_with(".zst")
     };
-    let entries = fs::read_dir(folder.join("archived")).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(is_plain).collect();
+    let mut paths: Vec<_> = paths_in(&folder.join("archived")).filter(is_plain).collect();
     paths.sort();
     paths
 }

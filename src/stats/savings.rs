@@ -6,10 +6,7 @@ use serde::Serialize;
 use super::{Scope, disk::file_size};
 use crate::{
     error::Problem,
-    history::{
-        self, Change, Digesting,
-        catalogue::{Catalogue, Role},
-    },
+    history::{self, Change, Digesting, catalogue::Catalogue, item::Item},
     plan,
     store::{Inventory, select::Selected},
     transcript::Branch,
@@ -39,10 +36,7 @@ impl Savings {
         let is_covered = scope.session_test();
         let items = catalogues.iter().flat_map(|catalogue| &catalogue.items);
         let archived = items.filter(|item| item.is_archived() && is_covered(&item.agent, &item.id));
-        let parts =
-            archived.flat_map(|item| &item.parts).filter(|part| !matches!(part.role, Role::Entries | Role::Rows));
-        self.archive.freed += parts.map(|part| part.content.bytes).sum::<u64>();
-
+        self.archive.freed += archived.map(Item::bytes).sum::<u64>();
         let (runs, errors) = history::read_runs(&inventory.state);
         let (mut before, mut after, mut backups) = (0, 0, BTreeSet::new());
         let id_of = |change: &'_ Change| change.rewrite().map_or(String::new(), |rewrite| rewrite.id.clone());

@@ -8,9 +8,9 @@ use super::{Kinds, Vitals, holders::Holder, savings::cleanup_would_free, usage::
 use crate::{
     error::{Problem, Result},
     history::ledger::{self, Page},
+    paths::name_of,
     store::{
         Inventory, Store, family_of,
-        files::name_of,
         select::{Selected, covers, path_named},
     },
     time::Time,
@@ -124,9 +124,8 @@ fn measure(one: &Selected, now: Time) -> Result<(Measured, Sizes, Page)> {
 
 /// The ledgers come first: they know the session's keys, which a stray copy does not.
 fn holders<'a>(scope: &Scope<'a>, errors: &mut Vec<Problem>) -> Vec<Holder<'a>> {
-    let mut ledgers: Vec<_> = scope.inventories.iter().flat_map(|inventory| ledger::paths(&inventory.state)).collect();
-    ledgers.sort();
-    let mut holders: Vec<_> = ledgers.into_iter().map(Holder::Ledger).collect();
+    let ledgers = scope.inventories.iter().flat_map(|inventory| ledger::paths(&inventory.state));
+    let mut holders: Vec<_> = ledgers.map(Holder::Ledger).collect();
     let sessions = scope.selected.iter().filter(|one| !scope.covers_store(one.store)).map(|one| one.session);
     let families: HashSet<_> = sessions.flat_map(|session| [family_of(name_of(&session.path)), &session.id]).collect();
     for store in scope.stores() {

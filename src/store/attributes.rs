@@ -1,4 +1,4 @@
-use std::{fs, os::unix::fs::MetadataExt, time::SystemTime};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,11 @@ impl Attributes {
             mode: metadata.mode() & 0o777,
             modified: metadata.modified().ok(),
         }
+    }
+
+    /// For a new version of `path`. Its mtime is new, since the gateway trusts a cached file while that is the same.
+    pub fn renewing(path: &Path, owner: Owner) -> Self {
+        fs::metadata(path).map_or(Self::private(owner), |metadata| Self { modified: None, ..Self::of(&metadata) })
     }
 
     pub fn private(owner: Owner) -> Self {

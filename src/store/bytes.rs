@@ -1,7 +1,7 @@
-//! Bytes that may be larger than memory: mapped, or spooled to a nameless file. All `unsafe` is here.
+//! Bytes that may be larger than memory: a large file is mapped. All `unsafe` is here.
 use std::{
     fs::File,
-    io::{self, BufWriter, Read, Write},
+    io::{self, Read},
     ops::Deref,
     sync::Once,
 };
@@ -10,7 +10,6 @@ use memmap2::Mmap;
 
 /// Below this, reading is faster than mapping.
 const MAP_FROM: u64 = 128 << 10;
-const SPOOL_FROM: usize = 8 << 20;
 
 pub enum Bytes {
     Owned(Vec<u8>),
@@ -39,7 +38,7 @@ impl Bytes {
         Self::of(&file, file.metadata()?.len())
     }
 
-    fn map(file: &File, length: u64) -> io::Result<Self> {
+    pub(super) fn map(file: &File, length: u64) -> io::Result<Self> {
         survive_truncation();
         // SAFETY: another process may change the file under the map. Whatever is made of these
         // bytes is only committed if the file's stamp is still the one from before they were read.
@@ -84,42 +83,4 @@ fn survive_truncation() {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
     });
-}
-
-/// Collects bytes in memory while they are few.
-#[derive(Default)]
-pub struct Spool {
-    memory: Vec<u8>,
-    file: Option<BufWriter<File>>,
-}
-
-impl Spool {
-    pub fn filled(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Bytes> {
-        let mut spool = Self::default();
-        fill(&mut spool)?;
-        spool.finish()
-    }
-
-    pub fn finish(self) -> io::Result<Bytes> {
-        let Some(file) = self.file else { return Ok(Bytes::Owned(self.memory)) };
-        let file = file.into_inner()?;
-        Bytes::map(&file, file.metadata()?.len())
-    }
-}
-
-impl Write for Spool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.file.is_none() && self.memory.len() + bytes.len() > SPOOL_FROM {
-            let file = self.file.insert(BufWriter::with_capacity(1 << 18, tempfile::tempfile()?));
-            file.write_all(&std::mem::take(&mut self.memory))?;
-        }
-        match &mut self.file {
-            Some(file) => file.write(bytes),
-            None => self.memory.write(bytes),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

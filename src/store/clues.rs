@@ -1,6 +1,9 @@
 //! What the files beside a lost index tell of it.
-use super::{Bytes, FileKind, Session, Store, files::name_of};
-use crate::json::{self, Object};
+use super::{Bytes, FileKind, Session, Store};
+use crate::{
+    json::{self, Object},
+    paths::name_of,
+};
 
 pub struct Clues<'a> {
     /// The newest copy of the index that is whole and has entries.

@@ -11,23 +11,27 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::{
-    FileKind, OtherFile, Store,
-    files::{self, Listing, name_of},
+    FileKind, OtherFile, Store, files,
     gateway::Gateway,
     index::Index,
+    listing::{Listing, assemble},
     names, sqlite,
 };
 use crate::{
     env::Env,
     error::{Problem, Result},
-    jobs::running::Watch,
+    jobs::{configured_agents, running::Watch},
+    paths::{in_real_folder, name_of, paths_in},
     state::State,
-    store::busy::{self, Activity, Tail},
+    store::{
+        INDEX_NAME,
+        busy::{self, Activity, Tail},
+    },
     time::Time,
 };
 
 const DEFAULT_AGENT: &str = "main";
-const INDEX_NAME: &str = "sessions.json";
+
 /// Folders that hold no live transcript, and may hold very many files.
 const NOT_SEARCHED: [&str; 5] = ["archived", "cold", "session-sqlite-import-archive", "node_modules", ".git"];
 
@@ -85,7 +89,7 @@ impl Inventory {
         for listed in databases.into_iter().filter_map(|(_, listed)| listed.transpose()) {
             listed.map(|store| stores.push(store)).unwrap_or_else(|problem| errors.push(problem));
         }
-        let unindexed = files::assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
+        let unindexed = assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
         Self { gateway: Gateway::of(&state, env), state, agents, stores, unindexed, errors, jobs: Watch::new(env) }
     }
 
@@ -108,11 +112,8 @@ impl Inventory {
         let is_known = |store: &Store| {
             store.sessions.iter().map(|session| &session.path).chain([&store.path]).any(|known| known.starts_with(path))
         };
-        let is_listed = |store: &Store| {
-            store
-                .files()
-                .is_some_and(|files| files.index.is_some() && files.folders.iter().any(|known| known == folder))
-        };
+        let is_listed =
+            |store: &Store| store.files().is_some_and(|files| files.index.is_some() && files.has_folder(folder));
         if self.stores.iter().any(|store| is_known(store) || is_listed(store)) {
             return Ok(());
         }
@@ -124,7 +125,7 @@ impl Inventory {
             .iter_mut()
             .filter(|file| file.kind == FileKind::Unknown)
             .for_each(|file| file.kind = FileKind::Transcript);
-        let mut store = files::assemble(
+        let mut store = assemble(
             &agent_of(&self.state, path),
             Some(index.clone()),
             vec![folder.to_owned()],
@@ -139,15 +140,12 @@ impl Inventory {
 
 /// The agents that have a folder or are in the config.
 fn agents(state: &State) -> BTreeSet<String> {
-    let folders =
-        fs::read_dir(state.root.join("agents")).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
-    let mut agents: BTreeSet<_> = folders.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let folders = paths_in(&state.root.join("agents")).filter(|path| path.is_dir());
+    let mut agents: BTreeSet<_> = folders.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect();
     if state.openclaw["session"]["store"].is_string() {
-        let configured = &state.openclaw["agents"];
-        let listed = configured["list"].as_array().into_iter().flatten().filter_map(|agent| agent["id"].as_str());
-        let keyed = configured["entries"].as_object().into_iter().flatten().map(|(id, _)| id.as_str());
-        let is_plain = |id: &&str| id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
-        agents.extend(listed.chain(keyed).chain([DEFAULT_AGENT]).filter(is_plain).map(str::to_ascii_lowercase));
+        let configured = configured_agents(&state.openclaw).into_iter().map(|(id, _)| id);
+        let is_plain = |id: &String| id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+        agents.extend(configured.filter(is_plain).chain([DEFAULT_AGENT.to_owned()]));
     }
     agents
 }
@@ -188,11 +186,8 @@ fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathB
 
 /// The config of a copied or moved state folder still names the original, which must not be touched.
 pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf {
-    let path = if configured.starts_with('~') { env.path(configured) } else { state.root.join(configured) };
-    let path = path
-        .parent()
-        .and_then(|folder| folder.canonicalize().ok())
-        .map_or(path.clone(), |folder| folder.join(name_of(&path)));
+    let path = state.configured_path(configured, env);
+    let path = in_real_folder(&path).unwrap_or(path);
     state
         .other_root_of(&path)
         .and_then(|other| path.strip_prefix(other).ok())
@@ -204,7 +199,7 @@ fn list(index_path: PathBuf, place: Place) -> Result<(Store, Vec<PathBuf>)> {
         rayon::join(|| Index::read(&index_path), || Listing::of(&place.folders, name_of(&index_path)));
     let Listing { files, subfolders } = listing?;
     let agent = place.agents.iter().find(|agent| *agent == DEFAULT_AGENT).unwrap_or(&place.agents[0]);
-    let mut store = files::assemble(agent, Some(index_path), place.folders, index?, files);
+    let mut store = assemble(agent, Some(index_path), place.folders, index?, files);
     if place.agents.len() > 1 {
         for session in &mut store.sessions {
             if let Some(agent) = session.entries.first().and_then(|entry| entry.agent()) {
@@ -274,7 +269,7 @@ fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Ve
             ));
         }
     }
-    by_agent.into_iter().map(|(agent, files)| files::assemble(&agent, None, Vec::new(), Index::none(), files)).collect()
+    by_agent.into_iter().map(|(agent, files)| assemble(&agent, None, Vec::new(), Index::none(), files)).collect()
 }
 
 fn agent_of(state: &State, path: &Path) -> String {

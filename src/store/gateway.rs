@@ -1,13 +1,18 @@
 //! Finds the gateway of a state folder by its locks, without taking any.
 use std::{
-    fs::{self, File},
+    fs::File,
     path::{Path, PathBuf},
 };
 
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
-use super::{files::name_of, lock};
-use crate::{env::Env, state::State, time::Time};
+use super::lock;
+use crate::{
+    env::Env,
+    paths::{name_of, paths_in, real},
+    state::State,
+    time::Time,
+};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Gateway {
@@ -22,18 +27,15 @@ pub struct Gateway {
 impl Gateway {
     pub fn of(state: &State, env: &Env) -> Self {
         let locks_in = |temporary: &Path| -> Vec<PathBuf> {
-            let entries =
-                fs::read_dir(temporary.join(format!("openclaw-{}", state.owner.uid))).into_iter().flatten().flatten();
-            entries.map(|entry| entry.path()).filter(|path| name_of(path).starts_with("gateway.")).collect()
+            let folder = temporary.join(format!("openclaw-{}", state.owner.uid));
+            paths_in(&folder).filter(|path| name_of(path).starts_with("gateway.")).collect()
         };
         let own = locks_in(&state.root.join("tmp"));
         let holds_state =
             own.iter().filter(|path| name_of(path).ends_with(".lock.sqlite")).any(|path| is_write_locked(path));
 
-        let is_for_this_state = |lock: &lock::Lock| {
-            let resolved = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-            lock.config_path.as_ref().map(resolved) == Some(resolved(&state.config_path))
-        };
+        let is_for_this_state =
+            |lock: &lock::Lock| lock.config_path.as_deref().map(real) == Some(real(&state.config_path));
         let read = |path: PathBuf| name_of(&path).ends_with(".lock").then(|| lock::inspect(&path)).flatten();
         let shared = env.var("TMPDIR").into_iter().chain(["/tmp"]).flat_map(|folder| locks_in(Path::new(folder)));
         let locks = own

@@ -10,6 +10,7 @@ use rustix::process::{Pid, test_kill_process};
 use super::files::Stamp;
 use crate::{
     json::{self, Object},
+    paths::with_ending,
     time::Time,
 };
 
@@ -32,9 +33,7 @@ pub struct Lock {
 }
 
 pub fn path_for(file: &Path) -> PathBuf {
-    let mut path = file.as_os_str().to_owned();
-    path.push(".lock");
-    path.into()
+    with_ending(file, ".lock")
 }
 
 /// `None` where there is no lock.
@@ -52,6 +51,10 @@ pub fn inspect(path: &Path) -> Option<Lock> {
         has_port: field("port").is_some(),
         start_ticks: number("starttime").or(number("startTime")).map(|ticks| ticks as u64),
     })
+}
+
+pub fn is_held(path: &Path) -> bool {
+    inspect(path).is_some_and(|lock| lock.is_held())
 }
 
 impl Lock {

@@ -10,27 +10,40 @@ pub mod files;
 pub mod gateway;
 pub mod index;
 pub mod keys;
+mod listing;
 pub mod lock;
 mod names;
 pub mod select;
+mod spool;
 pub mod sqlite;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use attributes::Attributes;
-pub use bytes::{Bytes, Spool};
+pub use bytes::Bytes;
 pub use discover::{Inventory, inside_this_state};
 pub use entry::Entry;
-pub use names::{FileKind, TEMP_PREFIX, family_of};
+pub use names::{FileKind, INDEX_NAME, TEMP_PREFIX, family_of};
 use serde::{Deserialize, Serialize};
+pub use spool::{Spool, in_spool};
 
-use crate::{error::Result, store::busy::Activity, time::Time, transcript::count_records};
+use crate::{error::Result, paths::name_of, store::busy::Activity, time::Time, transcript::count_records};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StoreKind {
     File,
     Sqlite,
+}
+
+impl StoreKind {
+    /// What a session's transcript is called as a file of its own.
+    pub fn file_name(self, path: &Path, id: &str) -> String {
+        match self {
+            Self::File => name_of(path).to_owned(),
+            Self::Sqlite => format!("{id}.jsonl"),
+        }
+    }
 }
 
 pub struct Store {
@@ -185,9 +198,11 @@ impl Store {
 }
 
 /// The text of a leftover that is compressed: newer versions do that to the transcripts that they retire.
-pub fn unpacked(path: &std::path::Path, stored: &[u8]) -> std::io::Result<Option<Bytes>> {
-    files::name_of(path)
-        .ends_with(".zst")
-        .then(|| Spool::filled(|spool| zstd::stream::copy_decode(stored, spool)))
-        .transpose()
+pub fn unpacked(path: &Path, stored: &[u8]) -> std::io::Result<Option<Bytes>> {
+    name_of(path).ends_with(".zst").then(|| Spool::filled(|spool| zstd::stream::copy_decode(stored, spool))).transpose()
+}
+
+/// Looks at a file's text; at its bytes as they are, where they do not unpack.
+pub fn with_text<T>(path: &Path, stored: &[u8], look: impl FnOnce(&[u8]) -> T) -> T {
+    look(unpacked(path, stored).unwrap_or_default().as_deref().unwrap_or(stored))
 }

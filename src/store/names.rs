@@ -1,6 +1,7 @@
 //! Tells from its name what a file in `sessions/` is. Many `*.jsonl` files are not sessions.
 use serde::{Deserialize, Serialize};
 
+pub const INDEX_NAME: &str = "sessions.json";
 /// Starts the name of every unfinished file, so that the next run can clear a dead run's.
 pub const TEMP_PREFIX: &str = ".ocm-tmp-";
 
@@ -69,7 +70,7 @@ impl FileKind {
     }
 
     pub fn name(self) -> String {
-        crate::json::encode(&self).replace('"', "")
+        crate::json::word(&self)
     }
 }
 

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use super::{Inventory, Session, Store};
 use crate::{
     error::{Problem, Result},
+    paths::in_real_folder,
     state::looks_like_path,
+    store::INDEX_NAME,
 };
 
 #[derive(Clone, Copy)]
@@ -60,6 +62,11 @@ pub fn select<'a>(inventories: &'a [Inventory], names: &[String], agent: Option<
     Ok(all.into_iter().zip(is_chosen).filter_map(|(one, is_chosen)| is_chosen.then_some(one)).collect())
 }
 
+/// Names are typed in any letter case.
+pub fn begins_with(known: &str, typed: &str) -> bool {
+    known.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+}
+
 /// Whether `--agent` lets this agent through.
 pub fn covers(only: Option<&str>, agent: &str) -> bool {
     only.is_none_or(|only| only.eq_ignore_ascii_case(agent))
@@ -68,21 +75,20 @@ pub fn covers(only: Option<&str>, agent: &str) -> bool {
 /// The existing path that an argument names. A link at its end is not followed.
 pub fn path_named(name: &str) -> Option<PathBuf> {
     let path = Path::new(name);
-    if !looks_like_path(name) && !path.join("sessions.json").is_file() && !path.join("sessions").is_dir() {
+    if !looks_like_path(name) && !path.join(INDEX_NAME).is_file() && !path.join("sessions").is_dir() {
         return None;
     }
     if path.is_dir() {
         return path.canonicalize().ok();
     }
     path.symlink_metadata().ok()?;
-    Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    in_real_folder(path)
 }
 
 fn lies_in(session: &Path, named: &Path) -> bool {
-    let resolved = || Some(session.parent()?.canonicalize().ok()?.join(session.file_name()?));
     session.starts_with(named)
         || ((named.is_dir() || session.file_name() == named.file_name())
-            && resolved().is_some_and(|path| path.starts_with(named)))
+            && in_real_folder(session).is_some_and(|path| path.starts_with(named)))
 }
 
 /// What something can be called by.
@@ -123,7 +129,7 @@ pub fn find_as(Noun { name: noun, where_listed }: Noun, name: &str, candidates: 
         found.retain(|&at| candidates[at].is_preferred);
     }
     if found.is_empty() && !name.is_empty() {
-        found = matching(&|known| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name)));
+        found = matching(&|known| begins_with(known, name));
     }
     let describe = |at: &usize| match (candidates[*at].keys.first(), candidates[*at].id) {
         (Some(key), id) => format!("{key} ({id})"),

@@ -4,9 +4,6 @@ use foldhash::{HashMap, HashMapExt};
 use super::{Id, Kind, Transcript};
 use crate::json;
 
-/// From this format on, OpenClaw joins a record whose parent is gone to the leaf before it.
-const HEALS_GAPS_FROM: u32 = 4;
-
 /// Where the walk from the leaf towards the root ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum End {
@@ -86,7 +83,7 @@ impl<'t> Branch<'t> {
     /// How many messages a gap or a cycle cuts off from the leaf.
     pub fn cut_off_messages(&self) -> usize {
         let first = self.path.iter().min().filter(|_| self.end != End::Root);
-        first.map_or(0, |&first| self.transcript.records[..first].iter().filter(|record| record.is_message()).count())
+        first.map_or(0, |&first| self.transcript.messages_before(first))
     }
 }
 
@@ -118,7 +115,8 @@ impl<'t> Tree<'t> {
         let count = transcript.records.len();
         let (by_id, parents) = (HashMap::with_capacity(count), vec![Link::Root; count]);
         let mut tree = Self { transcript, by_id, parents, leaf: Link::Root, cursor: Link::Root };
-        let heals = transcript.version() >= Some(HEALS_GAPS_FROM);
+        // There OpenClaw joins a record whose parent is gone to the leaf before it.
+        let heals = transcript.is_in_database_format();
         // No record leads back behind a reset.
         let mut reset = None;
         for (index, record) in transcript.records.iter().enumerate().filter(|(_, record)| record.kind != Kind::Header) {

@@ -3,7 +3,10 @@ use std::borrow::Cow;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Id, Kind, Record, Role, Source, Spend, Tally, Tokens, ToolUse};
+use super::{
+    Id, Kind, Record, Role, Source, Spend, Tally, Tokens, ToolUse,
+    block::{BlockKind, SCRATCH_FIELDS},
+};
 use crate::json::{self, Scanner};
 
 const BYTES_PER_TOKEN: u64 = 4;
@@ -160,17 +163,17 @@ impl<'a> Message<'a> {
     fn measure(&self, record: &mut Record, index: u32, tally: &mut Tally) -> u64 {
         let (mut text, mut other, mut images) = (self.content.text_bytes + length(self.output), 0, 0);
         for block in self.content.blocks.iter().chain(&self.tool_calls) {
-            match word(block.kind) {
-                "thinking" | "redacted_thinking" => {
+            match block.kind {
+                BlockKind::Thinking | BlockKind::RedactedThinking => {
                     record.has_thinking = true;
                     tally.sizes.thinking += block.bytes + block.signature_bytes;
                     other += block.bytes;
                 }
-                "image" | "image_url" | "input_image" => {
+                BlockKind::Image | BlockKind::ImageUrl => {
                     tally.sizes.images += block.bytes;
                     images += 1;
                 }
-                "toolCall" | "toolUse" | "functionCall" | "tool_use" | "function" => {
+                BlockKind::Call | BlockKind::FunctionCall => {
                     record.has_malformed_call |= block.is_malformed_call();
                     tally.tools.push(ToolUse { record: index, is_call: true, id: id_of(block.id) });
                     tally.sizes.tool_calls += length(block.arguments);
@@ -242,7 +245,7 @@ impl<'a> Content<'a> {
 
 #[derive(Default)]
 struct Block<'a> {
-    kind: Value<'a>,
+    kind: BlockKind,
     id: Value<'a>,
     name: Value<'a>,
     text: Value<'a>,
@@ -268,22 +271,22 @@ impl<'a> Block<'a> {
     fn field(&mut self, name: &str, scanner: &mut Scanner<'a>) -> Option<()> {
         let value = value(scanner)?;
         match name {
-            "type" => self.kind = value,
+            "type" => self.kind = BlockKind::named(word(value)),
             "id" | "tool_use_id" => self.id = value,
             "name" => self.name = value,
             "arguments" | "input" => self.arguments = value,
             "function" => (self.name, self.arguments) = (value, value),
-            "partialJson" | "partialArgs" => self.is_partial = true,
+
             "thinkingSignature" | "signature" => self.signature_bytes = length(value),
             "text" => (self.text, self.bytes) = (value, self.bytes + length(value)),
             "thinking" | "data" | "source" | "image_url" | "content" => self.bytes += length(value),
-            _ => {}
+            _ => self.is_partial |= SCRATCH_FIELDS.contains(&name),
         }
         Some(())
     }
 
     fn is_result(&self) -> bool {
-        word(self.kind) == "tool_result"
+        self.kind == BlockKind::Result
     }
 
     fn is_malformed_call(&self) -> bool {

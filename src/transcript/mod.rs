@@ -1,4 +1,5 @@
 //! Reads a transcript's bytes into an outline of its records, in one parallel pass.
+pub mod block;
 mod branch;
 mod form;
 mod line;
@@ -124,6 +125,11 @@ impl<'a> Transcript<'a> {
             .then(|| self.inspect(0, |header| json::number(header.get("version")?)).map_or(1, |version| version as u32))
     }
 
+    /// From format 4 on a transcript lives in a database, where OpenClaw is more forgiving.
+    pub fn is_in_database_format(&self) -> bool {
+        self.version() >= Some(4)
+    }
+
     /// Whether `parentId` orders the records. Format 1 and plain records are in file order.
     pub fn is_linked(&self) -> bool {
         self.version().is_none_or(|version| version >= 2)
@@ -131,7 +137,11 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn message_count(&self) -> usize {
-        self.records.iter().filter(|record| record.is_message()).count()
+        self.messages_before(self.records.len())
+    }
+
+    pub fn messages_before(&self, index: usize) -> usize {
+        self.records[..index].iter().filter(|record| record.is_message()).count()
     }
 
     pub fn started(&self) -> Option<Time> {
@@ -169,7 +179,7 @@ impl<'a> Transcript<'a> {
             if let Some(text) = json::string(content) {
                 return Some(text.trim().to_owned());
             }
-            let blocks = json::elements(content)?.into_iter().filter_map(Object::of).filter(is_text_block);
+            let blocks = json::objects(content).filter(block::is_text);
             Some(
                 blocks
                     .filter_map(|block| block.string("text"))
@@ -180,10 +190,6 @@ impl<'a> Transcript<'a> {
         });
         said.unwrap_or_default()
     }
-}
-
-pub fn is_text_block(block: &Object) -> bool {
-    matches!(block.string("type").as_deref(), Some("text" | "input_text" | "output_text"))
 }
 
 /// The outline of a single record.

@@ -2,7 +2,6 @@
 use std::path::{Path, PathBuf};
 
 use super::super::{
-    disk::Attributes,
     index::{Snapshot, Swap},
     run::Run,
     turn,
@@ -11,7 +10,7 @@ use crate::{
     error::{At, Problem, Result},
     history::{
         Digest,
-        catalogue::{Item, Part, Role, Saved},
+        item::{Item, Part, Role, Saved},
         ledger::Page,
     },
     json,
@@ -20,10 +19,11 @@ use crate::{
         entry,
     },
     store::{
-        Bytes, Entry, FileKind, Fingerprint, Inventory, Session, Store,
+        Attributes, Bytes, Entry, FileKind, Fingerprint, Inventory, Session, Store,
         busy::Tail,
         files::{self, Stamp},
         sqlite::{Database, Status},
+        with_text,
     },
     time::Time,
     transcript::Transcript,
@@ -99,9 +99,7 @@ impl<'a> Gatherer<'a> {
                 if file.kind.holds_conversation() {
                     // Its records may be newer than its name says, but nothing writes to it any more.
                     let last_active = work.gathered.item.last_active;
-                    work.describe(
-                        crate::store::unpacked(&file.path, &content).unwrap_or_default().as_ref().unwrap_or(&content),
-                    );
+                    with_text(&file.path, &content, |text| work.describe(text));
                     work.gathered.item.last_active = last_active;
                 }
                 work.contents.parts.push(content);
@@ -139,11 +137,16 @@ impl Work<'_, '_> {
             (Some(_), Some(status)) => {
                 let snapshot = store.read(session)?;
                 if snapshot.fingerprint != Fingerprint::Rows(status.version.clone()) {
-                    return Err(Problem::busy("it changed while it was being read"));
+                    return Err(Problem::changed_meanwhile());
                 }
                 self.gathered.item.last_active = session.modified;
                 snapshot.rows.into_iter().for_each(|rows| self.add(Role::Rows, "rows", rows));
-                self.list(Role::Main, format!("{}.jsonl", session.id).into(), &snapshot.transcript, None);
+                self.list(
+                    Role::Main,
+                    store.kind().file_name(&session.path, &session.id).into(),
+                    &snapshot.transcript,
+                    None,
+                );
                 snapshot.transcript
             }
             _ => {

@@ -6,6 +6,7 @@ pub mod purge;
 mod put_back;
 mod remove;
 pub mod restore;
+mod returning;
 
 use std::path::Path;
 
@@ -13,15 +14,18 @@ use gather::Gatherer;
 use indicatif::ProgressBar;
 
 use super::{
-    disk::{self, Attributes, Staged},
+    disk::{self, Staged},
     rounds,
     run::Run,
 };
 use crate::{
     error::Result,
-    history::catalogue::{self, Catalogue, FILE_NAME, Item, Listed},
+    history::{
+        catalogue::{self, Catalogue, FILE_NAME, Listed},
+        item::Item,
+    },
     plan::archive::Candidate,
-    store::{Inventory, Store},
+    store::{Attributes, Inventory, Store},
 };
 
 /// Originals are removed after each batch, so that a nearly full disk gets its room back early.

@@ -3,27 +3,29 @@
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
 };
 
 use foldhash::HashSet;
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::gather::{Gathered, Gatherer};
 use crate::{
     apply::{
-        disk::{self, Attributes, Staged, Writing},
+        disk::{self, Staged, Writing},
+        names::FreeNames,
         run::Run,
     },
     error::{At, Problem, Result, Retry},
     history::{
-        Digesting,
-        catalogue::{Frame, Part},
-        frames, packs,
+        Digesting, frames,
+        item::{Frame, Part},
+        packs,
     },
+    paths::name_of,
     plan::archive::{Candidate, What},
-    store::files::name_of,
+    store::Attributes,
     text,
 };
 
@@ -54,7 +56,7 @@ struct Packer<'p> {
     bar: &'p ProgressBar,
     /// The pack of the small families, once there is one, and its length.
     shared: Mutex<Option<(PathBuf, Writing, u64)>>,
-    plain_names: Mutex<HashSet<String>>,
+    plain_names: FreeNames,
 }
 
 pub fn all<'a>(
@@ -65,7 +67,7 @@ pub fn all<'a>(
     compress: bool,
     bar: &ProgressBar,
 ) -> Result<Packed<'a>> {
-    let packer = Packer { run, folder, gatherer, bar, shared: Mutex::default(), plain_names: Mutex::default() };
+    let packer = Packer { run, folder, gatherer, bar, shared: Mutex::default(), plain_names: FreeNames::default() };
     let pack = |family: &[&'a Candidate<'a>]| {
         let mut packed = Packed::default();
         let written = if run.dry_run {
@@ -100,7 +102,7 @@ pub fn all<'a>(
         }
         whole.usage.append(&mut frames::packed(&usage).at(folder, "pack the usage")?);
     }
-    if let Some((path, mut file, _)) = packer.shared.into_inner().unwrap_or_else(PoisonError::into_inner) {
+    if let Some((path, mut file, _)) = packer.shared.into_inner() {
         frames::verified_frame(&TAR_END).and_then(|end| file.write_all(&end)).at(&path, "write the archive")?;
         whole.files.push(file.finish(&path, Attributes::private(run.state.owner))?);
     }
@@ -173,7 +175,7 @@ impl Packer<'_> {
             return Ok(());
         }
         let frame = frames::verified_frame(&tar).at(self.folder, "write the archive")?;
-        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = self.shared.lock();
         let (path, file, length) = match &mut *shared {
             Some(open) => open,
             None => shared.insert((self.pack_path(), self.create()?, 0)),
@@ -231,14 +233,7 @@ impl Packer<'_> {
         let mut files = Vec::new();
         self.each(family, packed, |part, content| {
             disk::create_folders(self.folder, self.run.state.owner)?;
-            let mut taken = self.plain_names.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut names = (1..).map(|number| {
-                if number == 1 { name_of(&part.path).to_owned() } else { format!("{number}.{}", name_of(&part.path)) }
-            });
-            let name = names
-                .find(|name| taken.insert(name.to_lowercase()) && self.folder.join(name).symlink_metadata().is_err())
-                .unwrap_or_default();
-            drop(taken);
+            let name = self.plain_names.take(self.folder, name_of(&part.path));
             let attributes = Attributes {
                 modified: part.attributes.and_then(|kept| kept.modified),
                 ..Attributes::private(self.run.state.owner)

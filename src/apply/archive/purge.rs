@@ -1,7 +1,6 @@
 //! The only code that deletes a backup or an archive.
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -9,15 +8,9 @@ use super::save;
 use crate::{
     apply::{disk, run::Run},
     error::{Problem, Result},
-    history::{
-        Backup, Change, RunRecord,
-        catalogue::{Catalogue, Item},
-        started_at,
-    },
-    store::{
-        files::{Stamp, name_of},
-        select::covers,
-    },
+    history::{Backup, Change, RunRecord, catalogue::Catalogue, item::Item, started_at},
+    paths::{folder_of, name_of, paths_in},
+    store::{files::Stamp, select::covers},
     time::Time,
 };
 
@@ -54,7 +47,7 @@ impl Purge {
         if run.dry_run {
             return;
         }
-        let folders: BTreeSet<_> = files.iter().map(|file| disk::folder_of(file)).collect();
+        let folders: BTreeSet<_> = files.iter().map(|file| folder_of(file)).collect();
         folders.into_iter().for_each(disk::remove_if_empty);
         for record in old {
             // A backup elsewhere that cannot be seen may be on a disk that is not mounted.
@@ -118,10 +111,6 @@ fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<P
         .filter(|backup| backup.path.is_relative() || !is_copy);
     backups
         .map(|backup| run.state.root.join(&backup.path))
-        .filter(|path| name_of(disk::folder_of(path)) == record.id)
+        .filter(|path| name_of(folder_of(path)) == record.id)
         .collect()
-}
-
-fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -1,149 +1,28 @@
 //! Puts an item's content in its store: files first, then entries. Nothing in its place is ever overwritten.
-use std::{
-    collections::BTreeSet,
-    path::{Component, Path, PathBuf},
-};
+use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use super::restore::{Purpose, in_the_way};
+use super::{
+    restore::Purpose,
+    returning::{Returning, has_successor},
+};
 use crate::{
     apply::{
-        disk::{self, Attributes, Staged},
+        disk::{self, Staged},
         index::{self, Snapshot, Swap},
         locks::Locks,
         rounds::sift,
         run::Run,
-        sqlite::{self, Edit, Writer},
-        turn,
+        sqlite::{Edit, Writer},
     },
-    error::{At, Problem, Result},
-    history::{
-        Change, Moved,
-        catalogue::{Item, Part, Role, Saved},
-    },
-    plan::{entry, undo::home_of},
-    store::{Bytes, Entry, FileKind, Inventory, Store, busy::Tail, files, keys, lock, sqlite::Database},
+    error::{Problem, Result},
+    history::{Change, Moved, item::Role},
+    paths::folder_of,
+    plan::entry,
+    store::{Entry, Inventory, Store, busy::Tail, files, keys, lock, sqlite::Database},
     time::{HOUR, Time},
-    transcript::Transcript,
 };
-
-/// An item whose content is ready to take its place.
-pub struct Returning<'a> {
-    item: &'a Item,
-    store: &'a Store,
-    saved: Saved,
-    /// Where the transcript or leftover will be.
-    path: PathBuf,
-    files: Vec<Staged>,
-    /// For a database: the content of each part.
-    contents: Vec<Bytes>,
-    swaps: Vec<Swap>,
-}
-
-pub fn has_successor(run: &Run, item: &Item) -> Problem {
-    // Successive conversations of a chat can share an id, so the run is named too.
-    let of_run = if item.run.is_empty() { &[][..] } else { &["--run", item.run.as_str()] };
-    let [replace, copy] = [&["--replace"][..], &["--to", "FILE"]]
-        .map(|flags| run.state.command(&[&["restore", &item.id], of_run, flags].concat()));
-    Problem::new("", "its chat has begun a new session since, and both are kept")
-        .hint(format!("`{replace}` archives the new one and brings this one back; `{copy}` writes a copy"))
-        .needing_attention()
-}
-
-/// `saved` is for an item that does not hold its entries itself.
-pub fn prepare<'a>(
-    run: &Run,
-    inventory: &'a Inventory,
-    item: &'a Item,
-    contents: Vec<Bytes>,
-    saved: Option<Saved>,
-) -> Result<Returning<'a>> {
-    turn::carry_on()?;
-    let store = home_of(item, inventory)?;
-    if !in_the_way(item, store, inventory).is_empty() {
-        return Err(has_successor(run, item));
-    }
-    let parts = || item.parts.iter().zip(&contents);
-    let content_of = |role| parts().find(|(part, _)| part.role == role).map(|(_, content)| content);
-    let stored = content_of(Role::Entries)
-        .map(|json| serde_json::from_slice(json).map_err(std::io::Error::from).at("", "read its saved entries"));
-    let saved = stored.transpose()?.or(saved).unwrap_or_default();
-    let mut returning = Returning {
-        item,
-        store,
-        saved,
-        path: store.path.clone(),
-        files: Vec::new(),
-        contents: Vec::new(),
-        swaps: Vec::new(),
-    };
-
-    if let Some(database) = store.database() {
-        let status = database.writable_status(&item.id)?;
-        if !returning.saved.entries.is_empty() {
-            inventory.ensure_idle(&status.activity(), Tail::default())?;
-        }
-        content_of(Role::Main)
-            .map_or(Ok(()), |bytes| sqlite::check_size(database, inventory.gateway, &Transcript::read(bytes)?))?;
-        return Ok(Returning { contents, ..returning });
-    }
-    for (part, content) in parts().filter(|(part, _)| matches!(part.role, Role::Main | Role::Side)) {
-        let path = place_of(part, store, &run.state.root)?;
-        if let Some(free) = free_place(run, part, &path)?.filter(|_| !run.dry_run) {
-            disk::create_folders(disk::folder_of(&free), run.state.owner)?;
-            returning.files.push(Staged::holding(content, &free, attributes(run, part))?);
-        }
-        if part.role == Role::Main {
-            returning.path = path;
-        }
-    }
-    Ok(returning)
-}
-
-/// After a move to another user or machine, the recorded owner means nothing.
-fn attributes(run: &Run, part: &Part) -> Attributes {
-    let own = Attributes::private(run.state.owner);
-    part.attributes
-        .map_or(own, |kept| if kept.uid == own.uid { kept } else { Attributes { uid: own.uid, gid: own.gid, ..kept } })
-}
-
-/// `None` where the part is there already. A side file whose name is taken gets another beside it.
-fn free_place(run: &Run, part: &Part, path: &Path) -> Result<Option<PathBuf>> {
-    if path.symlink_metadata().is_err() {
-        Ok(Some(path.to_owned()))
-    } else if part.content.starts(&files::read(path)?.transcript) {
-        Ok(None)
-    } else if part.role == Role::Side {
-        Ok(Some(path.with_file_name(format!("{}.{}", files::name_of(path), run.id))))
-    } else {
-        Err(Problem::new(path, "another file has taken its name")
-            .hint("write a copy with --to FILE")
-            .needing_attention())
-    }
-}
-
-/// A stored path is only followed to a session's file, in a store's folder or below the state folder.
-fn place_of(part: &Part, store: &Store, root: &Path) -> Result<PathBuf> {
-    let path = root.join(&part.path);
-    let folder = disk::folder_of(&path);
-    let is_stores = store.files().is_some_and(|files| files.folders.iter().any(|known| known == folder));
-    let is_plain = part.path.components().all(|component| matches!(component, Component::Normal(_)));
-    let is_inside = || {
-        is_plain
-            && folder
-                .ancestors()
-                .find_map(|folder| folder.canonicalize().ok())
-                .is_some_and(|real| real.starts_with(root))
-    };
-    let is_sessions_file = FileKind::of(files::name_of(&path), "sessions.json")
-        .is_some_and(|kind| is_stores || kind == FileKind::Transcript);
-    if is_sessions_file && path.ends_with(files::name_of(&path)) && (is_stores || is_inside()) {
-        return Ok(path);
-    }
-    Err(Problem::new(&path, "the archive names this place, which is not one for this state folder's sessions")
-        .hint("write a copy with --to FILE"))
-}
 
 pub fn commit(
     run: &Run,
@@ -232,7 +111,7 @@ impl<'a> Batch<'_, 'a> {
 
     fn commit_files(&mut self, store: &Store, inventory: &Inventory) -> Result<()> {
         let staged: Vec<_> = self.pending().flat_map(|one| &one.files).collect();
-        let folders: BTreeSet<_> = staged.iter().map(|file| disk::folder_of(file.target()).to_owned()).collect();
+        let folders: BTreeSet<_> = staged.iter().map(|file| folder_of(file.target()).to_owned()).collect();
         disk::sync_each(&staged, |file| file.sync()).into_iter().collect::<Result<()>>()?;
 
         let owner = self.run.state.owner;
@@ -251,7 +130,7 @@ impl<'a> Batch<'_, 'a> {
         if let Some((path, snapshot)) = &index {
             let is_in_use = |entry: &Entry| {
                 let transcript = path.with_file_name(files::transcript_name(entry));
-                transcript.exists() || lock::inspect(&lock::path_for(&transcript)).is_some_and(|lock| lock.is_held())
+                transcript.exists() || lock::is_held(&lock::path_for(&transcript))
             };
             self.plan_swaps(|key| Ok(snapshot.entry(key)), is_in_use);
         }

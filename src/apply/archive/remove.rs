@@ -11,7 +11,6 @@ use super::{
 };
 use crate::{
     apply::{
-        commit::changed_meanwhile,
         disk::{self, Staged},
         index::{self, Snapshot},
         locks::Locks,
@@ -25,11 +24,9 @@ use crate::{
         Change, Moved,
         catalogue::{Catalogue, Listed},
     },
+    paths::{folder_of, name_of},
     plan::archive::What,
-    store::{
-        Backend, Inventory, Store,
-        files::{Stamp, name_of},
-    },
+    store::{Backend, Inventory, Store, files::Stamp},
 };
 
 pub fn commit(
@@ -137,7 +134,7 @@ fn recheck(gathered: &Gathered) -> Result<()> {
     if has_same_entries && gathered.files.iter().all(|(path, stamp)| Stamp::at(path) == Some(*stamp)) {
         Ok(())
     } else {
-        Err(changed_meanwhile())
+        Err(Problem::changed_meanwhile())
     }
 }
 
@@ -152,7 +149,7 @@ fn remove(
         Backend::Files(files) => {
             let groups: Vec<_> = pending(slots).map(|gathered| gathered.swaps.as_slice()).collect();
             let mut made = index::swap(files, inventory, index, &groups)?.into_iter();
-            keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(changed_meanwhile()) });
+            keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(Problem::changed_meanwhile()) });
             let unlink = |gathered: &Gathered| {
                 // Its entry is gone by now, so a lapsed lock is a failure for the next run to settle.
                 locks
@@ -162,7 +159,7 @@ fn remove(
             };
             keep_in_parallel(slots, unlink);
             let folders: BTreeSet<_> =
-                pending(slots).flat_map(|gathered| &gathered.files).map(|(path, _)| disk::folder_of(path)).collect();
+                pending(slots).flat_map(|gathered| &gathered.files).map(|(path, _)| folder_of(path)).collect();
             folders.into_iter().try_for_each(disk::sync)
         }
         Backend::Sqlite(database) => {

@@ -2,14 +2,16 @@
 use foldhash::HashSet;
 use indicatif::ProgressBar;
 
-use super::{put_back, save};
+use super::{put_back, returning, save};
 use crate::{
     apply::{disk, rounds, run::Run},
     error::{Problem, Result},
     history::{
         Digest,
-        catalogue::{Catalogue, Item, Part, Role, Saved},
-        foreign, packs,
+        catalogue::Catalogue,
+        foreign,
+        item::{Item, Part, Role, Saved},
+        packs,
     },
     plan::undo::{home_of, successors},
     store::{Bytes, Inventory, Session, Store, StoreKind, files, keys},
@@ -48,9 +50,9 @@ pub fn from_catalogue(
             packs::read_each(catalogue, &batch.iter().map(|&at| items[at]).collect::<Vec<_>>(), |at, contents| {
                 let item = items[batch[at]];
                 if is_outdone[batch[at]] {
-                    return Err(put_back::has_successor(run, item));
+                    return Err(returning::has_successor(run, item));
                 }
-                put_back::prepare(
+                returning::prepare(
                     run,
                     inventory,
                     item,
@@ -90,7 +92,7 @@ fn outdone(items: &[&Item]) -> Vec<bool> {
 
 /// As [`from_catalogue`], for a transcript that comes from a backup.
 pub fn from_backup(run: &Run, inventory: &Inventory, item: &Item, transcript: Bytes, saved: Saved) -> Result<()> {
-    let returning = put_back::prepare(run, inventory, item, vec![transcript], Some(saved));
+    let returning = returning::prepare(run, inventory, item, vec![transcript], Some(saved));
     put_back::commit(run, inventory, vec![returning], Purpose::Restore).into_iter().collect()
 }
 

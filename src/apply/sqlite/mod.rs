@@ -12,14 +12,13 @@ use std::{
 use events::NewEvents;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
-use super::{commit::changed_meanwhile, fault, index::Swap};
+use super::{fault, index::Swap};
 use crate::{
     error::{At, Problem, Result, Retry},
-    history::catalogue::SavedRow,
     store::{
         Bytes, Inventory,
         gateway::Gateway,
-        sqlite::{self, Database, Status, schema::Schema},
+        sqlite::{self, Database, SavedRow, Status, schema::Schema},
     },
     text,
     time::Time,
@@ -160,7 +159,7 @@ impl<'a> Writer<'a> {
             if let Some(expected) = expected
                 && Status::of(transaction, schema, id)? != *expected
             {
-                return Err(Abort::Refused(changed_meanwhile()));
+                return Err(Abort::Refused(Problem::changed_meanwhile()));
             }
             nodes::put_back(transaction, id, edit.lost_rows)?;
             traces::remove(transaction, id, edit.traces_to_remove, deadline)?;

@@ -2,12 +2,7 @@
 use rusqlite::{Transaction, params};
 
 use super::Abort;
-use crate::{
-    apply::{commit::changed_meanwhile, index::Swap},
-    error::Problem,
-    history::catalogue::SavedRow,
-    json,
-};
+use crate::{apply::index::Swap, error::Problem, json, store::sqlite::SavedRow};
 
 /// Makes `id` the key's transcript, provided that its entry is still `swap.before`.
 pub fn save_entry(transaction: &Transaction, id: &str, swap: &Swap) -> Result<(), Abort> {
@@ -17,7 +12,7 @@ pub fn save_entry(transaction: &Transaction, id: &str, swap: &Swap) -> Result<()
             last_interaction_at = iif(entry_json ->> 'lastInteractionAt' IS ?3 ->> 'lastInteractionAt', last_interaction_at, ?3 ->> 'lastInteractionAt')
         WHERE session_key = ?1 AND entry_json = coalesce(?2, entry_json)";
     if transaction.prepare_cached(sql)?.execute(params![swap.key, swap.before, swap.after, id])? == 0 {
-        return Err(Abort::Refused(changed_meanwhile()));
+        return Err(Abort::Refused(Problem::changed_meanwhile()));
     }
     Ok(mark_valid(transaction, &swap.key)?)
 }

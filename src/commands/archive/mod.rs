@@ -31,8 +31,8 @@ use crate::{
 };
 
 /// What applies where neither a flag nor the config speaks.
-pub struct Defaults {
-    pub threshold: Duration,
+struct Defaults {
+    threshold: Duration,
     dry_run: bool,
     enabled: bool,
     source: Option<PathBuf>,
@@ -45,7 +45,7 @@ impl Default for Defaults {
 }
 
 impl Defaults {
-    pub fn of(state: &State) -> Result<Self> {
+    fn of(state: &State) -> Result<Self> {
         Ok(ArchiveJob::load(&state.root)?.map_or_else(Self::default, |job| Self {
             threshold: job.threshold.unwrap_or(DEFAULT_THRESHOLD),
             dry_run: job.dry_run,
@@ -53,6 +53,11 @@ impl Defaults {
             source: Some(job.path),
         }))
     }
+}
+
+/// What `archive` would go by if it ran now, without options.
+pub fn usual_rules<'a>(call: &Call, state: &'a State, jobs: &'a Jobs, catalogues: &[Catalogue]) -> Rules<'a> {
+    Rules::new(state, jobs, catalogues, (None, Defaults::of(state).unwrap_or_default().threshold), call.env.started)
 }
 
 pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {

@@ -11,11 +11,7 @@ use crate::{
         archive::restore::{self, Purpose},
     },
     error::{Problem, Result},
-    history::{
-        Moved,
-        catalogue::{Catalogue, Item},
-        packs,
-    },
+    history::{Moved, catalogue::Catalogue, item::Item, packs},
     plan::{
         archive::{Candidate, What},
         undo,

@@ -1,27 +1,15 @@
-//! `restore --to`: writes copies, and changes nothing else.
+//! `restore --to`: asks for copies, and changes nothing else.
 use std::path::{Path, PathBuf};
 
 use super::{request::Request, rewind::oldest};
 use crate::{
-    apply::{
-        disk::{self, Attributes, Writing},
-        rewrite::Out,
-    },
+    apply::copy::Copier,
     error::{At, Problem, Result},
-    history::{
-        catalogue::{Catalogue, Role},
-        packs,
-    },
+    history::{catalogue::Catalogue, item::Role, packs},
+    paths::{folder_of, name_of},
     report::restore::RestoreReport,
-    state::Owner,
-    store::{Inventory, StoreKind, files::name_of},
+    store::Inventory,
 };
-
-struct Copier<'a> {
-    target: &'a Path,
-    is_folder: bool,
-    dry_run: bool,
-}
 
 pub fn write(
     target: &Path,
@@ -36,7 +24,7 @@ pub fn write(
             .hint("`ocm restore --list` shows what can be copied"));
     }
     let is_folder = count > 1 || target.is_dir() || target.as_os_str().as_encoded_bytes().ends_with(b"/");
-    let folder = std::path::absolute(if is_folder { target } else { disk::folder_of(target) }).at(target, "find it")?;
+    let folder = std::path::absolute(if is_folder { target } else { folder_of(target) }).at(target, "find it")?;
     let folder = folder.canonicalize().unwrap_or(folder);
     let is_imported_from = |inventory: &Inventory| {
         let databases = inventory.stores.iter().filter(|store| store.database().is_some());
@@ -54,13 +42,9 @@ pub fn write(
     let remark = |path: PathBuf| Some(format!("copied to {}", path.display()));
     for ((inventory, catalogues), request) in inventories.iter().zip(catalogues).zip(requests) {
         for change in request.rewrites.iter().map(|chain| oldest(chain)) {
-            let name = if change.store == StoreKind::File {
-                name_of(&change.path).to_owned()
-            } else {
-                format!("{}.jsonl", change.id)
-            };
+            let name = change.store.file_name(&change.path, &change.id);
             let result = copier.copy(&name, |out| change.backup.unpack(&inventory.state, out));
-            let run = name_of(disk::folder_of(&change.backup.path));
+            let run = name_of(folder_of(&change.backup.path));
             let remark = |path: PathBuf| Some(format!("copied to {} as it was before run {run}", path.display()));
             report.note(&change.agent, &change.id, &inventory.state.root.join(&change.backup.path), result.map(remark));
         }
@@ -88,25 +72,4 @@ pub fn write(
     }
     report.is_copy = true;
     Ok(())
-}
-
-impl Copier<'_> {
-    fn copy(&self, name: &str, write: impl FnOnce(Out) -> Result<()>) -> Result<PathBuf> {
-        let path = if self.is_folder { self.target.join(name.replace('/', "_")) } else { self.target.to_owned() };
-        if path.symlink_metadata().is_ok() {
-            return Err(
-                Problem::new(&path, "it exists, and a copy never overwrites a file").hint("choose another path")
-            );
-        }
-        if self.dry_run {
-            return write(&mut std::io::sink()).map(|()| path);
-        }
-        let caller = Owner { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() };
-        disk::create_folders(disk::folder_of(&path), caller)?;
-        let mut file = Writing::new_in(disk::folder_of(&path))?;
-        write(&mut file)?;
-        let staged = file.finish(&path, Attributes::private(caller))?;
-        staged.sync()?;
-        staged.create().map(|()| path)
-    }
 }

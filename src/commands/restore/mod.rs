@@ -20,8 +20,9 @@ use crate::{
     error::{Problem, Result},
     exit::Exit,
     history::{Digest, FileChange, catalogue::Catalogue},
-    report::restore::{Fate, RestoreReport, SessionRow},
-    store::{Inventory, files::name_of},
+    paths::name_of,
+    report::restore::{RestoreReport, SessionRow},
+    store::Inventory,
 };
 
 pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
@@ -81,20 +82,15 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
 fn log(run: &Run, rows: &[SessionRow]) -> Result<()> {
     let mut audit = Audit::new(Log::Archive, &run.id);
     for row in rows {
-        let status = match row.outcome {
-            Fate::Failed => "error",
-            _ if row.needs_attention => "partial",
-            _ => "success",
-        };
         let fields = serde_json::json!({
             "session_id": row.id,
             "restored_from": row.from,
             "agent": row.agent,
-            "dry_run": run.dry_run,
+
             "outcome": row.outcome,
             "reason": row.reason,
         });
-        audit.add("restore_session", status, fields);
+        audit.add_row("restore_session", row.outcome, run.dry_run, fields);
     }
     audit.write(&run.state)
 }

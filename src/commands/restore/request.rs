@@ -6,17 +6,13 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     cli::sessions::Restore,
     error::{Problem, Result},
-    history::{
-        self, Change, FileChange, Moved, Rewrite, RunRecord,
-        catalogue::{Catalogue, Role},
-    },
-    plan::isolate::Move,
+    history::{self, Change, FileChange, Move, Moved, Rewrite, RunRecord, catalogue::Catalogue, item::Role},
+    paths::{in_real_folder, name_of},
     plan::undo,
     state::looks_like_path,
     store::{
         Inventory,
-        files::name_of,
-        select::{Names, covers, find},
+        select::{Names, begins_with, covers, find},
     },
 };
 
@@ -154,22 +150,13 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
 
 /// Choices are in order of preference, so of several with one id or key, the first has it.
 fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
-    if looks_like_path(name)
-        && let Ok(path) = std::path::absolute(name)
-    {
-        let resolved = path
-            .parent()
-            .and_then(|folder| folder.canonicalize().ok())
-            .zip(path.file_name())
-            .map(|(folder, name)| folder.join(name));
-        if let Some(at) = choices
-            .iter()
-            .position(|choice| choice.path.is_some_and(|path| Some(stored[choice.state].root.join(path)) == resolved))
-        {
+    if let Some(path) = looks_like_path(name).then(|| in_real_folder(Path::new(name))).flatten() {
+        let is_there = |choice: &Choice| choice.path.is_some_and(|own| stored[choice.state].root.join(own) == path);
+        if let Some(at) = choices.iter().position(is_there) {
             return Ok(at);
         }
     }
-    let starts = |known: &str| known.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name));
+    let starts = |known| begins_with(known, name);
     let means_a_session = choices
         .iter()
         .any(|choice| !choice.is_leftover && choice.keys.iter().map(String::as_str).chain([choice.id]).any(starts));
@@ -281,7 +268,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
     }
 }
 
-fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &history::catalogue::Item)> {
+fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &history::item::Item)> {
     catalogues.iter().enumerate().flat_map(|(catalogue, listed)| {
         listed.items.iter().enumerate().map(move |(item, listed)| (Archived { catalogue, item }, listed))
     })

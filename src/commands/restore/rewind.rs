@@ -9,127 +9,41 @@ use crate::{
     },
     error::{At, Problem, Result},
     history::{
-        Backup, Digest, Rewrite,
-        catalogue::{Catalogue, Item, Role, Saved},
+        Digest, Rewrite,
+        catalogue::Catalogue,
+        item::{Item, Role, Saved},
         packs,
     },
+    paths::name_of,
     plan::{
         entry::{self, EntryEdit},
-        merge, undo,
+        rewind::{Content, Rewound, rewound},
+        undo,
     },
     report::progress,
     state::State,
     store::{Bytes, FileKind, Inventory, Spool, StoreKind, files, select::Selected},
-    text,
-    transcript::{Form, Transcript},
 };
 
-/// A transcript on its way back.
-enum Content<'a> {
-    Current(&'a [u8]),
-    /// Not unpacked until it is needed.
-    Backup(&'a Backup),
-    Merged(Bytes),
-}
-
-struct Rewound<'a> {
-    content: Content<'a>,
-    digest: Digest,
-    /// Messages that arrived after the oldest of the changes.
-    arrivals: Option<usize>,
-    /// Something else has rewritten it since, not just added to it.
-    was_edited: bool,
-}
-
-/// `None` where the transcript has become another conversation.
-fn rewound<'a>(state: &State, current: &'a [u8], chain: &[&'a Rewrite]) -> Result<Option<Rewound<'a>>> {
-    let mut now =
-        Rewound { content: Content::Current(current), digest: Digest::of(current), arrivals: None, was_edited: false };
-    for change in chain {
-        let (before, after) = (change.backup.content, change.after);
-        let exact = Rewound {
-            content: Content::Backup(&change.backup),
-            digest: before,
-            arrivals: None,
-            was_edited: now.was_edited,
-        };
-        if now.digest == after {
-            now = exact;
-            continue;
-        }
-        let unpacked;
-        let bytes = match &now.content {
-            Content::Current(bytes) => *bytes,
-            Content::Merged(bytes) => bytes,
-            Content::Backup(backup) => {
-                unpacked = backup.unpacked(state)?;
-                &unpacked
-            }
-        };
-        // A run that was killed may have recorded a change and never made it.
-        let has_only_grown = after.starts(bytes);
-        if now.digest == before || (before.starts(bytes) && !has_only_grown) {
-            continue;
-        }
-        let transcript = Transcript::read(bytes)?;
-        let Some(arrivals) =
-            merge::arrivals(&transcript, &change.written).filter(|_| transcript.session_id() == change.header_id)
-        else {
-            return Ok(None);
-        };
-        let is_array = transcript.form == Form::Array;
-        let was_edited = now.was_edited || (!has_only_grown && !is_array && matches!(now.content, Content::Current(_)));
-        // Around an array there can be other fields, which stay as they are now.
-        if arrivals.is_empty() && !is_array {
-            now = Rewound { was_edited, ..exact };
-            continue;
-        }
-        let messages = arrivals.iter().filter(|&&index| transcript.records[index].is_message()).count();
-        let old = change.backup.unpacked(state)?;
-        let merged = Transcript::read(&old).map(|old| merge::merged(&old, &transcript, arrivals))?;
-        let merged =
-            Spool::filled(|spool| merged.write_to(spool)).at(std::env::temp_dir(), "write a temporary file")?;
-        now = Rewound {
-            digest: Digest::of(&merged),
-            content: Content::Merged(merged),
-            arrivals: Some(messages),
-            was_edited,
-        };
-    }
-    Ok(Some(now))
-}
-
-impl Rewound<'_> {
-    fn write(&self, state: &State, out: rewrite::Out) -> Result<()> {
-        match &self.content {
-            Content::Backup(backup) => backup.unpack(state, out),
-            Content::Current(bytes) => out.write_all(bytes).at("", "write the restored transcript"),
-            Content::Merged(bytes) => out.write_all(bytes).at("", "write the restored transcript"),
-        }
-    }
-
-    fn remark(&self) -> Option<String> {
-        let kept = self
-            .arrivals
-            .filter(|&messages| messages > 0)
-            .map(|messages| format!("kept {} that arrived since", text::plural(messages, "message")));
-        let edited =
-            self.was_edited.then(|| "edits made since to older records are only in this run's backup".to_owned());
-        kept.into_iter().chain(edited).reduce(|first, second| format!("{first}; {second}"))
+fn write(rewound: &Rewound, state: &State, out: rewrite::Out) -> Result<()> {
+    match &rewound.content {
+        Content::Backup(backup) => backup.unpack(state, out),
+        Content::Current(bytes) => out.write_all(bytes).at("", "write the restored transcript"),
+        Content::Merged(bytes) => out.write_all(bytes).at("", "write the restored transcript"),
     }
 }
 
 /// `None` where the transcript has become another conversation; else a remark for the report.
 fn propose(state: &State, chain: &[&Rewrite], desk: &mut Desk) -> Result<Option<Option<String>>> {
     let current = desk.original();
-    let Some(rewound) = rewound(state, current, chain)? else { return Ok(None) };
+    let Some(rewound) = rewound(current, chain, |backup| backup.unpacked(state))? else { return Ok(None) };
     let entries: Vec<_> = chain.iter().flat_map(|change| change.entries.iter().cloned()).collect();
     // A killed run may have changed the entries alone.
     let is_half_made = matches!(rewound.content, Content::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
         && entries.iter().any(|entry| entry.after != Digest::of(entry.before.as_bytes()));
     if rewound.digest != Digest::of(current) || is_half_made {
         desk.propose(Proposal {
-            write: &|out| rewound.write(state, out),
+            write: &|out| write(&rewound, state, out),
             check: &|_| Ok(()),
             entries: if rewound.arrivals.is_some() { EntryEdit::ClearCounters } else { EntryEdit::Undo(entries) },
             old_rows: chain
@@ -164,16 +78,15 @@ impl Restorer<'_> {
                     targets.push(Selected { inventory: &inventory, store, session, is_named: true });
                     found.push(chain);
                 }
-                None if self.report.has_row(&chain[0].id) => {}
+                None if self.report.row_of(&chain[0].id).is_some() => {}
                 None => moved_on.push(chain),
             }
         }
 
         let bar = progress::bytes("restoring", targets.iter().map(|one| one.session.bytes).sum(), &self.call.global);
         let grown = |number: usize| oldest(found[number]).backup.content.bytes;
-        let outcomes = rewrite::rewrite_growing(self.run, &targets, grown, &bar, |number, _, desk| {
-            propose(&state, found[number], desk)
-        });
+        let outcomes =
+            rewrite::rewrite(self.run, &targets, grown, &bar, |number, _, desk| propose(&state, found[number], desk));
         drop(bar);
         for (chain, outcome) in found.into_iter().zip(outcomes) {
             match outcome.result {
@@ -192,8 +105,12 @@ impl Restorer<'_> {
     }
 
     fn note(&mut self, chain: &[&Rewrite], result: Result<Option<String>>) {
-        self.report.forget_success(&chain[0].id);
-        self.report.note(&chain[0].agent, &chain[0].id, &self.run.state.root.join(&oldest(chain).backup.path), result);
+        self.report.note_further(
+            &chain[0].agent,
+            &chain[0].id,
+            &self.run.state.root.join(&oldest(chain).backup.path),
+            result,
+        );
     }
 
     /// For a session that is no longer in its place: it comes back like an archived one.
@@ -215,8 +132,10 @@ impl Restorer<'_> {
             }
             inventory = self.call.list_again(inventory);
         }
-        let result = restore::from_backup(self.run, &inventory, &item, transcript, saved).map(|()| remark);
-        (self.call.list_again(inventory), result)
+        match restore::from_backup(self.run, &inventory, &item, transcript, saved) {
+            Err(problem) if !problem.is_failure() => (inventory, Err(problem)),
+            result => (self.call.list_again(inventory), result.map(|()| remark)),
+        }
     }
 
     fn as_item(
@@ -227,17 +146,12 @@ impl Restorer<'_> {
     ) -> Result<(Item, Bytes, Saved, Option<String>)> {
         let (state, change) = (&self.run.state, oldest(chain));
         let retired = later_forms(change, inventory, catalogues)?;
-        let merged = retired.iter().find_map(|later| rewound(state, later, chain).transpose()).transpose()?;
-        let whole = merged.unwrap_or(Rewound {
-            content: Content::Backup(&change.backup),
-            digest: change.backup.content,
-            arrivals: None,
-            was_edited: false,
-        });
-        let mut spool = Spool::default();
-        whole.write(state, &mut spool)?;
-        let transcript = spool.finish().at(std::env::temp_dir(), "write a temporary file")?;
-
+        let merged = retired
+            .iter()
+            .find_map(|later| rewound(later, chain, |backup| backup.unpacked(state)).transpose())
+            .transpose()?;
+        let whole = merged.unwrap_or(Rewound::to(&change.backup));
+        let transcript = Spool::of(|spool| write(&whole, state, spool))?;
         let saved_entry = |key: &String| {
             let before = change
                 .entries
@@ -259,7 +173,7 @@ impl Restorer<'_> {
 /// under another name after a reset or a delete, or in the archive.
 fn later_forms(change: &Rewrite, inventory: &Inventory, catalogues: &[Catalogue]) -> Result<Vec<Bytes>> {
     let is_retired = |kind, name: &str| {
-        matches!(kind, FileKind::Reset | FileKind::Deleted) && name.starts_with(files::name_of(&change.path))
+        matches!(kind, FileKind::Reset | FileKind::Deleted) && name.starts_with(name_of(&change.path))
     };
     let on_disk = inventory
         .stores

@@ -21,8 +21,8 @@ use patch::Patch;
 use super::draft::Step;
 use crate::{
     damage,
-    error::{At, Problem, Result},
-    store::{Bytes, Spool},
+    error::{Problem, Result},
+    store::{Bytes, Spool, in_spool},
     transcript::{Branch, Role, Transcript},
 };
 
@@ -74,7 +74,7 @@ pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
 }
 
 fn spooled(write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<Bytes> {
-    Spool::filled(write).at(std::env::temp_dir(), "write a temporary file")
+    in_spool(Spool::filled(write))
 }
 
 /// The index of the first record that the model is sent differently; one past all where only the end is gone.

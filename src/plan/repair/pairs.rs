@@ -3,9 +3,9 @@ use std::collections::BTreeMap;
 
 use super::{Patch, records};
 use crate::{
-    damage::tools::{self, BrokenPairs, OpenCall},
+    damage::tools::{BrokenPairs, OpenCall},
     json::{self, Object},
-    transcript::{Branch, Id, Kind},
+    transcript::{Branch, Id, Kind, block},
 };
 
 /// Messages, as JSON, by the position that they follow.
@@ -32,8 +32,8 @@ fn result_for(branch: &Branch, call: &OpenCall) -> Option<String> {
         return branch.transcript.field(branch.path[late], "message");
     }
     branch.transcript.inspect(branch.path[call.position], |record| {
-        let blocks = tools::blocks(&record.object("message")?);
-        let block = blocks.iter().find(|block| tools::is_call(block) && Id::of(block.get("id")) == call.id)?;
+        let blocks = block::blocks(&record.object("message")?);
+        let block = blocks.iter().find(|block| block::is_call(block) && Id::of(block.get("id")) == call.id)?;
         Some(records::missing_result(&block.string("id")?, &block.string("name")?, branch.record(call.exchange_end).at))
     })
 }

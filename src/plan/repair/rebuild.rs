@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 
 use crate::{
     json::{self, Object, Raw},
+    paths::name_of,
     plan::entry::{holds_settings, reinstated, updated, without_counters, without_history},
     store::{
         Entry,
         clues::{Clue, Clues},
-        files::{name_of, transcript_name},
+        files::transcript_name,
         keys,
     },
     time::Time,

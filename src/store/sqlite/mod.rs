@@ -8,11 +8,11 @@ pub mod traces;
 use std::{
     io::Write,
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
 pub(super) use list::list;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, types::ValueRef};
 use schema::Schema;
 use serde_json::Value;
@@ -21,11 +21,15 @@ pub use status::{Status, Version};
 use super::{Fingerprint, Snapshot, Spool, files::Stamp};
 use crate::{
     error::{At, Problem, Result},
-    history::catalogue::SavedRow,
+    paths::with_ending,
+    store::in_spool,
 };
 
 /// As long as the gateway itself waits.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A table, and a row of it by column.
+pub type SavedRow = (String, serde_json::Map<String, Value>);
 
 pub struct Database {
     pub path: PathBuf,
@@ -40,7 +44,7 @@ pub struct Database {
 /// read-write all the same: a read-only connection leaves `-wal` and `-shm` files behind.
 pub fn open_to_read(path: &Path) -> Result<Connection> {
     // So would one that may not write. With no `-wal`, nobody else has the database open.
-    if !may_write(path) && !sidecar(path, "-wal").exists() {
+    if !may_write(path) && !with_ending(path, "-wal").exists() {
         let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         return Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags).at(path, "open the database");
@@ -64,18 +68,16 @@ fn may_write(database: &Path) -> bool {
 
 /// A database with its write-ahead log.
 pub fn size_on_disk(path: &Path) -> u64 {
-    [path.to_owned(), sidecar(path, "-wal")].iter().filter_map(|file| Stamp::at(file)).map(|stamp| stamp.bytes).sum()
-}
-
-fn sidecar(path: &Path, ending: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(ending);
-    name.into()
+    [path.to_owned(), with_ending(path, "-wal")]
+        .iter()
+        .filter_map(|file| Stamp::at(file))
+        .map(|stamp| stamp.bytes)
+        .sum()
 }
 
 impl Database {
     fn open(path: &Path) -> Result<Self> {
-        let was_open = sidecar(path, "-shm").exists();
+        let was_open = with_ending(path, "-shm").exists();
         let connection = open_to_read(path)?;
         let schema = Schema::of(&connection).at(path, "read the database")?;
         Ok(Self {
@@ -89,11 +91,10 @@ impl Database {
 
     /// Runs `query` in one read transaction.
     pub fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let spare = idle().pop();
+        let spare = self.idle.lock().pop();
         let connection = spare.map_or_else(|| open_to_read(&self.path), Ok)?;
         let result = connection.unchecked_transaction().and_then(|transaction| query(&transaction));
-        idle().push(connection);
+        self.idle.lock().push(connection);
         result.at(&self.path, "read the database")
     }
 
@@ -117,7 +118,7 @@ impl Database {
         if with_rows && version.is_empty() {
             self.writable_status(id)?;
         }
-        let finish = |spool: Spool| spool.finish().at(std::env::temp_dir(), "write a temporary file");
+        let finish = |spool: Spool| in_spool(spool.finish());
         Ok(Snapshot {
             transcript: finish(transcript)?,
             fingerprint: Fingerprint::Rows(version),

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Database;
 use crate::{
-    error::{At, Result},
+    error::Result,
     json,
-    store::{Bytes, Spool},
+    store::{Bytes, Spool, in_spool},
     time::Time,
 };
 
@@ -72,6 +72,6 @@ impl Database {
             }
             Ok(Ok(()))
         })?;
-        Ok((written.and_then(|()| spool.finish()).at(std::env::temp_dir(), "write a temporary file")?, keys))
+        Ok((in_spool(written.and_then(|()| spool.finish()))?, keys))
     }
 }

@@ -1,0 +1,142 @@
+//! One thing in an archive, as its catalogue describes it.
+use super::Digest;
+use crate::{
+    error::Result,
+    json::{self},
+    paths::{folder_of, name_of},
+    store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
+    time::Time,
+};
+use serde::{Deserialize, Deserializer, Serialize};
+use std::path::PathBuf;
+
+/// One thing that can be restored: a session with its side files and entries, or a leftover.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Item {
+    /// With `number`, its name in the run's record. Empty for a file that another program archived.
+    pub run: String,
+    pub number: usize,
+    pub agent: String,
+    /// The session's id, or the leftover's file name.
+    pub id: String,
+    #[serde(deserialize_with = "compact")]
+    pub keys: Vec<String>,
+    /// `None` for a session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leftover: Option<FileKind>,
+    pub store: StoreKind,
+    pub archived_at: Time,
+    pub started: Option<Time>,
+    pub last_active: Time,
+    pub opening: String,
+    /// `None` where the parts are plain files.
+    pub frame: Option<Frame>,
+    #[serde(deserialize_with = "compact")]
+    pub parts: Vec<Part>,
+    /// It is back in its place, and counts as active at this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Time>,
+}
+
+/// One zstd frame of a `.tar.zst` pack.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    pub pack: String,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Part {
+    pub role: Role,
+    /// Where the file was. For what came from a database or an index, just a name.
+    pub path: PathBuf,
+    pub content: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Attributes>,
+    /// Within the unpacked frame.
+    pub offset: u64,
+    /// The name of the plain file that holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plain: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The transcript, or the leftover itself.
+    Main,
+    Side,
+    /// [`Saved`], as JSON.
+    Entries,
+    Rows,
+    Traces,
+}
+
+/// The index entries of an archived session.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Saved {
+    pub entries: Vec<(String, Box<json::Raw>)>,
+    /// Its rows of `session_nodes` and `session_windows`, should OpenClaw prune them meanwhile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<SavedRow>,
+}
+
+/// A list grows by more than it needs, and there can be 100,000 of them.
+fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    Box::<[T]>::deserialize(deserializer).map(Vec::from)
+}
+
+impl Item {
+    /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
+    pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
+        Self {
+            run: name_of(folder_of(&change.backup.path)).to_owned(),
+            number: 0,
+            agent: change.agent.clone(),
+            id: change.id.clone(),
+            keys: change.keys.clone(),
+            leftover: None,
+            store: change.store,
+            archived_at: change.last_active,
+            started: change.started,
+            last_active: change.last_active,
+            opening: change.opening.clone(),
+            frame: None,
+            parts: vec![Part {
+                role: Role::Main,
+                path: change.path.clone(),
+                content,
+                attributes: None,
+                offset: 0,
+                plain: None,
+            }],
+            restored_at: None,
+        }
+    }
+
+    pub fn part(&self, role: Role) -> Option<&Part> {
+        self.parts.iter().find(|part| part.role == role)
+    }
+
+    /// What it took up before it was archived.
+    pub fn bytes(&self) -> u64 {
+        self.parts
+            .iter()
+            .filter(|part| !matches!(part.role, Role::Rows | Role::Entries))
+            .map(|part| part.content.bytes)
+            .sum()
+    }
+
+    pub fn is_archived(&self) -> bool {
+        self.restored_at.is_none()
+    }
+
+    /// The names of the files in the archive folder that hold it.
+    pub fn file_names(&self) -> impl Iterator<Item = &str> {
+        self.frame
+            .iter()
+            .map(|frame| frame.pack.as_str())
+            .chain(self.parts.iter().filter_map(|part| part.plain.as_deref()))
+    }
+}

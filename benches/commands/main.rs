@@ -41,6 +41,7 @@ const CASES: &[(&str, fn())] = &[
     ("shape-index", || shapes::survey(&shapes::INDEX)),
     ("shape-sessions", || shapes::survey(&shapes::SESSIONS)),
     ("shape-records", || shapes::survey(&shapes::RECORDS)),
+    ("shape-records-kept", shapes::keep_most_records),
     ("shape-record", || shapes::survey(&shapes::RECORD)),
     ("shape-array", || shapes::survey(&shapes::ARRAY)),
     ("shape-runs", || shapes::survey(&shapes::RUNS)),

@@ -67,6 +67,22 @@ pub fn survey(shape: &Shape) {
     }
 }
 
+/// A rewrite needs most memory where nearly every record stays.
+pub fn keep_most_records() {
+    let (home, count) = (Home::new(), scaled(RECORDS.size).max(20_000));
+    records(&home, count);
+    let watch = |args: &[&str]| {
+        let watched = Watched::run(&home, args, DATA_LIMIT);
+        println!("  {:<22}{:>8.3} s  {watched}", args.join(" "), watched.seconds);
+    };
+    watch(&["cleanup", "--keep", &(count - 100).to_string()]);
+    let session = home.state.session(&format!("agent:main:{}", populate::idle(0).0));
+    session.append(&Conversation::with_turns("later", 1).records[1..]);
+    watch(&["restore", "--run", "last"]);
+    session.overwrite(session.text().split_once('\n').unwrap().1);
+    watch(&["doctor", "--fix"]);
+}
+
 /// `count` small sessions, the first of them grown over a tier.
 fn sessions(home: &Home, count: u64) {
     let paths = populate::small_sessions(&home.state, count);

@@ -72,7 +72,7 @@ pub struct Swap {
 }
 
 /// Makes each group of swaps wholly or, where one of its entries is no longer
-/// as expected, not at all. Returns which groups were made. `seen` saves a read where it is still current.
+/// as expected or a job has started on it, not at all. Returns which groups were made. `seen` saves a read where it is still current.
 pub fn swap(files: &Files, inventory: &Inventory, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
     let Some(path) = files.index.as_ref().filter(|_| groups.iter().any(|group| !group.is_empty())) else {
         return Ok(vec![true; groups.len()]);
@@ -105,7 +105,8 @@ fn try_swap(
     let path = &real(path);
     let index = seen.filter(|seen| seen.stamp == Stamp::at(path)).map_or_else(|| Snapshot::read(path), Ok)?;
     let holds = |swap: &Swap| [&swap.before, &swap.after].contains(&&index.entry(&swap.key));
-    let made: Vec<_> = groups.iter().map(|group| group.iter().all(holds)).collect();
+    let is_free = |group: &[Swap]| inventory.ensure_no_job_runs(group.iter().map(|swap| swap.key.as_str())).is_ok();
+    let made: Vec<_> = groups.iter().map(|group| group.iter().all(holds) && is_free(group)).collect();
     let swaps = groups.iter().zip(&made).filter(|(_, made)| **made).flat_map(|(group, _)| *group);
     let changes: Vec<_> =
         swaps.filter(|swap| swap.after != index.entry(&swap.key)).map(|swap| (&swap.key, swap.after.clone())).collect();
@@ -116,6 +117,8 @@ fn try_swap(
     let staged = stage(path, &index, &changes, owner)?;
     staged.sync()?;
     let ours = Stamp::at(staged.temporary_path());
+    // As late as can be: no lock holds back a job's start, and a job fails if its entry changes just after that.
+    inventory.ensure_no_job_runs(changes.iter().map(|(key, _)| key.as_str()))?;
     if !staged.replace_if(index.stamp)? {
         return Err(Problem::busy("the gateway keeps writing the index"));
     }

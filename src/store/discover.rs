@@ -103,7 +103,7 @@ impl Inventory {
     pub fn ensure_no_job_runs<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Result<()> {
         let since = self.jobs.running_since(&self.state, &keys.collect::<Vec<_>>());
         let is_running = since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
-        if is_running { Err(Problem::busy("a cron job is running in it")) } else { Ok(()) }
+        if is_running { Err(Problem::busy("a cron job is running in it, or is about to")) } else { Ok(()) }
     }
 
     /// Adds the folder of a transcript, or a folder, that the user has named and no store covers.

@@ -182,14 +182,42 @@ fn runs_started_together_take_turns() {
     }
 }
 
+fn bind_job(home: &Home, state: serde_json::Value) {
+    let job =
+        json!({"id": "report", "schedule": "0 * * * *", "sessionTarget": format!("session:{KEY}"), "state": state});
+    home.state.write("cron/jobs.json", json!({"jobs": [job]}).to_string());
+}
+
 #[test]
 fn a_session_is_busy_for_as_long_as_the_scheduler_shows_its_job_running() {
     let (home, _) = home_with_chat();
     for (running_since, code) in [(MINUTE, 3), (2 * HOUR, 0)] {
-        let state = json!({"runningAtMs": clock::ago(running_since)});
-        let job =
-            json!({"id": "report", "schedule": "0 * * * *", "sessionTarget": format!("session:{KEY}"), "state": state});
-        home.state.write("cron/jobs.json", json!({"jobs": [job]}).to_string());
+        bind_job(&home, json!({"runningAtMs": clock::ago(running_since)}));
         home.run(&["cleanup", "--keep", "4", "--wait", "0s"]).exits(code);
     }
+}
+
+#[test]
+fn a_session_is_busy_just_before_its_job_is_due() {
+    let (home, _) = home_with_chat();
+    for (due_in_millis, code) in [(2_500, 3), (60_000, 0)] {
+        bind_job(&home, json!({"nextRunAtMs": clock::ago(Duration::ZERO) + due_in_millis}));
+        home.run(&["cleanup", "--keep", "4", "--wait", "0s"]).exits(code);
+    }
+}
+
+#[test]
+fn a_job_that_starts_while_the_index_settles_finds_its_entry_as_it_was() {
+    let (home, session) = home_with_chat();
+    let _gateway = Gateway::started(&home, HOUR).caching_the_index();
+    let (index, original) = (home.state.index_path("main"), (session.entry(), session.text()));
+    bind_job(&home, json!({}));
+    // An index from the future does not settle, so the run waits here, after its first look at the jobs.
+    clock::set_modified(&index, clock::ago(Duration::ZERO) + 60_000);
+    let child = home.command(&["cleanup", "--keep", "4", "--wait", "0s"]).spawn().unwrap();
+    wait_until(|| home.state.root.join("ocm/runs").exists());
+    bind_job(&home, json!({"runningAtMs": clock::ago(Duration::ZERO)}));
+    clock::set_modified(&index, clock::ago(MINUTE));
+    Run::from(child.wait_with_output().unwrap()).exits(3);
+    assert_eq!((session.entry(), session.text()), original);
 }

@@ -35,6 +35,16 @@ impl Gateway {
         connection.execute_batch("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE").unwrap();
         Self { lock_files, _state_lock: connection }
     }
+
+    /// As OpenClaw 2026.7, which names its port in its lock and writes the index from a cache.
+    pub fn caching_the_index(self) -> Self {
+        for path in &self.lock_files {
+            let mut holder = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+            super::conversation::merge(&mut holder, json!({"port": 18789}));
+            fs::write(path, holder.to_string()).unwrap();
+        }
+        self
+    }
 }
 
 impl Drop for Gateway {

@@ -70,6 +70,14 @@ impl Problem {
         Self { exit: Exit::NeedsAttention, ..self }
     }
 
+    /// Where the disk was full, gives the hint that says how much room is needed.
+    pub fn with_room_needed(self, hint: impl FnOnce() -> Option<String>) -> Self {
+        match (self.retry == Retry::WithRoom).then(hint).flatten() {
+            Some(hint) => self.hint(hint),
+            None => self,
+        }
+    }
+
     /// Names the file for a problem found by code that only saw its bytes.
     pub fn in_file(self, path: impl AsRef<Path>) -> Self {
         if self.path.is_empty() { Self { path: path.as_ref().display().to_string(), ..self } } else { self }
@@ -147,4 +155,4 @@ pub fn partition<T>(results: impl IntoIterator<Item = Result<T>>) -> (Vec<T>, Ve
 }
 
 const AS_OWNER: &str = "check its permissions, and run ocm as the owner of the state folder";
-const MAKE_ROOM: &str = "free some room, or put backups on another disk with --backup-dir";
+pub const MAKE_ROOM: &str = "free some room, or name a folder on another disk with --backup-dir";

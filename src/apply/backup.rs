@@ -16,7 +16,7 @@ const NAME_BYTES: usize = 200;
 
 pub struct Backups {
     /// Unfinished backups lie here, where the next run can find them.
-    root: PathBuf,
+    pub root: PathBuf,
     /// This run's folder.
     pub folder: PathBuf,
     state: Arc<State>,
@@ -51,10 +51,7 @@ impl Backups {
             Ok(staged)
         };
         let (staged, content) = rayon::join(write, || Digest::of(bytes));
-        Ok((
-            staged.map_err(|problem| with_room_needed(problem, bytes))?,
-            Backup { path: self.state.relative(&target), content },
-        ))
+        Ok((staged?, Backup { path: self.state.relative(&target), content }))
     }
 
     /// Gives synced backups their names, durably.
@@ -76,13 +73,4 @@ impl Backups {
         }
         self.folder.join(self.names.take(&self.folder, &format!("{name}.zst")))
     }
-}
-
-fn with_room_needed(problem: Problem, bytes: &[u8]) -> Problem {
-    let mut measured = Digesting::new(io::sink());
-    if problem.retry != Retry::WithRoom || frames::pack(bytes, &mut measured, |_| {}).is_err() {
-        return problem;
-    }
-    let needed = text::size(measured.digest().bytes);
-    problem.hint(format!("the backup needs {needed}; free that much room, or put it on another disk with --backup-dir"))
 }

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, FileTimes, OpenOptions, Permissions},
     io::{self, BufWriter, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -91,6 +91,17 @@ impl Staged {
         let mut out = BufWriter::with_capacity(1 << 16, Writing::new_in(folder_of(target))?);
         let file = write(&mut out).and_then(|()| Ok(out.into_inner()?)).at(target, "write it")?;
         file.finish(target, attributes)
+    }
+
+    /// A link to `file`. It takes no block of the disk.
+    pub fn linking(file: &Path, target: &Path, attributes: Attributes) -> Result<Self> {
+        let create = || -> io::Result<TempPath> {
+            fault::point()?;
+            let link =
+                tempfile::Builder::new().prefix(TEMP_PREFIX).make_in(folder_of(target), |link| symlink(file, link))?;
+            lchown(link.path(), Some(attributes.uid), None).map(|()| link.into_temp_path())
+        };
+        Ok(Self { path: create().at(target, "link it")?, target: target.to_owned() })
     }
 
     pub fn temporary_path(&self) -> &Path {

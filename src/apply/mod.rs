@@ -16,6 +16,7 @@ pub mod repair;
 pub mod replace;
 pub mod restart;
 pub mod rewrite;
+mod room;
 mod rounds;
 pub mod run;
 pub mod schedule;

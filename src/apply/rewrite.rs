@@ -1,7 +1,7 @@
 //! Replaces transcripts, in either store. For each session: read, let the caller
 //! plan, stage the result, check it, back up the original; then sync and commit.
 //! All but the commit happens outside any lock.
-use std::io::Write;
+use std::io::{self, Write};
 
 use indicatif::ProgressBar;
 use rayon::prelude::*;
@@ -9,16 +9,18 @@ use rayon::prelude::*;
 use super::{
     commit::{self, Content, Ready},
     disk::{self, Writing},
-    rounds,
+    room::{BOOKKEEPING_BYTES, Place},
+    rounds::{self, Fallible, Load},
     run::Run,
     turn,
 };
 use crate::{
-    error::{At, Problem, Result, Retry},
-    history::{Digest, Rewrite, frames, ledger},
+    error::{At, MAKE_ROOM, Problem, Result, Retry},
+    history::{Digest, Digesting, Rewrite, frames, ledger},
     paths::folder_of,
     plan::{entry::EntryEdit, merge},
     store::{Attributes, Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files, select::Selected},
+    text::size,
     transcript::Transcript,
 };
 
@@ -37,6 +39,12 @@ pub struct Outcome<N> {
     /// What the planner returned, and the change if it proposed one. An error
     /// that is no failure (see `Problem::is_failure`) means the session was skipped.
     pub result: Result<(N, Option<Changed>)>,
+}
+
+impl<N> Fallible for Outcome<N> {
+    fn problem(&mut self) -> Option<&mut Problem> {
+        self.result.problem()
+    }
 }
 
 pub struct Changed {
@@ -75,6 +83,11 @@ impl<'d> Desk<'_, 'd> {
     }
 
     pub fn propose(&mut self, proposal: Proposal) -> Result<()> {
+        let write = proposal.write;
+        self.make_ready(proposal).map_err(|problem| problem.with_room_needed(|| self.room_needed(write)))
+    }
+
+    fn make_ready(&mut self, proposal: Proposal) -> Result<()> {
         let Selected { store, session, .. } = self.target;
         let tail = Tail::of(self.before);
         self.target.inventory.ensure_idle(&store.activity(session)?, tail)?;
@@ -148,23 +161,22 @@ impl<'d> Desk<'_, 'd> {
         if self.run.dry_run || self.target.store.kind() == StoreKind::Sqlite {
             return Ok((None, Spool::of(|spool| write(spool))?));
         }
-        let in_file = || {
-            let mut file = Writing::new_in(folder_of(path))?;
-            write(&mut file)?;
-            let staged = file.finish(path, Attributes::of(&path.symlink_metadata().at(path, "read it")?))?;
-            let written = Bytes::read(staged.temporary_path()).at(path, "read the new transcript back")?;
-            Ok((Some(staged), written))
-        };
-        in_file().map_err(|problem: Problem| {
-            let mut measured = crate::history::Digesting::new(std::io::sink());
-            if problem.retry != Retry::WithRoom || write(&mut measured).is_err() {
-                return problem;
-            }
-            let needed = crate::text::size(measured.digest().bytes);
-            problem.hint(format!(
-                "the new transcript needs {needed} of room on this disk; its backup can go to another with --backup-dir"
-            ))
-        })
+        let mut file = Writing::new_in(folder_of(path))?;
+        write(&mut file)?;
+        let staged = file.finish(path, Attributes::of(&path.metadata().at(path, "read it")?))?;
+        let written = Bytes::read(staged.temporary_path()).at(path, "read the new transcript back")?;
+        Ok((Some(staged), written))
+    }
+
+    fn room_needed(&self, write: &dyn Fn(Out) -> Result<()>) -> Option<String> {
+        let (mut new, mut backup) = (Digesting::new(io::sink()), Digesting::new(io::sink()));
+        write(&mut new).ok()?;
+        for bytes in self.snapshot.rows.iter().chain([&self.snapshot.transcript]) {
+            frames::pack(bytes, &mut backup, |_| {}).ok()?;
+        }
+        let index = self.target.store.files().map_or(0, |files| files.index_bytes);
+        let (whole, backup) = (size(new.bytes() + index + backup.bytes() + BOOKKEEPING_BYTES), size(backup.bytes()));
+        Some(format!("it needs about {whole}, of which {backup} for its backup; {MAKE_ROOM}"))
     }
 }
 
@@ -178,10 +190,11 @@ pub fn rewrite<'a, N: Send>(
     plan: impl Fn(usize, &Transcript, &mut Desk<'a, '_>) -> Result<N> + Sync,
 ) -> Vec<Outcome<N>> {
     // A database's staged work waits in memory, a file's on disk.
-    let weight = |(number, target): (usize, &Selected)| {
-        target.session.bytes.max(grown(number)) * if target.store.kind() == StoreKind::Sqlite { 16 } else { 1 }
+    let load = |(number, &Selected { inventory, store, session, .. }): (usize, &Selected<'a>)| Load {
+        weight: session.bytes.max(grown(number)) * if store.kind() == StoreKind::Sqlite { 16 } else { 1 },
+        place: Some(Place { inventory, store, path: &session.path }),
     };
-    let weights: Vec<_> = targets.iter().enumerate().map(weight).collect();
+    let loads: Vec<_> = targets.iter().enumerate().map(load).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
         let prepared = numbers
             .par_iter()
@@ -195,9 +208,7 @@ pub fn rewrite<'a, N: Send>(
         }
         outcomes
     };
-    rounds::until_settled(&weights, BATCH_BYTES, run.wait, bar, attempt, |outcome| {
-        outcome.result.as_ref().err().map(|problem| problem.retry)
-    })
+    rounds::until_settled(run, &loads, BATCH_BYTES, bar, attempt)
 }
 
 fn prepare<'a, N>(

@@ -6,58 +6,128 @@ use std::{
 
 use indicatif::ProgressBar;
 
-use crate::error::{Result, Retry};
+use super::{
+    room::{self, Place},
+    run::Run,
+};
+use crate::error::{Problem, Result, Retry};
 
 /// So many fit in memory, and can be locked, committed and unlocked well within the time for which the locks hold.
 const BATCH_ITEMS: usize = 12_000;
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
-/// `attempt` gets the numbers of a batch, and returns an outcome for each. The result has the last outcome of every item.
-pub fn until_settled<T>(
-    weights: &[u64],
+/// One piece of work.
+pub struct Load<'a> {
+    /// Its share of a batch.
+    pub weight: u64,
+    pub place: Option<Place<'a>>,
+}
+
+/// The outcome of one piece of work.
+pub trait Fallible {
+    fn problem(&mut self) -> Option<&mut Problem>;
+}
+
+impl<T> Fallible for Result<T> {
+    fn problem(&mut self) -> Option<&mut Problem> {
+        self.as_mut().err()
+    }
+}
+
+struct Rounds<'r, T, A> {
+    loads: &'r [Load<'r>],
     batch_weight: u64,
-    wait: Duration,
+    attempt: A,
+    outcomes: Vec<Option<T>>,
+}
+
+/// `attempt` gets the numbers of a batch, and returns an outcome for each. The result has the last outcome of every load.
+pub fn until_settled<T: Fallible>(
+    run: &Run,
+    loads: &[Load],
+    batch_weight: u64,
     bar: &ProgressBar,
-    mut attempt: impl FnMut(&[usize], &ProgressBar) -> Vec<T>,
-    retry_of: impl Fn(&T) -> Option<Retry>,
+    attempt: impl FnMut(&[usize], &ProgressBar) -> Vec<T>,
 ) -> Vec<T> {
-    let mut outcomes: Vec<Option<T>> = weights.iter().map(|_| None).collect();
-    let mut pass = |outcomes: &mut [Option<T>], numbers: &[usize], bar: &ProgressBar| {
+    let mut rounds = Rounds { loads, batch_weight, attempt, outcomes: loads.iter().map(|_| None).collect() };
+    rounds.pass(&(0..loads.len()).collect::<Vec<_>>(), bar);
+    rounds.squeeze();
+    let place_of = |&number: &usize| Some((number, loads[number].place?));
+    let parked = room::make(run, rounds.cramped().iter().rev().filter_map(place_of));
+    if !parked.is_empty() {
+        rounds.pass(&parked, &ProgressBar::hidden());
+        rounds.squeeze();
+    }
+    rounds.wait_for_busy(run.wait, bar);
+    rounds.unpark(run, parked.iter().filter_map(place_of).collect());
+    rounds.outcomes.into_iter().flatten().collect()
+}
+
+impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
+    fn pass(&mut self, numbers: &[usize], bar: &ProgressBar) {
         let (mut weight, mut count) = (0, 0);
         let fits = |&a: &usize, &b: &usize| {
-            (weight, count) = (weight + weights[a], count + 1);
-            let fits = weight + weights[b] <= batch_weight && count < BATCH_ITEMS;
+            (weight, count) = (weight + self.loads[a].weight, count + 1);
+            let fits = weight + self.loads[b].weight <= self.batch_weight && count < BATCH_ITEMS;
             (weight, count) = if fits { (weight, count) } else { (0, 0) };
             fits
         };
         for batch in numbers.chunk_by(fits) {
-            batch.iter().zip(attempt(batch, bar)).for_each(|(&number, outcome)| outcomes[number] = Some(outcome));
+            for (&number, outcome) in batch.iter().zip((self.attempt)(batch, bar)) {
+                self.outcomes[number] = Some(outcome);
+            }
         }
-    };
-    let waiting = |outcomes: &[Option<T>], retry| -> Vec<usize> {
-        (0..outcomes.len()).filter(|&at| outcomes[at].as_ref().and_then(&retry_of) == Some(retry)).collect()
-    };
-    pass(&mut outcomes, &(0..weights.len()).collect::<Vec<_>>(), bar);
-
-    // What did not fit together may fit a few at a time, smallest first, as each frees room for the next.
-    let mut size = 1;
-    while size > 0 && weights.len() > 1 {
-        let mut cramped = waiting(&outcomes, Retry::WithRoom);
-        cramped.sort_by_key(|&number| weights[number]);
-        let batch = &cramped[..size.min(cramped.len())];
-        pass(&mut outcomes, batch, &ProgressBar::hidden());
-        size = if waiting(&outcomes, Retry::WithRoom).len() < cramped.len() { size * 2 } else { batch.len() / 2 };
     }
 
-    let started = Instant::now();
-    loop {
-        let busy = waiting(&outcomes, Retry::WhenIdle);
-        if busy.is_empty() || started.elapsed() >= wait {
-            return outcomes.into_iter().flatten().collect();
+    fn problem(&mut self, number: usize) -> Option<&mut Problem> {
+        self.outcomes[number].as_mut()?.problem()
+    }
+
+    fn waiting(&mut self, retry: Retry) -> Vec<usize> {
+        (0..self.loads.len()).filter(|&at| self.problem(at).is_some_and(|problem| problem.retry == retry)).collect()
+    }
+
+    /// What did not fit, lightest first.
+    fn cramped(&mut self) -> Vec<usize> {
+        let mut numbers = self.waiting(Retry::WithRoom);
+        numbers.sort_by_key(|&number| self.loads[number].weight);
+        numbers
+    }
+
+    /// What did not fit together may fit a few at a time, smallest first, as each frees room for the next.
+    fn squeeze(&mut self) {
+        let mut size = usize::from(self.loads.len() > 1);
+        while size > 0 {
+            let cramped = self.cramped();
+            let batch = &cramped[..size.min(cramped.len())];
+            self.pass(batch, &ProgressBar::hidden());
+            size = if self.cramped().len() < cramped.len() { size * 2 } else { batch.len() / 2 };
         }
-        bar.set_message("waiting for a busy session");
-        sleep(RETRY_AFTER);
-        pass(&mut outcomes, &busy, &ProgressBar::hidden());
+    }
+
+    fn wait_for_busy(&mut self, patience: Duration, bar: &ProgressBar) {
+        let started = Instant::now();
+        loop {
+            let busy = self.waiting(Retry::WhenIdle);
+            if busy.is_empty() || started.elapsed() >= patience {
+                return;
+            }
+            bar.set_message("waiting for a busy session");
+            sleep(RETRY_AFTER);
+            self.pass(&busy, &ProgressBar::hidden());
+        }
+    }
+
+    fn unpark(&mut self, run: &Run, mut parked: Vec<(usize, Place)>) {
+        parked.sort_by_key(|(_, place)| &place.store.path);
+        for of_store in parked.chunk_by(|a, b| std::ptr::eq(a.1.store, b.1.store)) {
+            let Place { inventory, store, .. } = of_store[0].1;
+            // The next run tries again.
+            let _ = room::unpark_all(inventory, store, &run.backups.root);
+        }
+        for (number, place) in parked {
+            self.problem(number).into_iter().for_each(|problem| room::explain(problem, place.path));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! Clears the temporary files and locks of a run that was killed. What cannot be cleared does no harm.
+//! Clears the temporary files, locks and parked files of a run that was killed. What cannot be cleared does no harm.
 use std::{collections::BTreeSet, path::Path};
 
-use super::disk;
+use super::{disk, room};
 use crate::{
     history::catalogue,
     paths::{folder_of, name_of, paths_in},
@@ -19,6 +19,9 @@ pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
         }
     }
     unlisted.iter().flat_map(|folder| paths_in(folder)).for_each(|path| clear(&path));
+    for store in inventory.stores.iter().filter(|store| room::is_anything_parked(store, backup_root)) {
+        let _ = room::unpark_all(inventory, store, backup_root);
+    }
 }
 
 fn clear(path: &Path) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::state::Owner;
 
 /// What a file keeps when it is replaced, archived or brought back.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Attributes {
     pub uid: u32,
     pub gid: u32,

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::{
     Bytes, Entry, FileKind, Fingerprint, OtherFile, Session, Snapshot,
     index::{Health, Index},
-    lock,
+    lock, parked,
 };
 use crate::{
     error::{At, Problem, Result},
@@ -50,6 +50,7 @@ pub struct Files {
     /// The first is where new transcripts go.
     pub folders: Vec<PathBuf>,
     pub index_bytes: u64,
+    pub has_links: bool,
     /// The index for which the listed entries hold.
     listed_index: Mutex<Option<Stamp>>,
     reread: Mutex<Option<Reread>>,
@@ -63,7 +64,7 @@ impl OtherFile {
     pub fn new(kind: FileKind, path: PathBuf, metadata: &Metadata) -> Self {
         // A link is listed with the size of what it leads to, so that a large one is not passed over in silence.
         let stamp = metadata.is_symlink().then(|| Stamp::at(&path)).flatten().unwrap_or_else(|| Stamp::of(metadata));
-        Self { kind, path, bytes: stamp.bytes, modified: stamp.time() }
+        Self { kind, path, bytes: stamp.bytes, modified: stamp.time(), is_link: metadata.is_symlink() }
     }
 
     pub fn name(&self) -> &str {
@@ -96,11 +97,11 @@ pub fn read(path: &Path) -> Result<Snapshot> {
 
 pub fn read_with_metadata(path: &Path) -> Result<(Bytes, Metadata)> {
     // Not blocking, so that a pipe with a transcript's name cannot hang the run.
-    let opened = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
-    if opened.is_err() && path.is_symlink() {
-        return Err(Problem::new(path, "it is a symbolic link, which ocm does not follow")
-            .hint("name the file that it leads to, or move that file here"));
-    }
+    let open = |path: &Path| OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
+    let opened = match open(path) {
+        Err(_) if path.is_symlink() => open(&parked::behind(path).ok_or_else(|| not_followed(path))?),
+        opened => opened,
+    };
     let file = opened.at(path, "read it")?;
     let metadata = file.metadata().at(path, "read it")?;
     if !metadata.is_file() {
@@ -109,10 +110,35 @@ pub fn read_with_metadata(path: &Path) -> Result<(Bytes, Metadata)> {
     Ok((Bytes::of(&file, metadata.len()).at(path, "read it")?, metadata))
 }
 
+fn not_followed(link: &Path) -> Problem {
+    match fs::read_link(link).ok().filter(|file| name_of(file).ends_with(parked::ENDING) && !file.exists()) {
+        Some(file) => {
+            Problem::new(link, format!("a run on a full disk has parked it in {}, which is not there", file.display()))
+                .hint("mount that disk, then run the command again")
+        }
+        None => Problem::new(link, "it is a symbolic link, which ocm does not follow")
+            .hint("name the file that it leads to, or move that file here"),
+    }
+}
+
 impl Files {
-    pub(super) fn new(index: Option<PathBuf>, health: Health, stamp: Option<Stamp>, folders: Vec<PathBuf>) -> Self {
+    pub(super) fn new(
+        index: Option<PathBuf>,
+        health: Health,
+        stamp: Option<Stamp>,
+        folders: Vec<PathBuf>,
+        has_links: bool,
+    ) -> Self {
         let index_bytes = stamp.map_or(0, |stamp| stamp.bytes);
-        Self { index, health, folders, index_bytes, listed_index: Mutex::new(stamp), reread: Mutex::default() }
+        Self {
+            index,
+            health,
+            folders,
+            index_bytes,
+            has_links,
+            listed_index: Mutex::new(stamp),
+            reread: Mutex::default(),
+        }
     }
 
     pub fn has_folder(&self, folder: &Path) -> bool {

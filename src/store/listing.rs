@@ -56,6 +56,7 @@ pub(super) fn assemble(
     index: Index,
     files: Vec<OtherFile>,
 ) -> Store {
+    let has_links = files.iter().any(|file| file.is_link);
     let mut by_name: HashMap<String, Vec<Entry>> = by_transcript(index.entries);
     let (transcripts, others): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| file.kind == FileKind::Transcript || by_name.contains_key(file.name()));
@@ -81,7 +82,7 @@ pub(super) fn assemble(
     unfiled.sort_unstable_by(|a, b| a.key.cmp(&b.key));
 
     let path = index_path.clone().or_else(|| folders.first().cloned()).unwrap_or_default();
-    let files = Files::new(index_path, index.health, index.stamp, folders);
+    let files = Files::new(index_path, index.health, index.stamp, folders, has_links);
     Store {
         agent: agent.to_owned(),
         path,

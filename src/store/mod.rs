@@ -13,6 +13,7 @@ pub mod keys;
 mod listing;
 pub mod lock;
 mod names;
+pub mod parked;
 pub mod select;
 mod spool;
 pub mod sqlite;
@@ -95,6 +96,7 @@ pub struct OtherFile {
     pub path: PathBuf,
     pub bytes: u64,
     pub modified: Time,
+    pub is_link: bool,
 }
 
 /// A session as it was at one moment.

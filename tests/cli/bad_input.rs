@@ -254,3 +254,18 @@ fn a_trim_that_a_duplicate_id_would_spoil_is_discarded() {
     home.run(&["cleanup", "--keep", "2"]).exits(1).says("discarded");
     assert_eq!(fs::read_to_string(path).unwrap(), text);
 }
+
+#[test]
+fn a_parked_transcript_of_another_state_folder_is_fetched_and_never_deleted() {
+    let home = Home::new();
+    let session = home.state.add(KEY, &Conversation::with_turns("chat", 10));
+    let (original, parked) = (session.bytes(), home.path.join("0badc0de.parked"));
+    fs::remove_file(&session.path).unwrap();
+    symlink(&parked, &session.path).unwrap();
+    home.run(&["cleanup", "--keep", "4"]).exits(1).says("mount that disk");
+    fs::write(&parked, &original).unwrap();
+    home.json(&["cleanup", "--backup-dir", "."]);
+    assert!(!session.path.is_symlink());
+    assert_same_bytes(&original, session.bytes());
+    assert_same_bytes(&original, fs::read(parked).unwrap());
+}

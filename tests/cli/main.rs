@@ -12,6 +12,7 @@ mod doctor;
 mod faults;
 mod formats;
 mod forms;
+mod full_disk;
 mod health;
 mod jobs;
 mod leftovers;

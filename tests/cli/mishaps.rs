@@ -31,7 +31,7 @@ fn flip_a_bit(path: &Path, at: impl Fn(usize) -> usize) {
     fs::write(path, bytes).unwrap();
 }
 
-fn about_1_mb() -> Conversation {
+pub fn about_1_mb() -> Conversation {
     Generator::new(Conversation::aged("chat", 30 * DAY), 6).bytes(1_000_000)
 }
 
@@ -174,68 +174,5 @@ fn a_backup_that_outgrows_the_file_size_limit_changes_nothing() {
             before.assert_same(&home.state.snapshot().restorable());
             assert_no_debris(&home);
         }
-    }
-}
-
-/// A tmpfs of 8 MB, unmounted when dropped.
-struct SmallDisk(PathBuf);
-
-impl SmallDisk {
-    fn mount(at: &Path) -> Self {
-        Run::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"]).arg(at)).exits(0);
-        Self(at.to_owned())
-    }
-
-    fn fill(&self, but_for: u64) -> PathBuf {
-        let path = self.0.join("filler");
-        let mut filler = File::create(&path).unwrap();
-        while filler.write_all(&[1; 4_096]).is_ok() {}
-        filler.set_len(filler.metadata().unwrap().len() - but_for).unwrap();
-        path
-    }
-}
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg(&self.0).status();
-    }
-}
-
-#[test]
-#[ignore = "mounts a tmpfs, which needs root on Linux"]
-fn on_a_full_disk_nothing_is_lost_and_the_message_says_how_much_room_is_needed() {
-    for (args, free) in
-        [(&["cleanup", "--keep", "4"][..], 0), (&["cleanup", "--keep", "4"], 100_000), (&["archive"], 100_000)]
-    {
-        for (home, store) in Store::each() {
-            let disk = SmallDisk::mount(&home.state.root);
-            store.add(&home.state, KEY, &about_1_mb());
-            let before = home.state.snapshot().restorable();
-            let filler = disk.fill(free);
-            let run = home.run(args).exits(1);
-            fs::remove_file(filler).unwrap();
-            before.assert_same(&home.state.snapshot().restorable());
-            assert!(free == 0 || (run.stderr.contains(" kB") || run.stderr.contains(" MB")), "{run}");
-            assert!(args[0] == "archive" || run.stderr.contains("--backup-dir") || free == 0, "{run}");
-            home.json(args);
-        }
-    }
-}
-
-#[test]
-#[ignore = "mounts a tmpfs, which needs root on Linux"]
-fn a_backup_dir_on_another_disk_lets_a_nearly_full_one_be_cleaned() {
-    for (home, store) in Store::each() {
-        let disk = SmallDisk::mount(&home.state.root);
-        let noise = Prose(fastrand::Rng::with_seed(8)).encoded(1_000_000);
-        let chat = store.add(&home.state, KEY, Conversation::new("chat").turn(&[&noise]).turns(5));
-        // Room for SQLite's log, but not for the backup.
-        let (original, filler) = (chat.jsonl(), disk.fill(400_000));
-        home.run(&["cleanup", "--keep", "4"]).exits(1);
-        home.json(&["cleanup", "--keep", "4", "--slim", "--backup-dir", "roomy"]);
-        assert!(chat.transcript().messages().len() <= 4);
-        fs::remove_file(filler).unwrap();
-        home.json(&["restore", "chat"]);
-        assert_same_bytes(original, chat.jsonl());
     }
 }

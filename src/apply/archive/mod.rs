@@ -15,7 +15,8 @@ use indicatif::ProgressBar;
 
 use super::{
     disk::{self, Staged},
-    rounds,
+    room::Place,
+    rounds::{self, Load},
     run::Run,
 };
 use crate::{
@@ -24,7 +25,7 @@ use crate::{
         catalogue::{self, Catalogue, FILE_NAME, Listed},
         item::Item,
     },
-    plan::archive::Candidate,
+    plan::archive::{Candidate, What},
     store::{Attributes, Inventory, Store},
 };
 
@@ -48,8 +49,13 @@ pub fn archive(
         let index = store.files().map_or(0, |files| files.index_bytes);
         index / (store.sessions.len() + store.unfiled.len()).max(1) as u64
     };
-    let weights: Vec<_> =
-        order.iter().map(|&at| candidates[at].bytes() + ENTRY_WEIGHT * entry_bytes(candidates[at].store)).collect();
+    let load = |&at: &usize| {
+        let (candidate, store) = (&candidates[at], candidates[at].store);
+        let is_file = matches!(candidate.what, What::Session(_) | What::Leftover(_));
+        let place = is_file.then(|| Place { inventory, store, path: candidate.path() });
+        Load { weight: candidate.bytes() + ENTRY_WEIGHT * entry_bytes(store), place }
+    };
+    let loads: Vec<_> = order.iter().map(load).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
         let batch: Vec<_> = numbers.iter().map(|&number| &candidates[order[number]]).collect();
         let of_store = |batch: &[&Candidate]| {
@@ -63,9 +69,7 @@ pub fn archive(
         };
         batch.chunk_by(|a, b| std::ptr::eq(a.store, b.store)).flat_map(of_store).collect()
     };
-    let results = rounds::until_settled(&weights, BATCH_BYTES, run.wait, bar, attempt, |result| {
-        result.as_ref().err().map(|problem| problem.retry)
-    });
+    let results = rounds::until_settled(run, &loads, BATCH_BYTES, bar, attempt);
     let mut results: Vec<_> = order.into_iter().zip(results).collect();
     results.sort_by_key(|(at, _)| *at);
     results.into_iter().map(|(_, result)| result).collect()

@@ -15,9 +15,10 @@ use crate::{
     apply::{
         disk::{self, Staged, Writing},
         names::FreeNames,
+        room::BOOKKEEPING_BYTES,
         run::Run,
     },
-    error::{At, Problem, Result, Retry},
+    error::{At, MAKE_ROOM, Problem, Result, Retry},
     history::{
         Digesting, frames,
         item::{Frame, Part},
@@ -81,7 +82,7 @@ pub fn all<'a>(
         };
         written.map_or_else(
             |problem| Packed {
-                slots: family.iter().map(|_| Err(with_room_needed(problem.clone(), family))).collect(),
+                slots: family.iter().map(|_| Err(problem.clone().with_room_needed(|| room_needed(family)))).collect(),
                 ..Packed::default()
             },
             |()| packed,
@@ -125,12 +126,10 @@ fn window_log(family: &[&Candidate]) -> u32 {
     if count < 2 { 0 } else { (largest * 8).next_power_of_two().ilog2().clamp(23, packs::MAX_WINDOW_LOG) }
 }
 
-fn with_room_needed(problem: Problem, family: &[&Candidate]) -> Problem {
-    if problem.retry != Retry::WithRoom {
-        return problem;
-    }
-    let needed = text::size(family.iter().map(|candidate| candidate.bytes()).max().unwrap_or_default() / 3);
-    problem.hint(format!("its archive needs about {needed}; free that much room, for example with `ocm cleanup --backup-dir` on another disk"))
+fn room_needed(family: &[&Candidate]) -> Option<String> {
+    let largest = family.iter().map(|candidate| candidate.bytes()).max()?;
+    let index = family[0].store.files().map_or(0, |files| files.index_bytes);
+    Some(format!("it needs about {}; {MAKE_ROOM}", text::size(largest / 3 + index + BOOKKEEPING_BYTES)))
 }
 
 impl Packer<'_> {

@@ -4,7 +4,11 @@ use indicatif::ProgressBar;
 
 use super::{put_back, returning, save};
 use crate::{
-    apply::{disk, rounds, run::Run},
+    apply::{
+        disk,
+        rounds::{self, Load},
+        run::Run,
+    },
     error::{Problem, Result},
     history::{
         Digest,
@@ -62,10 +66,8 @@ pub fn from_catalogue(
             });
         put_back::commit(run, inventory, returning, purpose)
     };
-    let weights: Vec<_> = items.iter().map(in_memory).collect();
-    let retry = |result: &Result<()>| result.as_ref().err().map(|problem| problem.retry);
-    let mut results = rounds::until_settled(&weights, BATCH_BYTES, run.wait, &ProgressBar::hidden(), attempt, retry);
-
+    let loads: Vec<_> = items.iter().map(|item| Load { weight: in_memory(item), place: None }).collect();
+    let mut results = rounds::until_settled(run, &loads, BATCH_BYTES, &ProgressBar::hidden(), attempt);
     let restored: Vec<_> =
         numbers.iter().zip(&results).filter(|(_, result)| result.is_ok()).map(|(&at, _)| at).collect();
     if !run.dry_run

@@ -129,18 +129,14 @@ impl<'a> Writer<'a> {
 
     /// Makes the edit, provided that the session's status is still `expected`.
     pub fn write(&mut self, id: &str, expected: Option<&Status>, edit: &Edit) -> Result<()> {
-        self.try_write(id, expected, edit).map_err(|problem| {
-            if problem.retry != Retry::WithRoom {
-                return problem;
-            }
+        let database = self.database;
+        let needed = || {
             // The write-ahead log takes a copy of every page that changes.
-            let stored = self.database.stored_bytes(id).unwrap_or_default();
             let added = edit.transcript.map_or(0, |(bytes, _)| bytes.len()) + edit.traces_to_add.len();
-            problem.hint(format!(
-                "the write needs up to {} of room beside the database",
-                text::size(stored + added as u64 + LOG_OVERHEAD)
-            ))
-        })
+            let bytes = database.stored_bytes(id).ok()? + added as u64 + LOG_OVERHEAD;
+            Some(format!("the write needs up to {} of room beside the database", text::size(bytes)))
+        };
+        self.try_write(id, expected, edit).map_err(|problem| problem.with_room_needed(needed))
     }
 
     fn try_write(&mut self, id: &str, expected: Option<&Status>, edit: &Edit) -> Result<()> {

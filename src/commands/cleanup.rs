@@ -4,7 +4,7 @@ use super::Call;
 use crate::{
     apply::{
         audit::{self, Audit, Log},
-        rewrite::{self, Figures, Outcome, Proposal},
+        rewrite::{self, Desk, Figures, Outcome, Proposal},
         run::Run,
     },
     cli::sessions::Cleanup,
@@ -25,11 +25,12 @@ use crate::{
     },
     stats::Vitals,
     store::{
-        Inventory,
+        Inventory, Session,
         select::{Selected, select},
     },
     text,
-    transcript::Branch,
+    time::Time,
+    transcript::{Branch, Transcript},
 };
 
 pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
@@ -106,27 +107,10 @@ fn clean<'a>(
     let (targets, rules): (Vec<_>, Vec<_>) = ruled.iter().filter_map(|(one, rule)| Some((*one, (*rule)?))).unzip();
     let databases = DatabaseSize::before(inventory);
     let bar = progress::bytes("cleaning", targets.iter().map(|one| one.session.bytes).sum(), &call.global);
-    let outcomes = rewrite::rewrite(
-        run,
-        &targets,
-        |_| 0,
-        &bar,
-        |number, transcript, desk| {
-            let branch = Branch::of(transcript);
-            let counted = || Vitals::of(&branch, targets[number].session, call.env.started).context_tokens;
-            let Some(cleanup) =
-                plan::cleanup::plan(&branch, plan::cleanup::calibrated(rules[number], &branch, counted))?
-            else {
-                return Ok(());
-            };
-            desk.propose(Proposal {
-                write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
-                check: &|written| cleanup.check(written),
-                entries: if cleanup.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
-                old_rows: Vec::new(),
-            })
-        },
-    );
+    let plan = |number: usize, transcript: &Transcript, desk: &mut Desk| {
+        propose(targets[number].session, rules[number], transcript, desk, call.env.started)
+    };
+    let outcomes = rewrite::rewrite(run, &targets, |_| 0, &bar, plan);
     drop(bar);
 
     let mut report = CleanupReport {
@@ -136,6 +120,10 @@ fn clean<'a>(
     };
     for ((one, rule), outcome) in targets.iter().zip(rules).zip(outcomes) {
         report.errors.extend(outcome.result.as_ref().err().filter(|problem| problem.is_failure()).cloned());
+        if let Ok((unreadable @ 1.., Some(_))) = outcome.result {
+            let lines = text::plural(unreadable, "unreadable line");
+            report.notes.push(format!("{}: {lines} left out, and kept only in the backup", one.session.name()));
+        }
         report.sessions.push(row(one, rule, outcome));
     }
     // Only the JSON shows the records of a session that needs nothing, and they take a read to count.
@@ -154,7 +142,21 @@ fn clean<'a>(
     report
 }
 
-fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<()>) -> SessionRow<'a> {
+/// Returns how many unreadable lines the new transcript leaves out.
+fn propose(session: &Session, rule: Rule, transcript: &Transcript, desk: &mut Desk, now: Time) -> Result<usize> {
+    let branch = Branch::of(transcript);
+    let rule = plan::cleanup::calibrated(rule, &branch, || Vitals::of(&branch, session, now).context_tokens);
+    let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else { return Ok(0) };
+    desk.propose(Proposal {
+        write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
+        check: &|written| cleanup.check(written),
+        entries: if cleanup.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
+        old_rows: Vec::new(),
+    })?;
+    Ok(transcript.unreadable.len())
+}
+
+fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRow<'a> {
     let before = outcome
         .before
         .map_or((one.session.bytes, one.session.records), |Figures { bytes, records }| (bytes, Some(records)));
@@ -165,8 +167,8 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<()>) -> SessionRow<'
             row.reason = Some(problem.reason().into());
             return row;
         }
-        Ok(((), None)) => row.reason = Some("nothing to trim or slim".into()),
-        Ok(((), Some(changed))) => {
+        Ok((_, None)) => row.reason = Some("nothing to trim or slim".into()),
+        Ok((_, Some(changed))) => {
             (row.outcome, row.backup) = (Fate::Cleaned, changed.backup);
             (row.bytes_after, row.records_after) = (changed.after.bytes, Some(changed.after.records));
         }

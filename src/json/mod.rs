@@ -7,7 +7,7 @@ mod string_end;
 use std::borrow::Cow;
 
 pub use readable::{lone_surrogates, readable};
-pub use scanner::Scanner;
+pub use scanner::{Scanner, is_too_deep};
 use serde::Serialize;
 pub use serde_json::value::RawValue as Raw;
 pub use splice::{Member, Object, Splices, elements, objects, span_in};
@@ -18,6 +18,10 @@ pub const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BOM).unwrap_or(bytes)
+}
+
+pub fn too_deep() -> String {
+    format!("nested over {} levels deep", crate::text::count(scanner::MAX_DEPTH))
 }
 
 /// The value of a JSON string; `None` for any other value.

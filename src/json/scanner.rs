@@ -5,14 +5,24 @@
 //! Each method gives `None` where the text is not JSON.
 use super::{string_end::string_end, string_in};
 
+/// Node cannot write anything nested half as deep.
+pub const MAX_DEPTH: usize = 10_000;
+
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
+    is_too_deep: bool,
+}
+
+/// Whether it is only for its nesting that the text is not read. That is no damage, and must not be treated as such.
+pub fn is_too_deep(text: &str) -> bool {
+    let mut scanner = Scanner::new(text);
+    scanner.skip().is_none() && scanner.is_too_deep
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0 }
+        Self { text, at: 0, is_too_deep: false }
     }
 
     pub fn is_at_end(&mut self) -> bool {
@@ -78,7 +88,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// It keeps its own stack, so nesting of any depth is safe.
+    /// It keeps its own stack, and follows `MAX_DEPTH` levels below where it starts.
     fn skip_nested(&mut self) -> Option<()> {
         let (mut close, mut outer) = (None, Vec::new());
         loop {
@@ -88,6 +98,8 @@ impl<'a> Scanner<'a> {
                     let inner = if open == b'{' { b'}' } else { b']' };
                     if !self.take(inner) {
                         outer.extend(close.replace(inner));
+                        self.is_too_deep = outer.len() >= MAX_DEPTH;
+                        (!self.is_too_deep).then_some(())?;
                         if open == b'{' {
                             self.key()?;
                         }
@@ -234,11 +246,5 @@ mod tests {
             let text = format!("\"{}{}\"", "x".repeat(before), "\\".repeat(backslashes));
             assert!(agrees_with_serde(&text), "{text}");
         }
-    }
-
-    #[test]
-    fn nesting_a_million_deep_is_skipped() {
-        let text = "[".repeat(1_000_000) + &"]".repeat(1_000_000);
-        assert_eq!(Scanner::new(&text).value().map(str::len), Some(text.len()));
     }
 }

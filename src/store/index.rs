@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::{Bytes, Entry, files::Stamp};
 use crate::{
-    error::{At, Result},
+    error::{At, Problem, Result},
     json::{self, Scanner},
 };
 
@@ -44,6 +44,9 @@ impl Index {
         let (health, entries) = match parsed {
             Ok(entries) if entries.is_empty() && text != EMPTIED => (Health::NoEntries, entries),
             Ok(entries) => (Health::Sound, entries),
+            Err(_) if json::is_too_deep(&text) => {
+                return Err(Problem::new(path, format!("it is {}", json::too_deep())).hint("remove that value from it"));
+            }
             Err(cause) => (Health::Unusable(cause), Vec::new()),
         };
         Ok(Self { health, stamp: Some(stamp), entries })

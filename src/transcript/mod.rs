@@ -50,14 +50,19 @@ impl Part {
     fn read(bytes: &[u8], spans: impl Iterator<Item = Range<usize>>) -> Result<Self> {
         let mut part = Self::default();
         for span in spans {
+            let refusal = |cause: String| {
+                Problem::new("", format!("line {} is {cause}", line_at(bytes, span.start)))
+                    .hint("shorten or remove that line")
+            };
             if span.len() > MAX_RECORD_BYTES {
-                let (line, size, limit) = (line_at(bytes, span.start), span.len() as u64, MAX_RECORD_BYTES as u64);
-                let message =
-                    format!("line {line} is {}; a record may be {} at most", text::size(size), text::size(limit));
-                return Err(Problem::new("", message).hint("shorten or remove that line"));
+                let [size, limit] = [span.len(), MAX_RECORD_BYTES].map(|bytes| text::size(bytes as u64));
+                return Err(refusal(format!("{size}; a record may be {limit} at most")));
             }
             match line::read(&bytes[span.clone()], part.records.len(), &mut part.tally) {
                 Some(record) => part.records.push(record.placed(span)),
+                None if json::is_too_deep(&json::readable(&bytes[span.clone()])) => {
+                    return Err(refusal(json::too_deep()));
+                }
                 None => part.unreadable.push(span),
             }
         }

@@ -14,6 +14,10 @@ use crate::common::{
 const TRIM: [&str; 5] = ["cleanup", "--keep", "4", "--slim", "--json"];
 const NEWEST: [&str; 4] = ["question 9", "answer 9", "question 10", "answer 10"];
 
+fn nested(levels: usize) -> String {
+    format!(r#"{{"type":"custom","id":"deep","data":{}{}}}"#, "[".repeat(levels), "]".repeat(levels))
+}
+
 fn healthy() -> String {
     Conversation::with_turns("chat", 10).jsonl()
 }
@@ -111,8 +115,7 @@ fn an_11_mb_record_is_slimmed() {
 
 #[test]
 fn a_line_that_is_no_record_loses_nothing_wherever_it_stands() {
-    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-    let nested = format!(r#"{{"type":"custom","id":"deep","data":{deep}}}"#);
+    let nested = nested(9_999);
     let wrong_types = br#"{"type":"message","id":7,"parentId":{},"message":{"role":3,"content":[null,1,{"type":[]}]}}"#;
     let whole = healthy();
     for line in [
@@ -268,4 +271,42 @@ fn a_parked_transcript_of_another_state_folder_is_fetched_and_never_deleted() {
     assert!(!session.path.is_symlink());
     assert_same_bytes(&original, session.bytes());
     assert_same_bytes(&original, fs::read(parked).unwrap());
+}
+
+#[test]
+fn a_record_past_the_limit_of_size_or_nesting_is_refused_and_left_whole() {
+    let huge = format!(r#"{{"type":"custom","data":"{}"}}"#, "x".repeat(256_000_000));
+    let deep = nested(1_000_000);
+    for (content, cause) in [
+        (healthy() + &huge, "line 22 is 256.0 MB; a record may be 256.0 MB at most"),
+        (healthy() + &deep, "line 22 is nested over 10,000 levels deep"),
+        (format!("{deep}\n{}", healthy()), "line 1 is nested over 10,000 levels deep"),
+        (format!("[{deep}]"), "line 1 is nested over 10,000 levels deep"),
+    ] {
+        let home = Home::new();
+        let [chat, other] =
+            ["chat", "other"].map(|id| home.state.add(&format!("agent:main:{id}"), &Conversation::with_turns(id, 10)));
+        chat.overwrite(&content);
+        home.run(&TRIM).exits(1).says("chat.jsonl").says(cause);
+        assert!(chat.text() == content && other.transcript().said() == NEWEST);
+    }
+}
+
+#[test]
+fn an_index_past_the_limit_of_nesting_is_refused_and_never_rebuilt() {
+    let home = Home::new();
+    home.state.add(KEY, &Conversation::with_turns("chat", 10));
+    home.state.write(home.state.index_path("main"), format!(r#"{{"{KEY}":{}}}"#, nested(1_000_000)));
+    let before = home.state.snapshot();
+    for args in [&TRIM[..], &["archive", "--threshold", "0"], &["doctor", "--fix"]] {
+        home.run(args).exits(1).says("sessions.json: it is nested over 10,000 levels deep");
+    }
+    before.assert_same(&home.state.snapshot());
+}
+
+#[test]
+fn a_cleanup_says_that_it_has_dropped_lines_that_are_no_records() {
+    let home = Home::new();
+    home.state.add(KEY, &Conversation::with_turns("chat", 10)).overwrite(healthy() + "not json\n{\"torn\n");
+    home.run(&["cleanup", "--keep", "4"]).exits(0).says("2 unreadable lines left out");
 }

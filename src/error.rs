@@ -2,7 +2,7 @@
 //! holds conversation text or tokens: it ends up in logs and notifications.
 use std::{fmt, io, path::Path};
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 use serde::Serialize;
 
 use crate::exit::Exit;
@@ -127,6 +127,10 @@ impl<T> At<T> for io::Result<T> {
 impl<T> At<T> for rusqlite::Result<T> {
     fn at(self, path: impl AsRef<Path>, action: &str) -> Result<T> {
         self.map_err(|error| {
+            // Where not even the log's index fits, SQLite speaks of an I/O error.
+            let is_full = error
+                .sqlite_error()
+                .is_some_and(|error| [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_SHMSIZE].contains(&error.extended_code));
             let hint = match error.sqlite_error_code() {
                 Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
                     "another program holds the database; run the command again once it lets go"
@@ -137,11 +141,12 @@ impl<T> At<T> for rusqlite::Result<T> {
                 Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
                     "the database and its folder must be writable; run ocm as their owner"
                 }
-                Some(ErrorCode::DiskFull) => "free some room on the database's disk",
+                _ if is_full => {
+                    "its disk is full; free about 1 MB there for SQLite's own log, which cannot go elsewhere"
+                }
                 _ => "check the database with `openclaw doctor --session-sqlite inspect`",
             };
-            let retry =
-                if error.sqlite_error_code() == Some(ErrorCode::DiskFull) { Retry::WithRoom } else { Retry::No };
+            let retry = if is_full { Retry::WithRoom } else { Retry::No };
             Problem { retry, ..Problem::new(path, format!("cannot {action}: {error}")).hint(hint) }
         })
     }

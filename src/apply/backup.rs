@@ -1,14 +1,13 @@
 //! Writes backups: compressed, compared with the original, read back and synced before anything changes.
-use std::{io, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use super::disk::{self, Staged, Writing};
 use super::names::FreeNames;
 use crate::{
-    error::{At, Problem, Result, Retry},
+    error::{At, Problem, Result},
     history::{Backup, Digest, Digesting, frames},
     state::State,
     store::{Attributes, Bytes},
-    text,
 };
 
 /// Leaves room for a number and the ending within a file name's 255 bytes.

@@ -15,7 +15,7 @@ use super::{
     turn,
 };
 use crate::{
-    error::{At, MAKE_ROOM, Problem, Result, Retry},
+    error::{At, MAKE_ROOM, Problem, Result},
     history::{Digest, Digesting, Rewrite, frames, ledger},
     paths::folder_of,
     plan::{entry::EntryEdit, merge},

@@ -16,7 +16,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Health {
     /// Check this address instead of the local gateway
-    #[arg(long, conflicts_with = "space")]
+    #[arg(long, conflicts_with = "space", value_parser = super::unquoted::unquoted::<Url>())]
     pub url: Option<Url>,
     /// Check this Hugging Face Space instead (HF_TOKEN, HF_ENDPOINT)
     #[arg(long, value_name = "OWNER/NAME")]

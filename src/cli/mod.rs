@@ -6,6 +6,7 @@ pub mod notify;
 pub mod schedule;
 pub mod sessions;
 pub mod stats;
+mod unquoted;
 
 use std::path::PathBuf;
 

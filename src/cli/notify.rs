@@ -8,7 +8,7 @@ pub struct Notify {
     /// Send news to telegram:CHAT_ID[:topic:N] or a webhook's URL [default: `notify` in the config]
     ///
     /// A message goes out when something changed, failed or needs attention. May be repeated.
-    #[arg(long, value_name = "TARGET")]
+    #[arg(long, value_name = "TARGET", value_parser = super::unquoted::unquoted::<Target>())]
     pub notify: Vec<Target>,
     /// Send nothing, whatever the config says
     #[arg(long, conflicts_with = "notify")]

@@ -38,7 +38,7 @@ pub struct Schedule {
     ///
     /// A webhook's address is often a secret, so it is never written to a crontab: put it in the config. With --test
     /// alone, it can be given here.
-    #[arg(long, value_name = "TARGET")]
+    #[arg(long, value_name = "TARGET", value_parser = super::unquoted::unquoted::<Target>())]
     pub notify: Vec<Target>,
     /// Say what --install or --remove would do, and leave the crontab as it is
     #[arg(long)]

@@ -30,33 +30,42 @@ pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
     let run = history::run_id(states.iter(), call.env.started);
     let mut report = HealthReport { run, dry_run: flags.dry_run, checks: Vec::new(), errors: Vec::new() };
     let port_variable = call.env.var("OPENCLAW_GATEWAY_PORT").filter(|_| !call.global.all_profiles);
+    let mut back = Vec::new();
     for state in &states {
-        match Service::select(flags, state, &call.env, port_variable) {
-            Ok(service) => {
-                let check = Checkup { call, flags, state, service, report: &mut report }.run();
-                report.checks.push(check);
-            }
+        match Service::select((flags.url.as_ref(), flags.space.as_ref()), state, &call.env, port_variable) {
+            Ok(service) => back.extend(Checkup { call, flags, state, service, report: &mut report }.run()),
             Err(problem) => report.errors.push(problem),
         }
     }
-    Ok(call.notify_and_show(&mut report, &states))
+    // Otherwise the next check tells it again.
+    if call.notify(&mut report, &states) {
+        report.errors.extend(back.iter().filter_map(|watch| watch.record(None).err()));
+    }
+    Ok(call.show(&report))
 }
 
 /// One service's turn. A failure is noted in the report, and the rest goes on.
-struct Checkup<'a> {
+struct Checkup<'a, 'r> {
     call: &'a Call,
     flags: &'a Health,
     state: &'a State,
     service: Service,
-    report: &'a mut HealthReport,
+    report: &'r mut HealthReport,
 }
 
-impl Checkup<'_> {
-    fn run(mut self) -> Check {
+impl<'a> Checkup<'a, '_> {
+    /// Returns the watch of a service whose outage has ended.
+    fn run(mut self) -> Option<Watch<'a>> {
         let watch = (!self.flags.dry_run).then(|| Watch::take(self.state, &self.service));
         let in_other_run = matches!(watch, Some(Ok(None)));
         let watch = watch.and_then(|taken| self.note(taken)).flatten();
+        let check = self.check(watch.as_ref(), in_other_run);
+        let is_back = check.reading.condition == Condition::Up && check.bad_since.is_some();
+        self.report.checks.push(check);
+        watch.filter(|_| is_back)
+    }
 
+    fn check(&mut self, watch: Option<&Watch>, in_other_run: bool) -> Check {
         let probed = self.service.probe(self.flags.timeout);
         let reading = probed.clone().unwrap_or_else(|problem| Reading::unknown(&problem));
         self.note(probed);
@@ -65,11 +74,11 @@ impl Checkup<'_> {
         let now = Time::now();
         let earlier = Outage::read(&Outage::path(self.state, &self.service));
         let outage = outage_after(earlier, reading.condition, now);
-        if let Some(watch) = &watch {
+        if let Some(watch) = watch {
             self.note(watch.record(outage.as_ref()));
         }
-        let ended = earlier.filter(|_| reading.condition == Condition::Up);
-        let bad_since = outage.or(ended).map(|outage| outage.since);
+        let bad_since =
+            outage.filter(|outage| !outage.is_over || reading.condition == Condition::Up).map(|outage| outage.since);
         let mut check = Check { service: self.service.name(), reading, bad_since, recovery: None, restart_due: None };
 
         let wants_restart = self.flags.recover.is_some() && check.reading.condition == Condition::Down;
@@ -82,7 +91,7 @@ impl Checkup<'_> {
             check.restart_due = Some(due);
         } else if self.flags.dry_run {
             check.recovery = Some(Recovery::WouldRestart);
-        } else if let Some(watch) = &watch {
+        } else if let Some(watch) = watch {
             self.restart(&mut check, outage, watch);
         }
         check
@@ -115,7 +124,7 @@ impl Checkup<'_> {
         };
         if check.reading.condition == Condition::Up {
             check.recovery = Some(Recovery::Succeeded);
-            self.note(watch.record(None));
+            self.note(watch.record(Some(&outage.over())));
             self.log("recovery_success", &logged);
         } else {
             check.recovery = Some(Recovery::Failed);

@@ -14,12 +14,18 @@ use crate::{
 impl Call {
     /// As [`Call::show`], for a command that takes `--notify`.
     pub fn notify_and_show<'a>(&self, report: &mut impl Notice, states: impl IntoIterator<Item = &'a State>) -> Exit {
-        let news = report.news();
-        if !news.is_empty() || !report.errors().is_empty() {
+        self.notify(report, states);
+        self.show(report)
+    }
+
+    /// Returns whether all who asked have been told. A failed delivery is added to the report's errors.
+    pub fn notify<'a>(&self, report: &mut impl Notice, states: impl IntoIterator<Item = &'a State>) -> bool {
+        let (news, known) = (report.news(), report.errors().len());
+        if !news.is_empty() || known > 0 {
             let undelivered = self.send(states, report, news, report.errors());
             report.errors_mut().extend(undelivered);
         }
-        self.show(report)
+        report.errors().len() == known
     }
 
     /// For a problem that stopped a command before it had a report: that is when nobody else would tell.

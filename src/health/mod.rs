@@ -11,7 +11,6 @@ pub use space::{Space, SpaceId};
 use ureq::tls::TlsConfig;
 
 use crate::{
-    cli::health::Health,
     config,
     env::Env,
     error::{Problem, Result},
@@ -62,12 +61,17 @@ impl Reading {
 }
 
 impl Service {
-    /// `port_variable` is `OPENCLAW_GATEWAY_PORT`, where it speaks of this state folder.
-    pub fn select(flags: &Health, state: &State, env: &Env, port_variable: Option<&str>) -> Result<Self> {
+    /// By the flags, else the config. `port_variable` is `OPENCLAW_GATEWAY_PORT`, where it speaks of this state folder.
+    pub fn select(
+        (url, id): (Option<&Url>, Option<&SpaceId>),
+        state: &State,
+        env: &Env,
+        port_variable: Option<&str>,
+    ) -> Result<Self> {
         let space = |id| Space::new(id, &Secrets::new(state, env)).map(Self::Space);
         let faulty = |cause: String| Problem::new(state.root.join(config::FILE), cause).hint("correct `health` there");
         let settings = &state.settings.health;
-        match (&flags.url, &flags.space, &settings.url, &settings.space) {
+        match (url, id, &settings.url, &settings.space) {
             (Some(url), ..) => Ok(Self::Address(url.clone())),
             (_, Some(id), ..) => space(id.clone()),
             (.., Some(_), Some(_)) => Err(faulty("health.url and health.space exclude each other".to_owned())),

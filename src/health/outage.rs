@@ -15,11 +15,18 @@ pub struct Outage {
     pub last_seen: Time,
     pub restarts: u32,
     pub last_restart: Option<Time>,
+    /// The service is back, and nobody has been told yet.
+    #[serde(default)]
+    pub is_over: bool,
 }
 
 impl Outage {
     pub fn beginning(now: Time) -> Self {
-        Self { version: FORMAT_VERSION, since: now, last_seen: now, restarts: 0, last_restart: None }
+        Self { version: FORMAT_VERSION, since: now, last_seen: now, restarts: 0, last_restart: None, is_over: false }
+    }
+
+    pub fn over(self) -> Self {
+        Self { is_over: true, ..self }
     }
 
     pub fn path(state: &State, service: &Service) -> PathBuf {

@@ -14,12 +14,15 @@ const LONGEST_GAP: Duration = DAY.saturating_mul(2);
 /// The outage that a check at `now` leaves on record.
 pub fn outage_after(earlier: Option<Outage>, condition: Condition, now: Time) -> Option<Outage> {
     match condition {
-        Condition::Up | Condition::Resting => None,
+        Condition::Up => earlier.map(Outage::over),
+        Condition::Resting => None,
         // A crash loop passes through these, and must not start the count afresh.
         Condition::Starting | Condition::Unknown => earlier,
         Condition::Down | Condition::Broken => {
             let mut outage = earlier
-                .filter(|outage| outage.last_seen <= now && now.since(outage.last_seen) <= LONGEST_GAP)
+                .filter(|outage| {
+                    !outage.is_over && outage.last_seen <= now && now.since(outage.last_seen) <= LONGEST_GAP
+                })
                 .unwrap_or(Outage::beginning(now));
             outage.last_seen = now;
             Some(outage)

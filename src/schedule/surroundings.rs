@@ -8,6 +8,7 @@ use super::Task;
 use crate::{
     env::Env,
     error::{At, Result},
+    health::Service,
     secrets::Secrets,
     state::State,
 };
@@ -56,6 +57,9 @@ pub fn health_warnings(recovers: bool, state: &State, env: &Env) -> Vec<String> 
     let dotenv = state.root.join(".env");
     let mut warnings: Vec<_> =
         lost.map(|name| format!("cron will not see this shell's {name}; put it in {}", dotenv.display())).collect();
+    if let Err(problem) = Service::select((None, None), state, env, None) {
+        warnings.push(format!("every health check would fail: {}", problem.reason()));
+    }
     if recovers && health.space.is_none() && health.restart_command.is_none() && on_path("openclaw", env).is_none() {
         warnings.push("openclaw is not on the PATH, so a restart would fail; set health.restart_command".to_owned());
     }

@@ -37,6 +37,12 @@ pub fn select<'a>(inventories: &'a [Inventory], names: &[String], agent: Option<
         return Ok(all);
     }
     let mut is_chosen = vec![false; all.len()];
+    let names_of = |one: &Selected<'a>| Names {
+        id: &one.session.id,
+        keys: one.session.keys().collect(),
+        is_preferred: one.session.live,
+    };
+    let candidates: Vec<_> = all.iter().map(names_of).collect();
     for name in names {
         if let Some(path) = path_named(name) {
             let inside: Vec<_> = (0..all.len()).filter(|&at| lies_in(&all[at].session.path, &path)).collect();
@@ -50,12 +56,7 @@ pub fn select<'a>(inventories: &'a [Inventory], names: &[String], agent: Option<
                 all[at].is_named |= path.is_file() && all[at].store.files().is_some();
             }
         } else {
-            let names_of = |one: &Selected<'a>| Names {
-                id: &one.session.id,
-                keys: one.session.keys().collect(),
-                is_preferred: one.session.live,
-            };
-            let at = find(name, &all.iter().map(names_of).collect::<Vec<_>>())?;
+            let at = find(name, &candidates)?;
             (is_chosen[at], all[at].is_named) = (true, true);
         }
     }

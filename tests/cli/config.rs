@@ -21,6 +21,7 @@ fn a_misspelt_key_is_named_with_its_file_and_line() {
 fn values_that_would_do_harm_are_refused() {
     with_config("{tiers: [{over: 2, keep: 50}]}").exits(1).says("needs a unit");
     with_config("{tiers: [{over: '2MB', keep: 0}]}").exits(1).says("nonzero");
+    with_config("{job_budgets: {daily: 0}}").exits(1).says("nonzero");
     with_config("{threshold: -1}").exits(1).says("no age");
     with_config("{version: 2}").exits(1).says("`version` 1");
 }
@@ -43,6 +44,10 @@ fn a_config_nested_absurdly_deep_or_huge_is_refused() {
 fn a_faulty_target_is_not_quoted() {
     let run = with_config("{notify: 'htps://hooks.example/SECRET'}").exits(1).says("`notify`");
     assert!(!run.stderr.contains("SECRET"), "{run}");
+    for [command, flag] in [["cleanup", "--notify"], ["schedule", "--notify"], ["health", "--url"]] {
+        let run = Home::new().run(&[command, flag, "htps://hooks.example/SECRET"]).exits(2).says(flag);
+        assert!(!run.stderr.contains("SECRET"), "{run}");
+    }
 }
 
 #[test]

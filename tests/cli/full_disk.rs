@@ -10,6 +10,7 @@ use crate::{
     archive::idle,
     common::{
         Conversation, Home, Run, Session, Store,
+        conversation::log_lines,
         interruption::assert_no_debris,
         prose::Prose,
         snapshot::{assert_same_bytes, files_under},
@@ -84,10 +85,10 @@ fn a_backup_dir_on_another_disk_lets_a_nearly_full_one_be_cleaned() {
 const ELSEWHERE: [&str; 2] = ["--backup-dir", "roomy"];
 
 /// A large and a small session on a disk without one free block.
-fn brimful() -> (Home, SmallDisk, [Session; 2]) {
+fn brimful(large: &Conversation) -> (Home, SmallDisk, [Session; 2]) {
     let home = Home::new();
     let disk = SmallDisk::mount(&home.state.root);
-    let sessions = [home.state.add(KEY, &about_1_mb()), home.state.add("agent:main:b", &idle("small"))];
+    let sessions = [home.state.add(KEY, large), home.state.add("agent:main:b", &idle("small"))];
     disk.fill(0);
     (home, disk, sessions)
 }
@@ -104,7 +105,7 @@ fn assert_nothing_parked(home: &Home) {
 #[ignore = "mounts a tmpfs"]
 fn a_backup_dir_on_another_disk_is_enough_where_no_block_is_free() {
     for args in [&["cleanup", "--keep", "2"][..], &["archive"]] {
-        let (home, disk, sessions) = brimful();
+        let (home, disk, sessions) = brimful(&about_1_mb());
         let before = home.state.snapshot().restorable().without(|path| path.ends_with("filler"));
         home.json(&[args, &ELSEWHERE].concat());
         assert!(sessions.iter().all(|session| !session.path.exists() || session.transcript().messages().len() <= 4));
@@ -119,9 +120,9 @@ fn a_backup_dir_on_another_disk_is_enough_where_no_block_is_free() {
 #[test]
 #[ignore = "mounts a tmpfs"]
 fn a_parked_transcript_that_its_cleanup_does_not_fit_beside_comes_back() {
-    let (home, _disk, [large, _]) = brimful();
-    let (before, all_but_two) = (home.state.snapshot(), large.transcript().messages().len() - 2);
-    home.run(&[&["cleanup", KEY, "--keep", &all_but_two.to_string()][..], &ELSEWHERE].concat()).exits(1).says("room");
+    let (home, _disk, _) = brimful(Conversation::with_turns("chat", 1).user(&log_lines(500_000)).assistant("Read."));
+    let before = home.state.snapshot();
+    home.run(&[&["cleanup", KEY, "--keep", "2"][..], &ELSEWHERE].concat()).exits(1).says("room");
     assert_nothing_parked(&home);
     before.assert_same(&home.state.snapshot());
 }
@@ -130,6 +131,8 @@ fn a_parked_transcript_that_its_cleanup_does_not_fit_beside_comes_back() {
 #[test]
 #[ignore = "mounts a tmpfs"]
 fn a_run_cut_short_at_any_point_of_parking_loses_nothing() {
+    let mut conversation = Conversation::new("chat");
+    conversation.turn(&[&log_lines(100_000)]).turns(2);
     for (args, kind) in [
         (&["cleanup", KEY, "--keep", "2"][..], "die"),
         (&["cleanup", KEY, "--keep", "2"], "error"),
@@ -138,7 +141,7 @@ fn a_run_cut_short_at_any_point_of_parking_loses_nothing() {
         let args = [args, &ELSEWHERE].concat();
         let mut was_seen_parked = false;
         for point in 1.. {
-            let (home, disk, [large, _]) = brimful();
+            let (home, disk, [large, _]) = brimful(&conversation);
             let original = large.bytes();
             let run = Run::of(home.command(&args).env("MAINTENANCE_FAULT", format!("{point}:{kind}")));
             if !run.stderr.contains("injected fault") {

@@ -220,3 +220,18 @@ fn a_hub_that_refuses_is_a_failure_and_no_reason_to_restart() {
     assert!(hub.only_request().line.starts_with("GET"));
     assert!(!run.to_string().contains("SECRET"));
 }
+
+#[test]
+fn the_end_of_an_outage_is_told_again_until_it_has_arrived() {
+    let home = Home::new();
+    let _gateway = gateway(&home);
+    let hook = Server::new(|seen| if seen.len() == 1 { Answer::HangUp } else { Answer::ok() });
+    home.run(&["health"]).exits(3);
+    fs::write(home.path.join("up"), "").unwrap();
+    for code in [1, 0, 0] {
+        home.run(&["health", "--notify", &hook.url]).exits(code);
+    }
+    let told: Vec<_> =
+        hook.requests().iter().map(|request| text(&request.body["summary"]).contains("It is back")).collect();
+    assert_eq!(told, [true, true]);
+}

@@ -1,9 +1,7 @@
 //! Real faults around a run: a full disk, a closed pipe, a flipped bit, another writer.
 use std::{
-    fs::{self, File},
-    io::Write,
+    fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -18,7 +16,6 @@ use crate::{
         generate::Generator,
         home::{BINARY, arg, row, text},
         interruption::assert_no_debris,
-        prose::Prose,
         snapshot::assert_same_bytes,
         store::KEY,
     },

@@ -293,3 +293,19 @@ fn doctor_notices_pasted_lines_that_keep_failing_or_being_killed() {
     run_line(&home, line).exits(0);
     assert!(lapses(&home).is_empty());
 }
+
+#[test]
+fn the_lines_of_a_state_folder_that_is_gone_can_still_be_removed() {
+    let home = Home::new();
+    schedule(&home, &["--install"]).exits(0);
+    fs::remove_dir_all(&home.state.root).unwrap();
+    schedule(&home, &["--remove", "--state-dir", arg(&home.state.root)]).exits(0).says("Removed 2 lines");
+    assert_eq!(crontab(&home), "");
+}
+
+#[test]
+fn a_health_line_that_could_never_find_its_service_is_warned_of() {
+    let home = Home::new();
+    home.state.write("ocm/config.json5", "{health: {url: 'localhost/healthz'}}");
+    schedule(&home, &["--health"]).exits(0).says("every health check would fail: health.url");
+}

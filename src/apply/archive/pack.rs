@@ -18,7 +18,7 @@ use crate::{
         room::BOOKKEEPING_BYTES,
         run::Run,
     },
-    error::{At, MAKE_ROOM, Problem, Result, Retry},
+    error::{At, MAKE_ROOM, Problem, Result},
     history::{
         Digesting, frames,
         item::{Frame, Part},

@@ -14,7 +14,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
 use super::{fault, index::Swap};
 use crate::{
-    error::{At, Problem, Result, Retry},
+    error::{At, Problem, Result},
     store::{
         Bytes, Inventory,
         gateway::Gateway,

@@ -167,7 +167,16 @@ fn a_heartbeat_costs_only_in_a_large_session_that_it_shares() {
         assert_healthy(&home);
         main.edit_entry(json!({"totalTokens": 100_000}));
         found(&home, "heartbeat-cost", "warning", "4,800,000 tokens a day");
+        let by_night = json!({"every": "30m", "activeHours": {"start": "22:00", "end": "04:00"}});
+        home.state.configure(json!({"agents": {"defaults": {"heartbeat": by_night}}}));
+        found(&home, "heartbeat-cost", "warning", "1,200,000 tokens a day");
         home.state.configure(json!({"agents": {"defaults": {"heartbeat": {"isolatedSession": true}}}}));
         assert_healthy(&home);
     }
+}
+
+#[test]
+fn a_job_whose_id_starts_with_a_dash_can_be_named() {
+    let home = home_with_job(with(bound(), json!({"id": "-daily"})), &[]);
+    assert_eq!(home.json(&["doctor", "--job", "-daily"])["preflight"]["job"], "-daily");
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use zstd::{
     bulk::{Compressor, Decompressor},
-    zstd_safe::{find_frame_compressed_size, get_frame_content_size},
+    zstd_safe::{CParameter, ParamSwitch, find_frame_compressed_size, get_frame_content_size},
 };
 
 use super::Backup;
@@ -21,7 +21,15 @@ use crate::{
     store::{Bytes, Spool},
 };
 
-pub const LEVEL: i32 = 1;
+/// On real transcripts, about a tenth faster than level 1 and at most that much larger. Literals are
+/// still coded, which negative levels leave out: images would come out a third larger.
+const SETTINGS: [CParameter; 5] = [
+    CParameter::CompressionLevel(-4),
+    CParameter::LiteralCompressionMode(ParamSwitch::Enable),
+    CParameter::MinMatch(7),
+    CParameter::HashLog(14),
+    CParameter::ChecksumFlag(true),
+];
 const FRAME_BYTES: usize = 2 << 20;
 
 struct Codec {
@@ -36,8 +44,8 @@ fn with_codec<T>(work: impl FnOnce(&mut Codec) -> io::Result<T>) -> io::Result<T
     CODEC.with_borrow_mut(|codec| match codec {
         Some(codec) => work(codec),
         None => {
-            let mut compressor = Compressor::new(LEVEL)?;
-            compressor.include_checksum(true)?;
+            let mut compressor = Compressor::default();
+            SETTINGS.into_iter().try_for_each(|setting| compressor.set_parameter(setting))?;
             work(codec.insert(Codec { compressor, decompressor: Decompressor::new()?, unpacked: Vec::new() }))
         }
     })

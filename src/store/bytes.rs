@@ -9,7 +9,7 @@ use std::{
 use memmap2::Mmap;
 
 /// Below this, reading is faster than mapping.
-const MAP_FROM: u64 = 128 << 10;
+pub(super) const MAP_FROM: u64 = 128 << 10;
 
 pub enum Bytes {
     Owned(Vec<u8>),

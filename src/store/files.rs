@@ -1,16 +1,18 @@
 //! The file store: transcripts in a folder, and `sessions.json`.
 use std::{
-    fs::{self, Metadata, OpenOptions},
+    fs::{self, File, Metadata, OpenOptions},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags};
 
 use super::{
     Bytes, Entry, FileKind, Fingerprint, OtherFile, Session, Snapshot,
+    bytes::MAP_FROM,
     index::{Health, Index},
     lock, parked,
 };
@@ -54,6 +56,7 @@ pub struct Files {
     /// The index for which the listed entries hold.
     listed_index: Mutex<Option<Stamp>>,
     reread: Mutex<Option<Reread>>,
+    open_folder: OnceLock<Option<File>>,
 }
 
 type ByTranscript = HashMap<String, Vec<Entry>>;
@@ -138,7 +141,20 @@ impl Files {
             has_links,
             listed_index: Mutex::new(stamp),
             reread: Mutex::default(),
+            open_folder: OnceLock::new(),
         }
+    }
+
+    /// A small transcript that is still as listed, in half the system calls of [`read`]. For counting, not for writing.
+    pub(super) fn peek(&self, session: &Session) -> Option<Vec<u8>> {
+        let (folder, name) = session.path.to_str().filter(|_| session.bytes < MAP_FROM)?.rsplit_once('/')?;
+        self.folders.first().filter(|first| first.as_os_str() == folder)?;
+        let folder = self.open_folder.get_or_init(|| File::open(folder).ok()).as_ref()?;
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(folder, name, flags, Mode::empty()).ok()?;
+        let mut bytes = Vec::with_capacity(session.bytes as usize + 1);
+        let length = rustix::io::read(file, rustix::buffer::spare_capacity(&mut bytes)).ok()?;
+        (length as u64 == session.bytes).then_some(bytes)
     }
 
     pub fn has_folder(&self, folder: &Path) -> bool {

@@ -172,7 +172,11 @@ impl Store {
     }
 
     pub fn count_records(&self, session: &Session) -> Result<usize> {
-        let count = || count_records(&self.read_transcript(session)?).map_err(|problem| problem.in_file(&session.path));
+        let count = || {
+            let peeked = self.files().and_then(|files| files.peek(session)).map(Bytes::Owned);
+            let bytes = peeked.map_or_else(|| self.read_transcript(session), Ok)?;
+            count_records(&bytes).map_err(|problem| problem.in_file(&session.path))
+        };
         session.records.map_or_else(count, Ok)
     }
 

@@ -128,9 +128,9 @@ impl<T> At<T> for rusqlite::Result<T> {
     fn at(self, path: impl AsRef<Path>, action: &str) -> Result<T> {
         self.map_err(|error| {
             // Where not even the log's index fits, SQLite speaks of an I/O error.
-            let is_full = error
-                .sqlite_error()
-                .is_some_and(|error| [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_SHMSIZE].contains(&error.extended_code));
+            let is_full = error.sqlite_error().is_some_and(|error| {
+                [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_SHMSIZE].contains(&error.extended_code.get())
+            });
             let hint = match error.sqlite_error_code() {
                 Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
                     "another program holds the database; run the command again once it lets go"

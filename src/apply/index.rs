@@ -46,7 +46,7 @@ impl Snapshot {
         let spans = parse(&text, path)?
             .members
             .iter()
-            .map(|member| (member.name.to_string(), json::span_in(&text, member.value.get())))
+            .map(|member| (member.name.to_string(), json::span_in(&text, member.value)))
             .collect();
         drop(text);
         Ok(Self { bytes, stamp, spans })
@@ -58,10 +58,8 @@ impl Snapshot {
 }
 
 fn parse<'a>(text: &'a str, path: &Path) -> Result<Object<'a>> {
-    let unusable = |error: serde_json::Error| {
-        format!("it is not a whole JSON object (line {}, column {})", error.line(), error.column())
-    };
-    Object::parse(text).map_err(|error| Problem::new(path, unusable(error)).hint("mend it with `ocm doctor --fix`"))
+    Object::parse(text)
+        .ok_or_else(|| Problem::new(path, json::why_not_an_object(text)).hint("mend it with `ocm doctor --fix`"))
 }
 
 /// An entry's JSON before and after; `None` for no entry.

@@ -1,9 +1,8 @@
 //! Takes apart a line that is not one JSON record: a torn write, often with the next record stuck to it.
 use memchr::memmem;
-use serde::de::IgnoredAny;
 
 use crate::{
-    json::{self, Object},
+    json::{self, Object, Scanner},
     transcript::{self, Kind, Role, block},
 };
 
@@ -29,9 +28,8 @@ pub fn pieces(line: &[u8]) -> Vec<Piece<'_>> {
         if start < done || tears == MOST_TEARS {
             continue;
         }
-        let mut values = serde_json::Deserializer::from_str(&twin[start..]).into_iter::<IgnoredAny>();
-        if let Some(Ok(_)) = values.next() {
-            done = start + values.byte_offset();
+        if let Some(record) = Scanner::new(&twin[start..]).value() {
+            done = start + record.len();
             // A tool's `details` can hold what looks like a record, but then more of the outer one follows.
             let is_nested = matches!(line.get(done), Some(b',' | b']' | b'}'));
             pieces.extend((!is_nested).then_some(Piece::Whole(&line[start..done])));
@@ -99,8 +97,8 @@ fn close(torn: &[u8]) -> Option<Piece<'static>> {
 /// Where the last thing that a message says ends; `None` where it says nothing.
 fn last_text_end(record: &[u8]) -> Option<usize> {
     let twin = json::readable(record);
-    let content = Object::parse(&twin).ok()?.object("message")?.get("content")?;
+    let content = Object::parse(&twin)?.object("message")?.get("content")?;
     let texts = json::objects(content).filter(block::is_text).filter_map(|block| block.get("text")).chain([content]);
     let mut said = texts.filter(|text| json::string(text).is_some_and(|text| !text.trim().is_empty()));
-    said.next_back().map(|text| json::span_in(&twin, text.get()).end)
+    said.next_back().map(|text| json::span_in(&twin, text).end)
 }

@@ -103,8 +103,8 @@ pub fn with_lone_surrogates(branch: &Branch) -> Vec<usize> {
         let text = branch.transcript.text(index);
         let in_details = || {
             let twin = json::readable(text);
-            let details = json::Object::parse(&twin).ok()?.object("message")?.get("details")?;
-            Some(count(&text[json::span_in(&twin, details.get())]))
+            let details = json::Object::parse(&twin)?.object("message")?.get("details")?;
+            Some(count(&text[json::span_in(&twin, details)]))
         };
         count(text) > 0 && count(text) > in_details().unwrap_or(0)
     };

@@ -46,6 +46,6 @@ fn is_mangled(signature: &str, is_claudes: bool) -> bool {
     if is_claudes {
         !signature.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte))
     } else {
-        signature.starts_with('{') && Object::parse(signature).is_err()
+        signature.starts_with('{') && Object::parse(signature).is_none()
     }
 }

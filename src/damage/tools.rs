@@ -76,7 +76,7 @@ pub fn is_malformed(block: &Object, is_finished: bool) -> bool {
     let is_openais = |field: &str| field == "partialArgs" || block.string("id").is_some_and(|id| id.contains('|'));
     let is_half_written = SCRATCH_FIELDS.iter().any(|field| {
         block.string(field).is_some_and(|scratch| {
-            !(is_finished && is_openais(field) && (scratch.trim().is_empty() || Object::parse(&scratch).is_ok()))
+            !(is_finished && is_openais(field) && (scratch.trim().is_empty() || Object::parse(&scratch).is_some()))
         })
     });
     is_call(block) && (!is_named(block) || !has_arguments(block) || is_half_written)

@@ -100,11 +100,11 @@ impl<'a> StoreFacts<'a> {
         let unfiled: HashSet<_> = self.store.unfiled.iter().map(|entry| entry.key.as_str()).collect();
         let mut fields = HashMap::<_, u64>::default();
         for member in Object::parse(&text).map(|index| index.members).unwrap_or_default() {
-            if unfiled.contains(&*member.name) && holds_settings(&member.name, member.value.get()) {
+            if unfiled.contains(&*member.name) && holds_settings(&member.name, member.value) {
                 self.with_settings.insert(member.name.to_string());
             }
-            for field in Object::of(member.value).filter(|_| is_large).into_iter().flat_map(|entry| entry.members) {
-                *fields.entry(field.name).or_default() += (field.key.get().len() + field.value.get().len()) as u64;
+            for field in Object::parse(member.value).filter(|_| is_large).into_iter().flat_map(|entry| entry.members) {
+                *fields.entry(field.name).or_default() += (field.key.len() + field.value.len()) as u64;
             }
         }
         self.bulk = fields.into_iter().map(|(name, bytes)| (name.into_owned(), bytes)).collect();

@@ -84,8 +84,8 @@ impl Listed {
             return Ok(Self::Nothing);
         }
         let text = json::readable(&bytes);
-        let items = Object::parse(&text).ok().and_then(|stored| stored.get("items"));
-        let inside = items.map(|items| json::span_in(&text, items.get()[1..items.get().len() - 1].trim()));
+        let items = Object::parse(&text).and_then(|stored| stored.get("items"));
+        let inside = items.map(|items| json::span_in(&text, items[1..items.len() - 1].trim()));
         drop(text);
         Ok(inside.map_or(Self::Foreign(Vec::new()), |inside| Self::Text(bytes, inside)))
     }

@@ -2,12 +2,12 @@
 use super::Digest;
 use crate::{
     error::Result,
-    json::{self},
     paths::{folder_of, name_of},
     store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
     time::Time,
 };
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use std::path::PathBuf;
 
 /// One thing that can be restored: a session with its side files and entries, or a leftover.
@@ -76,7 +76,7 @@ pub enum Role {
 /// The index entries of an archived session.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Saved {
-    pub entries: Vec<(String, Box<json::Raw>)>,
+    pub entries: Vec<(String, Box<RawValue>)>,
     /// Its rows of `session_nodes` and `session_windows`, should OpenClaw prune them meanwhile.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rows: Vec<SavedRow>,

@@ -1,4 +1,5 @@
 //! JSON as JavaScript writes it, read in place and edited without disturbing other bytes.
+mod object;
 mod readable;
 mod scanner;
 mod splice;
@@ -7,10 +8,11 @@ mod string_end;
 use std::borrow::Cow;
 
 pub use readable::{lone_surrogates, readable};
-pub use scanner::{Scanner, is_too_deep};
+pub use scanner::{Scanner, is_too_deep, is_valid};
 use serde::Serialize;
-pub use serde_json::value::RawValue as Raw;
-pub use splice::{Member, Object, Splices, elements, objects, span_in};
+
+pub use object::{Member, Object, elements, objects};
+pub use splice::{Splices, span_in};
 
 use crate::time::Time;
 
@@ -20,16 +22,21 @@ pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BOM).unwrap_or(bytes)
 }
 
+/// For text that the scanner has refused. serde_json knows the place.
+pub fn why_not_an_object(text: &str) -> String {
+    match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        _ if text.trim_ascii().is_empty() => "it is empty".to_owned(),
+        Err(error) if text.trim_ascii_start().starts_with('{') => format!("it is not valid JSON: {error}"),
+        _ => "it is not a JSON object".to_owned(),
+    }
+}
+
 pub fn too_deep() -> String {
     format!("nested over {} levels deep", crate::text::count(scanner::MAX_DEPTH))
 }
 
 /// The value of a JSON string; `None` for any other value.
-pub fn string(raw: &Raw) -> Option<Cow<'_, str>> {
-    string_in(raw.get())
-}
-
-pub fn string_in(json: &str) -> Option<Cow<'_, str>> {
+pub fn string(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
     if inner.contains('\\') {
         serde_json::from_str(&readable(json.as_bytes())).ok().map(Cow::Owned)
@@ -44,22 +51,14 @@ pub fn unquoted(json: &str) -> &str {
 }
 
 /// A number, also where someone has typed it in quotes.
-pub fn number(raw: &Raw) -> Option<f64> {
-    number_in(raw.get())
-}
-
-pub fn number_in(json: &str) -> Option<f64> {
+pub fn number(json: &str) -> Option<f64> {
     // Most are counts and times, which parse much faster as integers.
     let whole = json.parse::<u64>().map(|whole| whole as f64);
     whole.or_else(|_| unquoted(json).parse()).ok().filter(|number| number.is_finite())
 }
 
-pub fn time(raw: &Raw) -> Option<Time> {
-    time_in(raw.get())
-}
-
-pub fn time_in(json: &str) -> Option<Time> {
-    number_in(json).map(Time::from_number).or_else(|| Time::parse(&string_in(json)?))
+pub fn time(json: &str) -> Option<Time> {
+    number(json).map(Time::from_number).or_else(|| Time::parse(&string(json)?))
 }
 
 /// For `ocm`'s own types, whose keys are all strings, so that it cannot fail.

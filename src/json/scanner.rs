@@ -3,7 +3,7 @@
 //! Every command's speed is that of this loop, and on transcripts it is about twice that of
 //! serde_json: nothing is unescaped or copied, and strings are crossed 64 bytes at a time.
 //! Each method gives `None` where the text is not JSON.
-use super::{string_end::string_end, string_in};
+use super::{string, string_end::string_end};
 
 /// Node cannot write anything nested half as deep.
 pub const MAX_DEPTH: usize = 10_000;
@@ -12,6 +12,11 @@ pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
     is_too_deep: bool,
+}
+
+pub fn is_valid(text: &str) -> bool {
+    let mut scanner = Scanner::new(text);
+    scanner.skip().is_some() && scanner.is_at_end()
 }
 
 /// Whether it is only for its nesting that the text is not read. That is no damage, and must not be treated as such.
@@ -61,9 +66,14 @@ impl<'a> Scanner<'a> {
     pub fn members(&mut self, mut read: impl FnMut(&str, &mut Self) -> Option<()>) -> Option<()> {
         self.items(b'{', b'}', |scanner| {
             let (key, has_escapes) = scanner.key()?;
-            let unescaped = if has_escapes { string_in(key) } else { None };
+            let unescaped = if has_escapes { string(key) } else { None };
             read(unescaped.as_deref().or(key.get(1..key.len() - 1))?, scanner)
         })
+    }
+
+    /// The next member's name, in its quotes, and its value.
+    pub(super) fn member(&mut self) -> Option<(&'a str, &'a str)> {
+        Some((self.key()?.0, self.value()?))
     }
 
     /// Calls `read`, which must consume the value, for each element of an array. Any other value is skipped.
@@ -73,7 +83,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    fn items(&mut self, open: u8, close: u8, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+    pub(super) fn items(&mut self, open: u8, close: u8, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         if !self.take(open) {
             return self.skip();
         }

@@ -1,91 +1,15 @@
 //! Edits JSON by replacing spans, so that all other bytes stay as they are.
 use std::{
-    borrow::Cow,
-    fmt,
     io::{self, Write},
     ops::Range,
 };
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-
-use super::{Raw, encode, string};
+use super::{Member, Object, encode};
 
 /// Where `part`, a slice of `whole`, lies in it.
 pub fn span_in(whole: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - whole.as_ptr().addr();
     start..start + part.len()
-}
-
-pub fn elements(array: &Raw) -> Option<Vec<&Raw>> {
-    serde_json::from_str(array.get()).ok()
-}
-
-/// The elements of an array that are objects.
-pub fn objects(array: &Raw) -> impl DoubleEndedIterator<Item = Object<'_>> {
-    elements(array).into_iter().flatten().filter_map(Object::of)
-}
-
-pub struct Member<'a> {
-    pub name: Cow<'a, str>,
-    pub key: &'a Raw,
-    pub value: &'a Raw,
-}
-
-/// An object's members, in order and unparsed.
-pub struct Object<'a> {
-    pub text: &'a str,
-    pub members: Vec<Member<'a>>,
-}
-
-impl<'a> Object<'a> {
-    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let text = text.trim_start_matches('\u{feff}').trim_ascii_end();
-        let Members(members) = serde_json::from_str(text)?;
-        Ok(Self { text: text.trim_ascii_start(), members })
-    }
-
-    /// `None` for a value that is not an object.
-    pub fn of(value: &'a Raw) -> Option<Self> {
-        value.get().starts_with('{').then(|| Self::parse(value.get()).ok()).flatten()
-    }
-
-    pub fn get(&self, name: &str) -> Option<&'a Raw> {
-        self.members.iter().rev().find(|member| member.name == name).map(|member| member.value)
-    }
-
-    pub fn string(&self, name: &str) -> Option<Cow<'a, str>> {
-        string(self.get(name)?)
-    }
-
-    pub fn object(&self, name: &str) -> Option<Self> {
-        Self::of(self.get(name)?)
-    }
-}
-
-struct Members<'a>(Vec<Member<'a>>);
-
-impl<'a> Deserialize<'a> for Members<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = map.next_entry::<&Raw, &Raw>()? {
-            self.0.push(Member { name: string(key).unwrap_or_default(), key, value });
-        }
-        Ok(self)
-    }
 }
 
 /// Pending replacements in one text. Where two overlap, the outer one wins.
@@ -111,8 +35,8 @@ impl<'a> Splices<'a> {
         }
     }
 
-    pub fn retain_elements(&mut self, elements: &[&Raw], keep: impl Fn(usize) -> bool) {
-        let spans: Vec<_> = elements.iter().map(|element| span_in(self.text, element.get())).collect();
+    pub fn retain_elements(&mut self, elements: &[&str], keep: impl Fn(usize) -> bool) {
+        let spans: Vec<_> = elements.iter().map(|element| span_in(self.text, element)).collect();
         self.retain(&spans, keep);
     }
 
@@ -124,7 +48,7 @@ impl<'a> Splices<'a> {
         self.retain(&spans, stays);
         for member in &object.members {
             if let Some(Some(value)) = by_name.get(&*member.name) {
-                self.replace(member.value.get(), value);
+                self.replace(member.value, value);
             }
         }
 
@@ -150,13 +74,13 @@ impl<'a> Splices<'a> {
     /// The white space before a key and the text between a key and its value.
     fn layout(&self, object: &Object) -> (&'a str, &'a str) {
         object.members.first().map_or(("", ":"), |first| {
-            let (key, value) = (span_in(self.text, first.key.get()), span_in(self.text, first.value.get()));
+            let (key, value) = (span_in(self.text, first.key), span_in(self.text, first.value));
             (&self.text[span_in(self.text, object.text).start + 1..key.start], &self.text[key.end..value.start])
         })
     }
 
     fn span_of(&self, member: &Member) -> Range<usize> {
-        span_in(self.text, member.key.get()).start..span_in(self.text, member.value.get()).end
+        span_in(self.text, member.key).start..span_in(self.text, member.value).end
     }
 
     /// Removes items of a list, each with one comma.

@@ -39,7 +39,7 @@ impl Edit {
             return unchanged;
         }
         let text = json::readable(original);
-        let Ok(record) = Object::parse(&text) else { return unchanged };
+        let Some(record) = Object::parse(&text) else { return unchanged };
         let nested = record.object("message").filter(|_| record.get("role").is_none());
         let message = nested.as_ref().unwrap_or(&record);
 
@@ -76,7 +76,7 @@ pub(super) fn drop_blocks<'a>(
     splices: &mut Splices,
 ) -> Vec<Object<'a>> {
     let elements = message.get("content").and_then(json::elements).unwrap_or_default();
-    let blocks: Vec<_> = elements.iter().map(|element| Object::of(element)).collect();
+    let blocks: Vec<_> = elements.iter().map(|element| Object::parse(element)).collect();
     let is_gone: Vec<_> = blocks.iter().map(|block| block.as_ref().is_some_and(&goes)).collect();
     if !is_gone.contains(&true) {
         return Vec::new();
@@ -85,8 +85,8 @@ pub(super) fn drop_blocks<'a>(
         splices.retain_elements(&elements, |at| !is_gone[at]);
     } else {
         // Providers refuse an empty message.
-        let bytes = elements.iter().map(|element| element.get().len()).sum();
-        splices.replace(elements[0].get(), text_block(&shorten::marker_for(bytes, what)));
+        let bytes = elements.iter().map(|element| element.len()).sum();
+        splices.replace(elements[0], text_block(&shorten::marker_for(bytes, what)));
         splices.retain_elements(&elements, |at| at == 0);
     }
     blocks.into_iter().zip(is_gone).filter_map(|(block, is_gone)| block.filter(|_| !is_gone)).collect()
@@ -102,10 +102,10 @@ fn is_signed_thinking(block: &Object) -> bool {
 
 fn zero(usage: &Object, splices: &mut Splices) {
     splices.update(usage, &[("contextUsage", None)]);
-    let inner: Vec<_> = usage.members.iter().filter_map(|member| Object::of(member.value)).collect();
+    let inner: Vec<_> = usage.members.iter().filter_map(|member| Object::parse(member.value)).collect();
     for member in [usage].into_iter().chain(&inner).flat_map(|object| &object.members) {
         if json::number(member.value).is_some_and(|number| number != 0.0) {
-            splices.replace(member.value.get(), "0");
+            splices.replace(member.value, "0");
         }
     }
 }

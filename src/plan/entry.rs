@@ -53,7 +53,7 @@ pub fn without_counters(entry: &str) -> String {
 /// Sets the fields that `changes` names to JSON, or removes them.
 pub fn updated(entry: &str, changes: impl FnOnce(&Object) -> Vec<(String, Option<String>)>) -> String {
     let text = json::readable(entry.as_bytes());
-    let Ok(object) = Object::parse(&text) else { return entry.to_owned() };
+    let Some(object) = Object::parse(&text) else { return entry.to_owned() };
     let mut splices = Splices::new(&text);
     splices.update(&object, &changes(&object));
     String::from_utf8_lossy(&splices.apply(entry.as_bytes())).into_owned()
@@ -111,9 +111,8 @@ pub fn without_history(entry: &str) -> String {
 /// Whether an entry must outlive its transcript: a muted group must stay muted.
 pub fn holds_settings(key: &str, entry: &str) -> bool {
     let is_setting = |name: &str| SETTINGS.contains(&name) || name.ends_with("Override") || name.starts_with("queue");
-    let has_any =
-        |entry: Object| entry.members.iter().any(|member| is_setting(&member.name) && member.value.get() != "null");
-    !keys::is_cron_run(key) && Object::parse(&json::readable(entry.as_bytes())).is_ok_and(has_any)
+    let has_any = |entry: Object| entry.members.iter().any(|member| is_setting(&member.name) && member.value != "null");
+    !keys::is_cron_run(key) && Object::parse(&json::readable(entry.as_bytes())).is_some_and(has_any)
 }
 
 /// An archived entry, back in the place of `current`. Settings changed meanwhile are kept.
@@ -123,12 +122,9 @@ pub fn reinstated(saved: &str, current: Option<&str>, file: Option<&str>, renewe
         None => saved.to_owned(),
         Some(current) => {
             let saved = json::readable(saved.as_bytes());
-            let saved = Object::parse(&saved).ok();
+            let saved = Object::parse(&saved);
             let from_saved = |name: &&str| {
-                (
-                    (*name).to_owned(),
-                    saved.as_ref().and_then(|saved| saved.get(name)).map(|value| value.get().to_owned()),
-                )
+                ((*name).to_owned(), saved.as_ref().and_then(|saved| saved.get(name)).map(|value| value.to_owned()))
             };
             updated(current, |_| COUNTERS.iter().chain(&HISTORY).chain(&["sessionId"]).map(from_saved).collect())
         }

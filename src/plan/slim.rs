@@ -3,7 +3,7 @@ use std::borrow::Cow;
 
 use super::shorten;
 use crate::{
-    json::{self, Object, Raw, Splices},
+    json::{self, Object, Scanner, Splices},
     policy::Slim,
     transcript::block::{BlockKind, SCRATCH_FIELDS, is_text},
 };
@@ -54,18 +54,18 @@ impl<'s, 'a> Slimmer<'s, 'a> {
 
     /// Keeps the small fields of `details`, which the model never reads.
     pub fn details(&mut self, message: &Object) {
-        let Some(details) = message.get("details").filter(|details| details.get().len() > DETAILS_BYTES) else {
+        let Some(details) = message.get("details").filter(|details| details.len() > DETAILS_BYTES) else {
             return;
         };
         let mut kept = String::from("{");
-        for member in Object::of(details).map(|details| details.members).unwrap_or_default() {
-            let bytes = member.key.get().len() + member.value.get().len();
+        for member in Object::parse(details).map(|details| details.members).unwrap_or_default() {
+            let bytes = member.key.len() + member.value.len();
             if bytes <= DETAIL_BYTES && kept.len() + bytes <= DETAILS_BYTES - DETAIL_BYTES && member.name != "ocm" {
-                kept.extend([member.key.get(), ":", member.value.get(), ","]);
+                kept.extend([member.key, ":", member.value, ","]);
             }
         }
-        let marker = json::encode(&shorten::marker(details.get().len() - kept.len()));
-        self.splices.replace(details.get(), format!("{kept}\"ocm\":{marker}}}"));
+        let marker = json::encode(&shorten::marker(details.len() - kept.len()));
+        self.splices.replace(details, format!("{kept}\"ocm\":{marker}}}"));
     }
 
     fn block(&mut self, block: &Object) {
@@ -80,20 +80,20 @@ impl<'s, 'a> Slimmer<'s, 'a> {
         }
     }
 
-    fn output(&mut self, content: &Raw) {
+    fn output(&mut self, content: &str) {
         if let Some(elements) = json::elements(content) {
             return self.output_blocks(&elements);
         }
-        let text = json::string(content).unwrap_or(content.get().into());
+        let text = json::string(content).unwrap_or(content.into());
         if text.len() > self.output_bytes {
-            self.splices.replace(content.get(), json::encode(&(self.shorten_output)(&text, self.output_bytes)));
+            self.splices.replace(content, json::encode(&(self.shorten_output)(&text, self.output_bytes)));
         }
     }
 
     /// The text and image blocks of one result share one budget, and become one block.
-    fn output_blocks(&mut self, elements: &[&Raw]) {
+    fn output_blocks(&mut self, elements: &[&str]) {
         let is_bulk = |block: &Object| is_text(block) || is_image(block);
-        let bulk: Vec<_> = elements.iter().map(|element| Object::of(element).filter(is_bulk)).collect();
+        let bulk: Vec<_> = elements.iter().map(|element| Object::parse(element).filter(is_bulk)).collect();
         let Some((first_at, first)) = bulk.iter().enumerate().find_map(|(at, block)| Some((at, block.as_ref()?)))
         else {
             return;
@@ -111,29 +111,27 @@ impl<'s, 'a> Slimmer<'s, 'a> {
         let short = (self.shorten_output)(&text, self.output_bytes - images.len());
         let short = if short.is_empty() { images.trim_start().to_owned() } else { short + &images };
         match first.get("text").filter(|_| is_text(first)) {
-            Some(text) => self.splices.replace(text.get(), json::encode(&short)),
+            Some(text) => self.splices.replace(text, json::encode(&short)),
             None => self.splices.replace(first.text, text_block(&short)),
         }
         self.splices.retain_elements(elements, |at| at == first_at || bulk[at].is_none());
     }
 
-    fn arguments(&mut self, arguments: &Raw) {
-        if arguments.get().len() <= self.argument_bytes {
+    fn arguments(&mut self, arguments: &str) {
+        if arguments.len() <= self.argument_bytes {
             return;
         }
         // OpenAI sends the arguments as JSON inside a string, which must stay JSON.
-        match json::string(arguments).filter(|inner| serde_json::from_str::<&Raw>(inner).is_ok()) {
+        match json::string(arguments).filter(|inner| json::is_valid(inner)) {
             Some(inner) => {
                 let mut splices = Splices::new(&inner);
                 shorten_strings(&inner, self.argument_bytes, &mut splices);
                 if splices.count() > 0 {
-                    self.splices.replace(
-                        arguments.get(),
-                        json::encode(&String::from_utf8_lossy(&splices.apply(inner.as_bytes()))),
-                    );
+                    self.splices
+                        .replace(arguments, json::encode(&String::from_utf8_lossy(&splices.apply(inner.as_bytes()))));
                 }
             }
-            None => shorten_strings(arguments.get(), self.argument_bytes, self.splices),
+            None => shorten_strings(arguments, self.argument_bytes, self.splices),
         }
     }
 }
@@ -142,13 +140,12 @@ impl<'s, 'a> Slimmer<'s, 'a> {
 fn shorten_strings(json: &str, limit: usize, splices: &mut Splices) {
     let mut rest = json;
     while let Some(quote) = rest.find('"') {
-        let Some(Ok(string)) = serde_json::Deserializer::from_str(&rest[quote..]).into_iter::<&Raw>().next() else {
-            return;
-        };
-        rest = &rest[quote + string.get().len()..];
+        let Some(string) = Scanner::new(&rest[quote..]).value() else { return };
+        rest = &rest[quote + string.len()..];
         let is_value = !rest.trim_ascii_start().starts_with(':');
-        if let Some(text) = json::string(string).filter(|text| is_value && text.len() > limit) {
-            splices.replace(string.get(), json::encode(&shorten::head_and_tail(&text, limit)));
+        let text = (is_value && string.len() > limit).then(|| json::string(string)).flatten();
+        if let Some(text) = text.filter(|text| text.len() > limit) {
+            splices.replace(string, json::encode(&shorten::head_and_tail(&text, limit)));
         }
     }
 }

@@ -28,7 +28,7 @@ impl<'a> Clues<'a> {
         let mut copies: Vec<_> = store.leftovers.iter().filter(is_copy).collect();
         copies.sort_by_key(|file| std::cmp::Reverse(file.modified));
         let is_whole =
-            |bytes: &Bytes| Object::parse(&json::readable(bytes)).is_ok_and(|index| !index.members.is_empty());
+            |bytes: &Bytes| Object::parse(&json::readable(bytes)).is_some_and(|index| !index.members.is_empty());
         let clue = |session: &'a Session| Clue {
             session,
             id: in_first_line(&session.path, |header| header.string("id").filter(|_| header.get("parentId").is_none()))
@@ -55,5 +55,5 @@ fn in_first_line(
 ) -> Option<String> {
     let bytes = content(path)?;
     let line = json::readable(bytes.split(|&byte| byte == b'\n').next()?);
-    look(&Object::parse(&line).ok()?).map(String::from)
+    look(&Object::parse(&line)?).map(String::from)
 }

@@ -2,7 +2,7 @@
 use std::borrow::Cow;
 
 use crate::{
-    json::{self, Object, Scanner},
+    json::{self, Scanner},
     time::Time,
 };
 
@@ -53,9 +53,9 @@ impl Entry {
     }
 
     fn note(&mut self, name: &str, value: &str) {
-        let text = || json::string_in(value).filter(|text| !text.trim().is_empty()).map(Cow::into_owned);
-        let time = || json::time_in(value).unwrap_or_default();
-        let count = || json::number_in(value).map(|number| number as u64);
+        let text = || json::string(value).filter(|text| !text.trim().is_empty()).map(Cow::into_owned);
+        let time = || json::time(value).unwrap_or_default();
+        let count = || json::number(value).map(|number| number as u64);
         let is_set = || !matches!(value, "null" | "false" | "{}" | "\"\"");
         match name {
             "sessionId" => self.session_id = text().unwrap_or_default(),
@@ -78,8 +78,7 @@ impl Entry {
 }
 
 fn checkpoint_files(checkpoints: &str) -> Vec<String> {
-    let checkpoints = serde_json::from_str::<Vec<_>>(checkpoints).into_iter().flatten().filter_map(Object::of);
-    let sides =
-        checkpoints.flat_map(|checkpoint| ["preCompaction", "postCompaction"].map(|side| checkpoint.object(side)));
+    let sides = json::objects(checkpoints)
+        .flat_map(|checkpoint| ["preCompaction", "postCompaction"].map(|side| checkpoint.object(side)));
     sides.filter_map(|side| side?.string("sessionFile")).map(Cow::into_owned).collect()
 }

@@ -1,8 +1,6 @@
 //! Reads `sessions.json`.
 use std::{fs::File, io, path::Path};
 
-use serde::de::IgnoredAny;
-
 use super::{Bytes, Entry, files::Stamp};
 use crate::{
     error::{At, Problem, Result},
@@ -36,18 +34,14 @@ impl Index {
     pub fn read(path: &Path) -> Result<Self> {
         let Some((bytes, stamp)) = load(path)? else { return Ok(Self::none()) };
         let text = json::readable(json::without_bom(&bytes));
-        let parsed = match text.trim_ascii_start().chars().next() {
-            None => Err("it is empty".to_owned()),
-            Some('{') => entries(&text).ok_or_else(|| why_not_json(&text)),
-            Some(_) => Err("it is not a JSON object".to_owned()),
-        };
-        let (health, entries) = match parsed {
-            Ok(entries) if entries.is_empty() && text != EMPTIED => (Health::NoEntries, entries),
-            Ok(entries) => (Health::Sound, entries),
-            Err(_) if json::is_too_deep(&text) => {
+
+        let (health, entries) = match entries(&text) {
+            Some(entries) if entries.is_empty() && text != EMPTIED => (Health::NoEntries, entries),
+            Some(entries) => (Health::Sound, entries),
+            None if json::is_too_deep(&text) => {
                 return Err(Problem::new(path, format!("it is {}", json::too_deep())).hint("remove that value from it"));
             }
-            Err(cause) => (Health::Unusable(cause), Vec::new()),
+            None => (Health::Unusable(json::why_not_an_object(&text)), Vec::new()),
         };
         Ok(Self { health, stamp: Some(stamp), entries })
     }
@@ -66,9 +60,10 @@ pub fn load(path: &Path) -> Result<Option<(Bytes, Stamp)>> {
     }
 }
 
-/// `None` where the text is not JSON.
+/// `None` where the text is not a JSON object.
 fn entries(text: &str) -> Option<Vec<Entry>> {
     let (mut scanner, mut entries) = (Scanner::new(text), Vec::new());
+    (scanner.peek()? == b'{').then_some(())?;
     scanner.members(|key, scanner| {
         let entry = Entry::read(key, scanner)?;
         entries.extend((!entry.session_id.is_empty() || entry.session_file.is_some()).then_some(entry));
@@ -76,9 +71,4 @@ fn entries(text: &str) -> Option<Vec<Entry>> {
     })?;
     entries.shrink_to_fit();
     scanner.is_at_end().then_some(entries)
-}
-
-fn why_not_json(text: &str) -> String {
-    let cause = serde_json::from_str::<IgnoredAny>(text).err().map(|error| format!(": {error}"));
-    format!("it is not valid JSON{}", cause.unwrap_or_default())
 }

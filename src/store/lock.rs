@@ -40,7 +40,7 @@ pub fn path_for(file: &Path) -> PathBuf {
 pub fn inspect(path: &Path) -> Option<Lock> {
     let modified = Stamp::at(path)?.time();
     let text = fs::read_to_string(path).unwrap_or_default();
-    let fields = Object::parse(&text).ok();
+    let fields = Object::parse(&text);
     let field = |name| fields.as_ref()?.get(name);
     let number = |name| field(name).and_then(json::number);
     Some(Lock {

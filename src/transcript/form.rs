@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::{
     error::{Problem, Result},
-    json::{self, Raw, Scanner},
+    json::{self, Scanner},
 };
 
 /// Large enough to be worth a thread, small enough to share out evenly.
@@ -32,7 +32,7 @@ impl Form {
         }
         let content = bytes.trim_ascii();
         let first_line = memchr(b'\n', content).map(|end| &content[..end]);
-        if first_line.is_some_and(|line| is_json(&json::readable(line))) {
+        if first_line.is_some_and(|line| json::is_valid(&json::readable(line))) {
             return Ok((Self::Lines, None));
         }
 
@@ -45,18 +45,13 @@ impl Form {
                 Ok((Self::Lines, None))
             }
             _ => {
-                let values = serde_json::Deserializer::from_str(&text).into_iter::<&Raw>();
+                let values = serde_json::Deserializer::from_str(&text).into_iter::<&serde_json::value::RawValue>();
                 let spans =
                     values.map(|value| Ok(json::span_in(&text, value.map_err(|error| not_json(&error))?.get())));
                 Ok((Self::Pretty, Some(spans.collect::<Result<_>>()?)))
             }
         }
     }
-}
-
-fn is_json(text: &str) -> bool {
-    let mut scanner = Scanner::new(text);
-    scanner.skip().is_some() && scanner.is_at_end()
 }
 
 /// Consumes one value, and gives the elements of an array or of an object's `messages`. `None` where it is not JSON.

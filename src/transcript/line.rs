@@ -32,10 +32,6 @@ fn value<'a>(scanner: &mut Scanner<'a>) -> Option<Value<'a>> {
     scanner.value().map(|json| Some(json).filter(|json| *json != "null"))
 }
 
-fn id_of(value: Value) -> Id {
-    value.map_or(Id::ABSENT, Id::of_json)
-}
-
 /// The text of a string that needs no unescaping to be compared.
 fn word(value: Value<'_>) -> &str {
     value.map_or("", json::unquoted)
@@ -91,9 +87,9 @@ impl<'a> Line<'a> {
         };
         let mut record = Record {
             kind,
-            id: id_of(self.id),
-            parent: id_of(self.parent),
-            at: self.own.timestamp.or(message.timestamp).and_then(json::time_in).unwrap_or_default(),
+            id: Id::of(self.id),
+            parent: Id::of(self.parent),
+            at: self.own.timestamp.or(message.timestamp).and_then(json::time).unwrap_or_default(),
             is_side: word(self.append_mode) == "side",
             ..Record::default()
         };
@@ -175,18 +171,18 @@ impl<'a> Message<'a> {
                 }
                 BlockKind::Call | BlockKind::FunctionCall => {
                     record.has_malformed_call |= block.is_malformed_call();
-                    tally.tools.push(ToolUse { record: index, is_call: true, id: id_of(block.id) });
+                    tally.tools.push(ToolUse { record: index, is_call: true, id: Id::of(block.id) });
                     tally.sizes.tool_calls += length(block.arguments);
                     other += length(block.arguments);
                 }
                 _ => text += block.bytes,
             }
             if block.is_result() {
-                tally.tools.push(ToolUse { record: index, is_call: false, id: id_of(block.id) });
+                tally.tools.push(ToolUse { record: index, is_call: false, id: Id::of(block.id) });
             }
         }
         if self.answers.is_some() {
-            tally.tools.push(ToolUse { record: index, is_call: false, id: id_of(self.answers) });
+            tally.tools.push(ToolUse { record: index, is_call: false, id: Id::of(self.answers) });
         }
         if record.is(Role::ToolResult) || self.output.is_some() {
             tally.sizes.add_output(if self.tool.is_some() { word(self.tool) } else { "other" }, text);
@@ -214,12 +210,12 @@ impl<'a> Message<'a> {
         if tokens == Tokens::default() && cost == 0.0 {
             return;
         }
-        let at = self.timestamp.and_then(json::time_in).unwrap_or(record.at);
+        let at = self.timestamp.and_then(json::time).unwrap_or(record.at);
         // Not the record's id: OpenClaw makes new ones when it migrates a transcript.
         let figures = [at.0 as u64, tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
-        let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), id_of(self.response).0);
+        let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), Id::of(self.response).0);
         let model = tally.model_index(word(self.model));
-        let record_id = if id_of(self.response).is_set() { 0 } else { record.id.0.max(1) };
+        let record_id = if Id::of(self.response).is_set() { 0 } else { record.id.0.max(1) };
         tally.spends.push(Spend { record: index, model, key, record_id, at, tokens, cost });
     }
 }
@@ -312,14 +308,14 @@ impl Usage {
             _ => return scanner.skip(),
         };
         // Through u32, so that no sum of absurd figures overflows.
-        *count = u64::from(json::number_in(scanner.value()?).unwrap_or_default() as u32);
+        *count = u64::from(json::number(scanner.value()?).unwrap_or_default() as u32);
         Some(())
     }
 
     fn cost_field(&mut self, name: &str, scanner: &mut Scanner) -> Option<()> {
         let amount = scanner.value()?;
         if name == "total" {
-            self.cost = json::number_in(amount).unwrap_or_default();
+            self.cost = json::number(amount).unwrap_or_default();
         }
         Some(())
     }

@@ -106,14 +106,14 @@ impl<'a> Transcript<'a> {
 
     /// Looks closely at one record.
     pub fn inspect<T>(&self, index: usize, look: impl FnOnce(&Object) -> Option<T>) -> Option<T> {
-        look(&Object::parse(&json::readable(self.text(index))).ok()?)
+        look(&Object::parse(&json::readable(self.text(index)))?)
     }
 
     /// A top-level field of a record, as JSON.
     pub fn field(&self, index: usize, name: &str) -> Option<String> {
         let text = json::readable(self.text(index));
-        let value = Object::parse(&text).ok()?.get(name)?;
-        Some(String::from_utf8_lossy(&self.text(index)[json::span_in(&text, value.get())]).into_owned())
+        let value = Object::parse(&text)?.get(name)?;
+        Some(String::from_utf8_lossy(&self.text(index)[json::span_in(&text, value)]).into_owned())
     }
 
     pub fn has_header(&self) -> bool {

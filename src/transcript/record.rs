@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{json::Raw, time::Time};
+use crate::time::Time;
 
 /// An id, by its hash.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -13,11 +13,11 @@ impl Id {
     pub const ABSENT: Self = Self(0);
     pub const NULL: Self = Self(1);
 
-    pub fn of(value: Option<&Raw>) -> Self {
-        value.map_or(Self::ABSENT, |value| Self::of_json(value.get()))
+    pub fn of(value: Option<&str>) -> Self {
+        value.map_or(Self::ABSENT, Self::of_json)
     }
 
-    pub fn of_json(json: &str) -> Self {
+    fn of_json(json: &str) -> Self {
         match json {
             "null" | "\"\"" => Self::NULL,
             json => Self(xxh3_64(json.as_bytes()).max(2)),

@@ -214,7 +214,9 @@ impl Work<'_, '_> {
             let stays = rows.is_some() || entry::holds_settings(&key, &text);
             saved.entries.push((
                 key.clone(),
-                json::Raw::from_string(text.clone()).map_err(std::io::Error::from).at("", "read its entry")?,
+                serde_json::value::RawValue::from_string(text.clone())
+                    .map_err(std::io::Error::from)
+                    .at("", "read its entry")?,
             ));
             self.gathered.swaps.push(Swap {
                 key,

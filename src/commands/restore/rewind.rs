@@ -161,7 +161,8 @@ impl Restorer<'_> {
             let json = before.unwrap_or_else(|| serde_json::json!({ "sessionId": change.id }).to_string());
             Ok((
                 key.clone(),
-                crate::json::Raw::from_string(json).map_err(|_| Problem::new("", "its recorded entry is damaged"))?,
+                serde_json::value::RawValue::from_string(json)
+                    .map_err(|_| Problem::new("", "its recorded entry is damaged"))?,
             ))
         };
         let saved = Saved { entries: change.keys.iter().map(saved_entry).collect::<Result<_>>()?, rows: Vec::new() };

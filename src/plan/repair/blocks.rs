@@ -42,7 +42,7 @@ const REPLACEMENT: &[u8] = br"\ufffd";
 
 fn edit_message(step: &mut Step, change: impl FnOnce(&Object, &mut Splices)) {
     let twin = json::readable(&step.text);
-    let Some(message) = Object::parse(&twin).ok().and_then(|record| record.object("message")) else { return };
+    let Some(message) = Object::parse(&twin).and_then(|record| record.object("message")) else { return };
     let mut splices = Splices::new(&twin);
     change(&message, &mut splices);
     step.text = splices.apply(&step.text).into();

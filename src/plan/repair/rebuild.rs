@@ -3,7 +3,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::{
-    json::{self, Object, Raw},
+    json::{self, Object, Scanner},
     paths::name_of,
     plan::entry::{holds_settings, reinstated, updated, without_counters, without_history},
     store::{
@@ -66,16 +66,15 @@ fn traced<'c>(clues: &'c Clues) -> impl Iterator<Item = (&'c str, &'c Clue<'c>)>
 
 /// The entries before the place where an index stops being JSON.
 fn whole_entries(index: &[u8]) -> Vec<(String, String)> {
-    fn value_after<'t>(rest: &mut &'t str, marks: &[char]) -> Option<&'t Raw> {
+    fn value_after<'t>(rest: &mut &'t str, marks: &[char]) -> Option<&'t str> {
         let text = rest.trim_start().strip_prefix(marks)?;
-        let mut values = serde_json::Deserializer::from_str(text).into_iter();
-        let value = values.next()?.ok()?;
-        *rest = &text[values.byte_offset()..];
+        let value = Scanner::new(text).value()?;
+        *rest = &text[json::span_in(text, value).end..];
         Some(value)
     }
     let text = json::readable(json::without_bom(index));
     let mut rest = &*text;
     let next = || Some((json::string(value_after(&mut rest, &['{', ','])?)?, value_after(&mut rest, &[':'])?));
-    let entries = std::iter::from_fn(next).filter(|(_, entry)| Object::of(entry).is_some());
-    entries.map(|(key, entry)| (key.into_owned(), entry.get().to_owned())).collect()
+    let entries = std::iter::from_fn(next).filter(|(_, entry)| Object::parse(entry).is_some());
+    entries.map(|(key, entry)| (key.into_owned(), entry.to_owned())).collect()
 }

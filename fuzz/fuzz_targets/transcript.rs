@@ -4,14 +4,14 @@
 use std::collections::HashSet;
 
 use ocm::{
-    plan::{cleanup, draft::Draft, merge},
+    plan::{cleanup, merge},
     policy::{Rule, Slim},
     transcript::{Branch, Form, Id, Kind, Record, Transcript, count_records},
 };
 
-fn rendered(draft: &Draft) -> Vec<u8> {
+fn rendered(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Vec<u8> {
     let mut bytes = Vec::new();
-    draft.write_to(&mut bytes).unwrap();
+    write(&mut bytes).unwrap();
     bytes
 }
 
@@ -37,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let branch = Branch::of(&old);
     let Ok(Some(plan)) = cleanup::plan(&branch, rule) else { return };
 
-    let cleaned = rendered(&plan.draft);
+    let cleaned = rendered(|out| plan.write_to(out));
     let written = Transcript::read(&cleaned).unwrap();
     if let Err(refusal) = plan.check(&written) {
         // A refusal changes nothing. It is only right where the tree itself is in doubt.
@@ -51,7 +51,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let grown = [&cleaned[..], arrival].concat();
         let current = Transcript::read(&grown).unwrap();
         let arrivals = merge::arrivals(&current, &merge::marks_of(&written)).unwrap();
-        let restored = rendered(&merge::merged(&old, &current, arrivals));
+        let restored = rendered(|out| merge::write_merged(&old, &current, arrivals, out));
         assert_eq!(Transcript::read(&restored).unwrap().message_count(), old.message_count() + 1);
     }
 });

@@ -148,9 +148,9 @@ fn propose(session: &Session, rule: Rule, transcript: &Transcript, desk: &mut De
     let rule = plan::cleanup::calibrated(rule, &branch, || Vitals::of(&branch, session, now).context_tokens);
     let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else { return Ok(0) };
     desk.propose(Proposal {
-        write: &|out| cleanup.draft.write_to(out).at("", "write the new transcript"),
+        write: &|out| cleanup.write_to(out).at("", "write the new transcript"),
         check: &|written| cleanup.check(written),
-        entries: if cleanup.changes_context { EntryEdit::ClearCounters } else { EntryEdit::Keep },
+        entries: if cleanup.changes_context() { EntryEdit::ClearCounters } else { EntryEdit::Keep },
         old_rows: Vec::new(),
     })?;
     Ok(transcript.unreadable.len())

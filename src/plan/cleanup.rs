@@ -1,9 +1,11 @@
 //! Plans the trim and slim of one transcript, whatever store it came from.
-use foldhash::HashSet;
+use std::io;
+
+use foldhash::{HashMap, HashSet};
 
 use super::{
     cut::{self, Cut},
-    draft::{Draft, Step},
+    draft::{Layout, Step},
     edit::Edit,
 };
 use crate::{
@@ -11,19 +13,47 @@ use crate::{
     json::Object,
     policy::{Rule, Slim},
     text::plural,
-    transcript::{Branch, End, Id, Kind, Role, Transcript},
+    transcript::{Branch, End, Id, Kind, Record, Role, Transcript},
 };
 
 pub struct Cleanup<'t> {
-    pub draft: Draft<'t>,
-    /// The model will be sent something else, so stored token counts are stale.
-    pub changes_context: bool,
+    /// The index of the first record that the model will be sent differently, or not at all.
+    first_change: Option<usize>,
+    links: Links,
     pub(super) before: &'t Branch<'t>,
     pub(super) rule: Rule,
     /// The old index of each new record.
     pub(super) kept: Vec<usize>,
     pub(super) is_trim: bool,
     pub(super) cut: Option<Cut>,
+}
+
+/// The edits that chain the kept records anew, by their old index.
+type Links = HashMap<usize, Edit>;
+
+impl Cleanup<'_> {
+    /// The model will be sent something else, so stored token counts are stale.
+    pub fn changes_context(&self) -> bool {
+        self.first_change.is_some()
+    }
+
+    pub fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        let transcript = self.before.transcript;
+        let step = |&index: &usize| {
+            let record = &transcript.records[index];
+            let mut edit = self.links.get(&index).cloned().unwrap_or_default();
+            if can_slim(record) {
+                edit.slim = self.rule.slim;
+                self.first_change.inspect(|&first| edit.void_figures(record, index >= first));
+            }
+            Step { edit, ..Step::copy(transcript, index) }
+        };
+        Layout::of(transcript).write(self.kept.iter().map(step), out)
+    }
+}
+
+fn can_slim(record: &Record) -> bool {
+    matches!(record.kind, Kind::Message(_) | Kind::Insert)
 }
 
 /// `None` where there is nothing to trim or slim.
@@ -39,17 +69,19 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
         return Ok(None);
     }
 
-    let (kept, mut steps) = if is_trim {
+    let (kept, links) = if is_trim {
         let positions = kept_positions(branch, cut);
         let header = transcript.has_header().then_some(0);
         let kept: Vec<_> = header.into_iter().chain(positions.iter().map(|&position| branch.path[position])).collect();
-        let steps = relinked(branch, &positions, &kept);
-        (kept, steps)
+        let links = relinked(branch, &positions, &kept);
+        (kept, links)
     } else {
-        (0..transcript.records.len()).map(|index| (index, Step::copy(transcript, index))).unzip()
+        ((0..transcript.records.len()).collect(), Links::default())
     };
-    let can_slim = |index: usize| matches!(transcript.records[index].kind, Kind::Message(_) | Kind::Insert);
-    let slimmed = |index: usize| can_slim(index).then(|| Edit::slim(rule.slim).apply(transcript.text(index)));
+
+    let slimmed = |index: usize| {
+        can_slim(&transcript.records[index]).then(|| Edit::slim(rule.slim).apply(transcript.text(index)))
+    };
 
     let first_dropped = cut.and_then(|_| {
         let is_kept = flags(&kept, transcript);
@@ -64,14 +96,7 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
         return Ok(None);
     }
 
-    for (step, &index) in steps.iter_mut().zip(&kept).filter(|(_, index)| can_slim(**index)) {
-        let record = &transcript.records[index];
-        step.edit.slim = rule.slim;
-        step.edit.zero_usage = first_change.is_some() && record.is(Role::Assistant);
-        step.edit.drop_signed_thinking = record.has_thinking && first_change.is_some_and(|first| index >= first);
-    }
-    let draft = Draft::like(transcript, steps);
-    Ok(Some(Cleanup { draft, changes_context: first_change.is_some(), before: branch, rule, kept, is_trim, cut }))
+    Ok(Some(Cleanup { first_change, links, before: branch, rule, kept, is_trim, cut }))
 }
 
 /// Where the estimate is within the token budget but the provider has `counted` more, the budget shrinks in that proportion.
@@ -153,21 +178,22 @@ fn setting_name(transcript: &Transcript, index: usize) -> Option<(Id, Id)> {
 }
 
 /// Chains the kept records, and points the boundary at the first that was in the context.
-fn relinked<'t>(branch: &Branch<'t>, positions: &[usize], kept: &[usize]) -> Vec<Step<'t>> {
+fn relinked(branch: &Branch, positions: &[usize], kept: &[usize]) -> Links {
     let transcript = branch.transcript;
-    let mut steps: Vec<_> = kept.iter().map(|&index| Step::copy(transcript, index)).collect();
+    let mut links = Links::default();
+    let mut set = |index: usize, name, json| links.entry(index).or_default().fields.push((name, json));
     let id_of = |index: usize| transcript.field(index, "id").unwrap_or_else(|| "null".into());
     let offset = kept.len() - positions.len();
 
     let mut previous = None;
-    for (step, &index) in steps.iter_mut().zip(kept).skip(offset) {
+    for &index in &kept[offset..] {
         let record = &transcript.records[index];
         let parent = previous.map_or(Id::NULL, |previous: usize| transcript.records[previous].id);
         if record.parent != Id::ABSENT && record.parent != parent {
-            step.set("parentId", previous.map_or("null".into(), id_of));
+            set(index, "parentId", Some(previous.map_or("null".into(), id_of)));
         }
         if record.is_side {
-            step.remove("appendMode");
+            set(index, "appendMode", None);
         }
         if record.can_be_parent() {
             previous = Some(index);
@@ -176,14 +202,14 @@ fn relinked<'t>(branch: &Branch<'t>, positions: &[usize], kept: &[usize]) -> Vec
 
     if let Some(boundary) = branch.boundary.and_then(|boundary| positions.binary_search(&boundary).ok()) {
         let first = offset + positions.partition_point(|&position| position < branch.context_from);
-        let (step, index) = (&mut steps[offset + boundary], kept[offset + boundary]);
+        let index = kept[offset + boundary];
         if transcript.field(index, "firstKeptEntryIndex").is_some() {
-            step.set("firstKeptEntryIndex", first.to_string());
+            set(index, "firstKeptEntryIndex", Some(first.to_string()));
         }
         let first_with_id = kept[first..].iter().find(|&&index| transcript.records[index].id.is_set());
         if let Some(&first) = first_with_id.filter(|_| transcript.field(index, "firstKeptEntryId").is_some()) {
-            step.set("firstKeptEntryId", id_of(first));
+            set(index, "firstKeptEntryId", Some(id_of(first)));
         }
     }
-    steps
+    links
 }

@@ -1,5 +1,5 @@
-//! A new transcript as a list of old records and their edits. It is rendered
-//! a stretch at a time, so it never has to fit in memory.
+//! A new transcript as a stream of old records and their edits. It is rendered
+//! a stretch at a time, so neither it nor its steps have to fit in memory.
 use std::{
     borrow::Cow,
     io::{self, Write},
@@ -36,41 +36,38 @@ impl<'a> Step<'a> {
     }
 }
 
-pub struct Draft<'a> {
-    pub steps: Vec<Step<'a>>,
+/// What stands around and between the records.
+pub struct Layout<'a> {
     opening: &'a [u8],
     separator: &'a [u8],
     closing: &'a [u8],
 }
 
-impl<'a> Draft<'a> {
-    /// In the form, and with the line ends, of `model`.
-    pub fn like(model: &Transcript<'a>, steps: Vec<Step<'a>>) -> Self {
+impl<'a> Layout<'a> {
+    pub const LINES: Self = Self { opening: b"", separator: b"\n", closing: b"\n" };
+
+    /// The form and the line ends of `model`.
+    pub fn of(model: &Transcript<'a>) -> Self {
         let bytes = model.bytes;
         if let (Form::Array, Some(first), Some(last)) = (model.form, model.records.first(), model.records.last()) {
             let between = model.records.get(1).map(|second| &bytes[first.span().end..second.span().start]);
             let separator = between.filter(|between| between.trim_ascii() == b",").unwrap_or(b",");
-            return Self {
-                steps,
-                opening: &bytes[..first.span().start],
-                separator,
-                closing: &bytes[last.span().end..],
-            };
+            return Self { opening: &bytes[..first.span().start], separator, closing: &bytes[last.span().end..] };
         }
         let is_crlf = memchr::memchr(b'\n', bytes).is_some_and(|end| bytes[..end].ends_with(b"\r"));
         let newline: &[u8] = if is_crlf { b"\r\n" } else { b"\n" };
-        Self { steps, opening: b"", separator: newline, closing: newline }
+        Self { opening: b"", separator: newline, closing: newline }
     }
 
-    pub fn lines(steps: Vec<Step<'a>>) -> Self {
-        Self { steps, opening: b"", separator: b"\n", closing: b"\n" }
-    }
-
-    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write<'s>(&self, mut steps: impl Iterator<Item = Step<'s>>, out: &mut dyn Write) -> io::Result<()> {
         let mut out = io::BufWriter::with_capacity(1 << 18, out);
         out.write_all(self.opening)?;
         let mut separator: &[u8] = b"";
-        for stretch in self.steps.chunks(STRETCH_RECORDS) {
+        loop {
+            let stretch: Vec<_> = steps.by_ref().take(STRETCH_RECORDS).collect();
+            if stretch.is_empty() {
+                break;
+            }
             let texts: Vec<_> =
                 stretch.par_iter().with_min_len(32).map(|step| step.edit.apply(&step.text).text).collect();
             for text in texts {

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     json::{self, Object, Splices},
     policy::Slim,
-    transcript::block::BlockKind,
+    transcript::{Record, Role, block::BlockKind},
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,6 +31,12 @@ pub struct Edited<'a> {
 impl Edit {
     pub fn slim(slim: Slim) -> Self {
         Self { slim, ..Self::default() }
+    }
+
+    /// For a record of a context that has changed, before it or after.
+    pub fn void_figures(&mut self, record: &Record, follows_the_change: bool) {
+        self.zero_usage = record.is(Role::Assistant);
+        self.drop_signed_thinking = record.has_thinking && follows_the_change;
     }
 
     pub fn apply<'a>(&self, original: &'a [u8]) -> Edited<'a> {

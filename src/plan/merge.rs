@@ -1,8 +1,10 @@
 //! Undoes a rewrite: the old transcript, followed by what has arrived since.
+use std::{cell::LazyCell, io};
+
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::draft::{Draft, Step};
+use super::draft::{Layout, Step};
 use crate::{
     history::Marks,
     transcript::{Branch, Form, Id, Kind, Transcript},
@@ -36,24 +38,29 @@ fn mark(transcript: &Transcript, index: usize, by_id: bool) -> u64 {
 
 /// The records of `current` that came after the rewrite; `None` where it is another conversation altogether.
 pub fn arrivals(current: &Transcript, written: &Marks) -> Option<Vec<usize>> {
-    let mut unseen = HashMap::<u64, usize>::default();
-    written.hashes.iter().for_each(|&hash| *unseen.entry(hash).or_default() += 1);
-    let is_new = |&index: &usize| {
-        unseen
-            .get_mut(&mark(current, index, written.by_id))
-            .filter(|count| **count > 0)
-            .map(|count| *count -= 1)
-            .is_none()
+    let mut hashes = written.hashes.clone();
+    hashes.sort_unstable();
+    // At the first of equal hashes, how many of them have been met.
+    let mut met = vec![0u32; hashes.len()];
+    let mut is_known = |index: usize| {
+        let hash = mark(current, index, written.by_id);
+        let first = hashes.partition_point(|&other| other < hash);
+        let is_left = met.get(first).is_some_and(|&met| hashes.get(first + met as usize) == Some(&hash));
+        is_left.then(|| met[first] += 1).is_some()
     };
-    let (mut arrivals, known): (Vec<_>, Vec<_>) = body(current).partition(is_new);
+    let (known, mut arrivals): (Vec<_>, Vec<_>) = body(current).partition(|&index| is_known(index));
     // A system prompt or a setting in common does not make it the same conversation; an id does.
     let first_shared = known.into_iter().find(|&index| written.by_id || current.records[index].is_message());
     arrivals.retain(|&index| current.records[index].is_message() || first_shared.is_none_or(|first| index > first));
     (first_shared.is_some() || !written.has_messages).then_some(arrivals)
 }
 
-pub fn merged<'a>(old: &Transcript<'a>, current: &Transcript<'a>, mut arrivals: Vec<usize>) -> Draft<'a> {
-    let mut steps: Vec<_> = (0..old.records.len()).map(|index| Step::copy(old, index)).collect();
+pub fn write_merged(
+    old: &Transcript,
+    current: &Transcript,
+    mut arrivals: Vec<usize>,
+    out: &mut dyn io::Write,
+) -> io::Result<()> {
     let is_in_file_order = old.version() == Some(1) || !current.is_linked();
     let added = if is_in_file_order {
         let on_branch: HashSet<_> = Branch::of(current).path.into_iter().collect();
@@ -64,22 +71,24 @@ pub fn merged<'a>(old: &Transcript<'a>, current: &Transcript<'a>, mut arrivals: 
         arrivals.retain(|&index| !known.contains(&current.records[index].id));
         linked(old, current, &arrivals, known)
     };
-    for (mut step, index) in added.into_iter().zip(arrivals) {
+    let added = added.into_iter().zip(arrivals).map(|(mut step, index)| {
         // Its signature was made for the shorter conversation.
         step.edit.drop_signed_thinking = current.records[index].has_thinking;
-        steps.push(step);
-    }
-    Draft::like(if current.form == Form::Array { current } else { old }, steps)
+        step
+    });
+    let steps = (0..old.records.len()).map(|index| Step::copy(old, index)).chain(added);
+    Layout::of(if current.form == Form::Array { current } else { old }).write(steps, out)
 }
 
 /// Hangs each arrival whose parent the old transcript lacks on its nearest ancestor there.
 fn linked<'a>(old: &Transcript, current: &Transcript<'a>, arrivals: &[usize], mut known: HashSet<Id>) -> Vec<Step<'a>> {
     known.extend(arrivals.iter().map(|&index| current.records[index].id));
-    let by_id: HashMap<_, _> = body(current).map(|index| (current.records[index].id, index)).collect();
+    let by_id =
+        LazyCell::new(|| body(current).map(|index| (current.records[index].id, index)).collect::<HashMap<_, _>>());
     let parent_of = |&index: &usize| {
         Some(current.records[index].parent).filter(|id| id.is_set()).and_then(|id| by_id.get(&id).copied())
     };
-    let old_leaf = Branch::of(old).path.last().and_then(|&leaf| old.field(leaf, "id"));
+    let old_leaf = LazyCell::new(|| Branch::of(old).path.last().and_then(|&leaf| old.field(leaf, "id")));
     let step = |&index: &usize| {
         let mut step = Step::copy(current, index);
         let parent = current.records[index].parent;
@@ -90,7 +99,7 @@ fn linked<'a>(old: &Transcript, current: &Transcript<'a>, arrivals: &[usize], mu
                 "parentId",
                 nearest
                     .and_then(|ancestor| current.field(ancestor, "id"))
-                    .or(old_leaf.clone())
+                    .or_else(|| old_leaf.clone())
                     .unwrap_or("null".into()),
             );
         }

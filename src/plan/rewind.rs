@@ -27,9 +27,9 @@ pub struct Rewound<'a> {
     was_edited: bool,
 }
 
-/// `None` where the transcript has become another conversation.
+/// From a transcript as it is stored, and as read. `None` where it has become another conversation.
 pub fn rewound<'a>(
-    current: &'a [u8],
+    (current, outline): (&'a [u8], &Transcript),
     chain: &[&'a Rewrite],
     unpack: impl Fn(&Backup) -> Result<Bytes>,
 ) -> Result<Option<Rewound<'a>>> {
@@ -56,14 +56,15 @@ pub fn rewound<'a>(
         if now.digest == before || (before.starts(bytes) && !has_only_grown) {
             continue;
         }
-        let transcript = Transcript::read(bytes)?;
+        let reread = (!matches!(now.content, Content::Current(_))).then(|| Transcript::read(bytes)).transpose()?;
+        let transcript = reread.as_ref().unwrap_or(outline);
         let Some(arrivals) =
-            merge::arrivals(&transcript, &change.written).filter(|_| transcript.session_id() == change.header_id)
+            merge::arrivals(transcript, &change.written).filter(|_| transcript.session_id() == change.header_id)
         else {
             return Ok(None);
         };
         let is_array = transcript.form == Form::Array;
-        let was_edited = now.was_edited || (!has_only_grown && !is_array && matches!(now.content, Content::Current(_)));
+        let was_edited = now.was_edited || (!has_only_grown && !is_array && reread.is_none());
         // Around an array there can be other fields, which stay as they are now.
         if arrivals.is_empty() && !is_array {
             now = Rewound { was_edited, ..exact };
@@ -71,8 +72,8 @@ pub fn rewound<'a>(
         }
         let messages = arrivals.iter().filter(|&&index| transcript.records[index].is_message()).count();
         let old = unpack(&change.backup)?;
-        let merged = Transcript::read(&old).map(|old| merge::merged(&old, &transcript, arrivals))?;
-        let merged = in_spool(Spool::filled(|spool| merged.write_to(spool)))?;
+        let old = Transcript::read(&old)?;
+        let merged = in_spool(Spool::filled(|spool| merge::write_merged(&old, transcript, arrivals, spool)))?;
         now = Rewound {
             digest: Digest::of(&merged),
             content: Content::Merged(merged),

@@ -61,5 +61,5 @@ pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let tier = tier.filter(|_| (session.live || one.is_named) && !one.is_left_alone());
     let Some(cleanup) = tier.and_then(|tier| plan::cleanup::plan(branch, tier.rule).ok()?) else { return 0 };
     let mut written = Digesting::new(io::sink());
-    cleanup.draft.write_to(&mut written).map_or(0, |()| session.bytes.saturating_sub(written.digest().bytes))
+    cleanup.write_to(&mut written).map_or(0, |()| session.bytes.saturating_sub(written.digest().bytes))
 }

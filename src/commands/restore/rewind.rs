@@ -23,6 +23,7 @@ use crate::{
     report::progress,
     state::State,
     store::{Bytes, FileKind, Inventory, Spool, StoreKind, files, select::Selected},
+    transcript::Transcript,
 };
 
 fn write(rewound: &Rewound, state: &State, out: rewrite::Out) -> Result<()> {
@@ -34,9 +35,16 @@ fn write(rewound: &Rewound, state: &State, out: rewrite::Out) -> Result<()> {
 }
 
 /// `None` where the transcript has become another conversation; else a remark for the report.
-fn propose(state: &State, chain: &[&Rewrite], desk: &mut Desk) -> Result<Option<Option<String>>> {
+fn propose(
+    state: &State,
+    chain: &[&Rewrite],
+    transcript: &Transcript,
+    desk: &mut Desk,
+) -> Result<Option<Option<String>>> {
     let current = desk.original();
-    let Some(rewound) = rewound(current, chain, |backup| backup.unpacked(state))? else { return Ok(None) };
+    let Some(rewound) = rewound((current, transcript), chain, |backup| backup.unpacked(state))? else {
+        return Ok(None);
+    };
     let entries: Vec<_> = chain.iter().flat_map(|change| change.entries.iter().cloned()).collect();
     // A killed run may have changed the entries alone.
     let is_half_made = matches!(rewound.content, Content::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
@@ -85,8 +93,9 @@ impl Restorer<'_> {
 
         let bar = progress::bytes("restoring", targets.iter().map(|one| one.session.bytes).sum(), &self.call.global);
         let grown = |number: usize| oldest(found[number]).backup.content.bytes;
-        let outcomes =
-            rewrite::rewrite(self.run, &targets, grown, &bar, |number, _, desk| propose(&state, found[number], desk));
+        let outcomes = rewrite::rewrite(self.run, &targets, grown, &bar, |number, transcript, desk| {
+            propose(&state, found[number], transcript, desk)
+        });
         drop(bar);
         for (chain, outcome) in found.into_iter().zip(outcomes) {
             match outcome.result {
@@ -146,10 +155,8 @@ impl Restorer<'_> {
     ) -> Result<(Item, Bytes, Saved, Option<String>)> {
         let (state, change) = (&self.run.state, oldest(chain));
         let retired = later_forms(change, inventory, catalogues)?;
-        let merged = retired
-            .iter()
-            .find_map(|later| rewound(later, chain, |backup| backup.unpacked(state)).transpose())
-            .transpose()?;
+        let from = |later| rewound((later, &Transcript::read(later)?), chain, |backup| backup.unpacked(state));
+        let merged = retired.iter().find_map(|later| from(&**later).transpose()).transpose()?;
         let whole = merged.unwrap_or(Rewound::to(&change.backup));
         let transcript = Spool::of(|spool| write(&whole, state, spool))?;
         let saved_entry = |key: &String| {

@@ -1,43 +1,44 @@
 //! Makes every line one record, and the first a header.
-use std::borrow::Cow;
+use std::{io, ops::Range};
 
-use super::{Subject, records};
+use super::{Patch, Subject, records};
 use crate::{
     damage::{self, lines::Piece},
-    plan::draft::{Draft, Step},
+    plan::draft::{Layout, Step},
     transcript::{self, Form, Kind, Role, Transcript},
 };
 
 /// Half an instruction can mean the opposite of the whole, so the model is told.
 const CUT_MARKER: &str = " [ocm: the rest of this message was lost]";
 
-pub fn mend<'t>(old: &Transcript<'t>, subject: Subject) -> Draft<'t> {
-    let mut steps = Vec::with_capacity(old.records.len());
-    let mut unreadable = old.unreadable.iter().peekable();
-    for index in 0..=old.records.len() {
-        let start = old.records.get(index).map_or(usize::MAX, |record| record.span().start);
-        while let Some(line) = unreadable.next_if(|line| line.start < start) {
-            let pieces = damage::lines::pieces(&old.bytes[line.clone()]);
-            steps.extend(pieces.into_iter().filter_map(|piece| salvaged(old, index, piece)));
-        }
-        steps.extend((index < old.records.len()).then(|| Step::copy(old, index)));
+pub fn mend(old: &Transcript, subject: Subject, out: &mut dyn io::Write) -> io::Result<()> {
+    let salvage = |line: &Range<usize>| {
+        let before = old.records.partition_point(|record| record.span().start < line.start);
+        let pieces = damage::lines::pieces(&old.bytes[line.clone()]).into_iter();
+        pieces.filter_map(move |piece| Some((before, salvaged(old, before, piece)?)))
+    };
+    let (mut patch, mut added): (_, Vec<_>) = (Patch::of(old), old.unreadable.iter().flat_map(salvage).collect());
+    let is_for_openclaw = damage::is_for_openclaw(old, subject.is_indexed);
+    if is_for_openclaw {
+        let whole = old.records.iter().position(|record| record.kind == Kind::Header);
+        let is_first_header = |(before, step): &(usize, Step)| {
+            whole.is_none_or(|whole| *before <= whole)
+                && transcript::outline(&step.text).is_some_and(|record| record.kind == Kind::Header)
+        };
+        let header = match (added.iter().position(is_first_header), whole) {
+            (Some(at), _) => added.remove(at).1,
+            (None, Some(index)) => patch.take(index),
+            (None, None) => records::header(old, subject.id),
+        };
+        patch.add_before(0, header);
     }
-    if !damage::is_for_openclaw(old, subject.is_indexed) {
-        return Draft::like(old, steps);
+    added.into_iter().for_each(|(before, step)| patch.add_before(before, step));
+    if !is_for_openclaw || old.form == Form::Lines {
+        return patch.write_to(out);
     }
-
-    let is_header = |step: &Step| transcript::outline(&step.text).is_some_and(|record| record.kind == Kind::Header);
-    match steps.iter().position(is_header) {
-        Some(at) => steps[..=at].rotate_right(1),
-        None => steps.insert(0, records::header(old, subject.id)),
-    }
-    if old.form == Form::Lines {
-        return Draft::like(old, steps);
-    }
-    for step in &mut steps {
-        step.text = Cow::Owned(step.text.split(|&byte| byte == b'\n').flat_map(<[u8]>::trim_ascii).copied().collect());
-    }
-    Draft::lines(steps)
+    let on_one_line =
+        |step: Step| Step::new(step.text.split(|&byte| byte == b'\n').flat_map(<[u8]>::trim_ascii).copied().collect());
+    Layout::LINES.write(patch.into_steps().map(on_one_line), out)
 }
 
 fn salvaged<'t>(old: &Transcript, before: usize, piece: Piece<'t>) -> Option<Step<'t>> {

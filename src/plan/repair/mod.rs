@@ -18,12 +18,12 @@ use std::io;
 pub use check::check;
 use patch::Patch;
 
-use super::draft::Step;
+use super::draft::{Layout, Step};
 use crate::{
     damage,
     error::{Problem, Result},
     store::{Bytes, Spool, in_spool},
-    transcript::{Branch, Role, Transcript},
+    transcript::{Branch, Transcript},
 };
 
 type Stage = for<'t> fn(&Branch<'t>) -> Option<Patch<'t>>;
@@ -57,7 +57,7 @@ pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
             .hint("put back a whole copy, or move the file away"));
     }
 
-    let mut bytes = spooled(|out| lines::mend(old, subject).write_to(out))?;
+    let mut bytes = spooled(|out| lines::mend(old, subject, out))?;
     if !damage::is_for_openclaw(old, subject.is_indexed) {
         return Ok(Some(Repair { transcript: bytes, changes_context: false }));
     }
@@ -90,9 +90,8 @@ fn without_stale_figures(after: &Branch, first_change: usize) -> Result<Bytes> {
     let transcript = after.transcript;
     let steps = transcript.records.iter().enumerate().map(|(index, record)| {
         let mut step = Step::copy(transcript, index);
-        step.edit.zero_usage = record.is(Role::Assistant);
-        step.edit.drop_signed_thinking = record.has_thinking && index >= first_change;
+        step.edit.void_figures(record, index >= first_change);
         step
     });
-    spooled(|out| patch::write_lines(transcript, steps, out))
+    spooled(|out| Layout::of(transcript).write(steps, out))
 }

@@ -2,22 +2,21 @@
 use std::{collections::BTreeMap, io};
 
 use crate::{
-    plan::draft::{Draft, Step},
+    plan::draft::{Layout, Step},
     transcript::Transcript,
 };
-
-const STEPS_AT_ONCE: usize = 8192;
 
 pub struct Patch<'t> {
     transcript: &'t Transcript<'t>,
     changed: BTreeMap<usize, Step<'t>>,
     /// By the index of the record that they go before.
     added: BTreeMap<usize, Vec<Step<'t>>>,
+    taken: Vec<usize>,
 }
 
 impl<'t> Patch<'t> {
     pub fn of(transcript: &'t Transcript<'t>) -> Self {
-        Self { transcript, changed: BTreeMap::new(), added: BTreeMap::new() }
+        Self { transcript, changed: BTreeMap::new(), added: BTreeMap::new(), taken: Vec::new() }
     }
 
     pub fn record(&mut self, index: usize) -> &mut Step<'t> {
@@ -33,26 +32,22 @@ impl<'t> Patch<'t> {
         self.added.range(..=index).map(|(_, steps)| steps.len()).sum()
     }
 
-    pub fn write_to(mut self, out: &mut dyn io::Write) -> io::Result<()> {
-        let (transcript, count) = (self.transcript, self.transcript.records.len());
-        let steps = (0..=count).flat_map(|index| {
-            let own =
-                (index < count).then(|| self.changed.remove(&index).unwrap_or_else(|| Step::copy(transcript, index)));
-            self.added.remove(&index).into_iter().flatten().chain(own)
-        });
-        write_lines(transcript, steps, out)
+    /// Takes a record out of its place.
+    pub fn take(&mut self, index: usize) -> Step<'t> {
+        self.taken.push(index);
+        Step::copy(self.transcript, index)
     }
-}
 
-/// `model` is in JSON Lines, so its drafts can follow one another.
-pub fn write_lines<'t>(
-    model: &Transcript<'t>,
-    steps: impl Iterator<Item = Step<'t>>,
-    out: &mut dyn io::Write,
-) -> io::Result<()> {
-    let mut steps = steps.peekable();
-    while steps.peek().is_some() {
-        Draft::like(model, steps.by_ref().take(STEPS_AT_ONCE).collect()).write_to(out)?;
+    pub fn into_steps(mut self) -> impl Iterator<Item = Step<'t>> {
+        let (transcript, count) = (self.transcript, self.transcript.records.len());
+        (0..=count).flat_map(move |index| {
+            let stays = index < count && !self.taken.contains(&index);
+            let own = stays.then(|| self.changed.remove(&index).unwrap_or_else(|| Step::copy(transcript, index)));
+            self.added.remove(&index).into_iter().flatten().chain(own)
+        })
     }
-    Ok(())
+
+    pub fn write_to(self, out: &mut dyn io::Write) -> io::Result<()> {
+        Layout::of(self.transcript).write(self.into_steps(), out)
+    }
 }

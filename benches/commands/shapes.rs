@@ -46,7 +46,7 @@ const STEPS: [(&str, &[&str]); 8] = [
 pub fn survey(shape: &Shape) {
     let sizes = [scaled(shape.size).div_ceil(4), scaled(shape.size)];
     let linear = sizes[1] as f64 / sizes[0] as f64;
-    println!("  {} and {} {}; one run each; linear growth is {linear:.1}x", sizes[0], sizes[1], shape.unit);
+    println!("  {} and {} {}; linear growth is {linear:.1}x", sizes[0], sizes[1], shape.unit);
     let [small, large] = sizes.map(|size| {
         let home = Home::new();
         (shape.build)(&home, size);
@@ -54,7 +54,14 @@ pub fn survey(shape: &Shape) {
         let start = Start::save(&home);
         [&[][..], &["--json"]].map(|format| {
             start.restore();
-            STEPS.map(|(_, args)| Watched::run(&home, &[args, format].concat(), limit))
+            STEPS.map(|(_, args)| {
+                // What only reads can be repeated, and its short times need that.
+                let only_reads = matches!(args, ["scan" | "stats" | "doctor"] | [_, "--list"]);
+                let watch = |_| Watched::run(&home, &[args, format].concat(), limit);
+                let mut runs: Vec<_> = (0..if only_reads { 3 } else { 1 }).map(watch).collect();
+                runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+                runs.swap_remove(runs.len() / 2)
+            })
         })
     });
     for (step, (name, _)) in STEPS.iter().enumerate() {

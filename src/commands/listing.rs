@@ -28,8 +28,9 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     let pattern = query.grep.map(pattern).transpose()?;
     let mut listing = Listing::default();
     for inventory in call.inventories(&[])? {
-        let (runs, problems) =
+        let (mut runs, problems) =
             if query.with_backups { history::read_runs(&inventory.state) } else { Default::default() };
+        runs.iter_mut().for_each(|run| run.changes.retain(|change| change.rewrite().is_some()));
         let run = query
             .run
             .map(|name| if name.eq_ignore_ascii_case("last") { runs.last().map_or(name, |run| &run.id) } else { name });

@@ -74,20 +74,24 @@ pub enum Listed {
 }
 
 impl Listed {
-    pub fn in_folder(folder: &Path) -> Result<Self> {
+    /// `is_checked`: this run has read every item in it before, or written it.
+    pub fn in_folder(folder: &Path, is_checked: bool) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let Some((bytes, _)) = index::load(&path)? else { return Ok(Self::Nothing) };
-        let Some(checked) = parse::<Vec<Checked>>(&path, &bytes)? else {
-            return Ok(Self::Foreign(Catalogue::read(folder)?.items));
-        };
-        if checked.is_empty() {
-            return Ok(Self::Nothing);
+        let foreign = || Ok(Self::Foreign(Catalogue::read(folder)?.items));
+        if !is_checked && parse::<Vec<Checked>>(&path, &bytes)?.is_none() {
+            return foreign();
         }
+
         let text = json::readable(&bytes);
         let items = Object::parse(&text).and_then(|stored| stored.get("items"));
         let inside = items.map(|items| json::span_in(&text, items[1..items.len() - 1].trim()));
         drop(text);
-        Ok(inside.map_or(Self::Foreign(Vec::new()), |inside| Self::Text(bytes, inside)))
+        match inside {
+            Some(inside) if inside.is_empty() => Ok(Self::Nothing),
+            Some(inside) => Ok(Self::Text(bytes, inside)),
+            None => foreign(),
+        }
     }
 
     /// These and `more`, one item a line, so that `grep` finds a session.

@@ -1,7 +1,7 @@
 //! Sorts the files of a `sessions` folder into sessions, their side files and leftovers.
 use super::{
     Backend, Entry, FileKind, OtherFile, Session, Store,
-    files::{Files, by_transcript},
+    files::{Files, by_transcript, transcript_name},
     index::{Health, Index},
     names,
 };
@@ -57,13 +57,17 @@ pub(super) fn assemble(
     files: Vec<OtherFile>,
 ) -> Store {
     let has_links = files.iter().any(|file| file.is_link);
-    let mut by_name: HashMap<String, Vec<Entry>> = by_transcript(index.entries);
-    let (transcripts, others): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| file.kind == FileKind::Transcript || by_name.contains_key(file.name()));
-    let mut sessions: Vec<_> = transcripts
-        .into_iter()
-        .map(|file| session(agent, by_name.remove(file.name()).unwrap_or_default(), file))
-        .collect();
+    let (entries, unclaimed) = entries_by_file(&files, index.entries);
+    let (mut sessions, mut others) = (Vec::with_capacity(files.len()), Vec::new());
+    for (file, entries) in files.into_iter().zip(entries) {
+        if file.kind == FileKind::Transcript || !entries.is_empty() {
+            sessions.push(session(agent, entries, file));
+        } else {
+            others.push(file);
+        }
+    }
+    sessions.shrink_to_fit();
+    let mut by_name = by_transcript(unclaimed);
     // Without `sessionFile`, a thread's entry means `<id>-topic-<topic>.jsonl`.
     for session in sessions.iter_mut().filter(|session| session.entries.is_empty() && session.id.contains("-topic-")) {
         let plain_name = format!("{}.jsonl", session.id.split("-topic-").next().unwrap_or_default());
@@ -76,7 +80,7 @@ pub(super) fn assemble(
             || index.health != Health::Sound
             || names::is_loose_transcript(name_of(&session.path));
     }
-    sessions.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    sessions.par_sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     let leftovers = attach_side_files(&mut sessions, others);
     let mut unfiled: Vec<_> = by_name.into_values().flatten().collect();
     unfiled.sort_unstable_by(|a, b| a.key.cmp(&b.key));
@@ -95,7 +99,24 @@ pub(super) fn assemble(
     }
 }
 
-fn session(agent: &str, entries: Vec<Entry>, file: OtherFile) -> Session {
+/// The entries that name each file, and those that name none. Of two files with one name, the first has them.
+fn entries_by_file(files: &[OtherFile], entries: Vec<Entry>) -> (Vec<Vec<Entry>>, Vec<Entry>) {
+    let by_name: HashMap<_, _> = files.iter().enumerate().rev().map(|(at, file)| (file.name(), at)).collect();
+    let file_of = |entry| by_name.get(transcript_name(entry).as_str()).copied();
+    let named: Vec<_> = entries.par_iter().with_min_len(256).map(file_of).collect();
+    let (mut by_file, mut unclaimed) = (vec![Vec::new(); files.len()], Vec::new());
+    for (entry, file) in entries.into_iter().zip(named) {
+        match file.map(|at| &mut by_file[at]) {
+            Some(own) if own.is_empty() => *own = vec![entry],
+            Some(own) => own.push(entry),
+            None => unclaimed.push(entry),
+        }
+    }
+    (by_file, unclaimed)
+}
+
+fn session(agent: &str, mut entries: Vec<Entry>, file: OtherFile) -> Session {
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.updated));
     // The file's name is not the id: some versions keep the old name after a reset.
     let id = entries
         .first()

@@ -129,6 +129,14 @@ impl Session {
     }
 }
 
+impl Drop for Store {
+    /// Freeing many sessions takes a fifth as long as listing them, and nothing needs to wait for it.
+    fn drop(&mut self) {
+        let sessions = std::mem::take(&mut self.sessions);
+        rayon::spawn(move || drop(sessions));
+    }
+}
+
 impl Store {
     pub fn kind(&self) -> StoreKind {
         match self.backend {

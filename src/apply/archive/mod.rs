@@ -8,8 +8,9 @@ mod remove;
 pub mod restore;
 mod returning;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use gather::Gatherer;
 use indicatif::ProgressBar;
 
@@ -31,8 +32,8 @@ use crate::{
 
 /// Originals are removed after each batch, so that a nearly full disk gets its room back early.
 const BATCH_BYTES: u64 = 4_000_000_000;
-/// Entries wait in memory, so a batch takes 50 MB of them at most.
-const ENTRY_WEIGHT: u64 = 80;
+/// Entries wait in memory. Each batch rewrites the index, so a batch may take this much or half of it.
+const BATCH_ENTRY_BYTES: u64 = 50_000_000;
 
 /// For each candidate, the bytes that it took up, or `None` where its content shows that it is not idle.
 /// An error that is no failure means it was skipped.
@@ -45,21 +46,23 @@ pub fn archive(
 ) -> Vec<Result<Option<u64>>> {
     let mut order: Vec<_> = (0..candidates.len()).collect();
     order.sort_by_key(|&at| (&candidates[at].store.path, candidates[at].family()));
-    let entry_bytes = |store: &Store| {
+    let entry_weight = |store: &Store| {
         let index = store.files().map_or(0, |files| files.index_bytes);
         index / (store.sessions.len() + store.unfiled.len()).max(1) as u64
+            * (BATCH_BYTES / BATCH_ENTRY_BYTES.max(index / 2))
     };
     let load = |&at: &usize| {
         let (candidate, store) = (&candidates[at], candidates[at].store);
         let is_file = matches!(candidate.what, What::Session(_) | What::Leftover(_));
         let place = is_file.then(|| Place { inventory, store, path: candidate.path() });
-        Load { weight: candidate.bytes() + ENTRY_WEIGHT * entry_bytes(store), place }
+        Load { weight: candidate.bytes() + entry_weight(store), place }
     };
     let loads: Vec<_> = order.iter().map(load).collect();
+    let mut checked = HashSet::default();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
         let batch: Vec<_> = numbers.iter().map(|&number| &candidates[order[number]]).collect();
         let of_store = |batch: &[&Candidate]| {
-            let results = archive_store(run, inventory, batch, compress, bar)
+            let results = archive_store(run, inventory, batch, compress, &mut checked, bar)
                 .unwrap_or_else(|problem| vec![Err(problem); batch.len()]);
             results
                 .into_iter()
@@ -80,11 +83,13 @@ fn archive_store(
     inventory: &Inventory,
     batch: &[&Candidate],
     compress: bool,
+    checked: &mut HashSet<PathBuf>,
     bar: &ProgressBar,
 ) -> Result<Vec<Result<Option<u64>>>> {
     let store = batch[0].store;
     let folder = catalogue::folder_for(inventory, store);
-    let listed = Listed::in_folder(&folder)?;
+    let listed = Listed::in_folder(&folder, checked.contains(&folder))?;
+    checked.extend(matches!(listed, Listed::Text(..)).then(|| folder.clone()));
     let gatherer = Gatherer::new(run, inventory, store, batch)?;
     let packed = pack::all(run, &folder, &gatherer, batch, compress, bar);
     remove::commit(run, inventory, (&folder, &listed), gatherer.into_index(), packed?)

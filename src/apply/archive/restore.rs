@@ -67,7 +67,10 @@ pub fn from_catalogue(
         put_back::commit(run, inventory, returning, purpose)
     };
     let loads: Vec<_> = items.iter().map(|item| Load { weight: in_memory(item), place: None }).collect();
-    let mut results = rounds::until_settled(run, &loads, BATCH_BYTES, &ProgressBar::hidden(), attempt);
+    // Each batch rewrites the index, so their number must not grow with it.
+    let entries = items.iter().filter(|item| item.store == StoreKind::File).map(in_memory);
+    let batch_bytes = BATCH_BYTES.max(entries.sum::<u64>() * 2 / 5);
+    let mut results = rounds::until_settled(run, &loads, batch_bytes, &ProgressBar::hidden(), attempt);
     let restored: Vec<_> =
         numbers.iter().zip(&results).filter(|(_, result)| result.is_ok()).map(|(&at, _)| at).collect();
     if !run.dry_run

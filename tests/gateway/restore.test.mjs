@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
 import { after, describe, test } from "node:test";
 import { Chat } from "./rig/chat.mjs";
-import { cleanup, restore } from "./rig/ocm.mjs";
+import { cleanup, ocm, restore } from "./rig/ocm.mjs";
 import { said } from "./rig/outline.mjs";
-import { assertStoreSound, sqlite } from "./rig/world.mjs";
+import { assertStoreSound, gateway, sqlite, store } from "./rig/world.mjs";
 
 describe("restore after a cleanup", () => {
   after(assertStoreSound);
@@ -61,4 +63,17 @@ describe("restore after a cleanup", () => {
     await restore(chat.key);
     await chat.continuesFrom(old, since);
   });
+});
+
+test("a chat carries on from a transcript that a killed run has left parked", { skip: sqlite && "file stores only" }, async () => {
+  const chat = new Chat("parked");
+  const old = await chat.sayAll("", "@@exec=3");
+  const [file, parked] = [store.file(chat.key), path.join(gateway.state, "..", "0badc0de.parked")];
+  fs.renameSync(file, parked);
+  fs.symlinkSync(parked, file);
+  const since = await chat.continuesFrom(old);
+
+  await ocm("cleanup", chat.key);
+  assert.ok(fs.lstatSync(store.file(chat.key)).isFile());
+  await chat.continuesFrom(old, since);
 });

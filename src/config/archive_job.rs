@@ -10,7 +10,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Age, read_json5};
+use super::{Age, Switch, read_json5};
 use crate::{
     error::{Problem, Result},
     schedule::When,
@@ -31,7 +31,7 @@ pub struct ArchiveJob {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Written {
-    enabled: Option<bool>,
+    enabled: Option<Switch>,
     schedule: Value,
     params: Params,
 }
@@ -40,7 +40,7 @@ struct Written {
 #[serde(default)]
 struct Params {
     threshold_days: Option<Age>,
-    dry_run: Option<bool>,
+    dry_run: Option<Switch>,
 }
 
 impl ArchiveJob {
@@ -52,8 +52,8 @@ impl ArchiveJob {
         let path = root.join("cron/jobs").join(Self::FILE_NAME);
         Ok(read_json5(&path)?.map(|written: Written| Self {
             path,
-            enabled: written.enabled.unwrap_or(true),
-            dry_run: written.params.dry_run.unwrap_or(false),
+            enabled: written.enabled.is_none_or(|switch| switch.0),
+            dry_run: written.params.dry_run.is_some_and(|switch| switch.0),
             threshold: written.params.threshold_days.map(|age| age.0),
             schedule: written.schedule,
         }))

@@ -6,18 +6,13 @@ mod json5_file;
 mod target;
 mod values;
 
-use std::{
-    collections::BTreeMap,
-    num::{NonZeroU64, NonZeroUsize},
-    path::Path,
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use archive_job::ArchiveJob;
 pub use json5_file::read_json5;
 use serde::Deserialize;
 pub use target::{Chat, Target};
-pub use values::{Age, Span, Targets, Timing};
+pub use values::{Age, Count, Span, Switch, Targets, Timing};
 use values::{Size, Version};
 
 use crate::{
@@ -39,7 +34,7 @@ pub struct Settings {
     pub backup_dir: Option<String>,
     pub keep_backups: Option<Age>,
     /// Token budgets by job name or id.
-    pub job_budgets: BTreeMap<String, NonZeroU64>,
+    pub job_budgets: BTreeMap<String, Count>,
     pub notify: Targets,
     pub schedule: ScheduleSettings,
     pub health: HealthSettings,
@@ -56,7 +51,7 @@ pub struct AgentSettings {
 #[serde(deny_unknown_fields)]
 pub struct TierSetting {
     over: Size,
-    keep: Option<NonZeroUsize>,
+    keep: Option<Count>,
     #[serde(default)]
     slim: Slim,
 }
@@ -69,9 +64,9 @@ pub struct ScheduleSettings {
     pub health: Option<Timing>,
     pub window: Option<Timing>,
     /// Whether the scheduled health check restarts the service.
-    pub recover: bool,
+    pub recover: Switch,
     /// The window's token budget for every bound job.
-    pub max_tokens: Option<NonZeroU64>,
+    pub max_tokens: Option<Count>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -113,7 +108,7 @@ impl Settings {
         let own = self.of_agent(agent).and_then(|agent| agent.tiers.as_ref());
         let tier = |tier: &TierSetting| Tier {
             over: tier.over.0,
-            rule: Rule { keep: tier.keep.map(usize::from), max_tokens: None, slim: tier.slim },
+            rule: Rule { keep: tier.keep.map(|keep| keep.0 as usize), max_tokens: None, slim: tier.slim },
         };
         own.or(self.tiers.as_ref()).map_or_else(Tier::defaults, |tiers| tiers.iter().map(tier).collect())
     }

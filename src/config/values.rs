@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::{config::Target, schedule::When, time};
+use crate::{config::Target, json::typed, policy::Slim, schedule::When, time};
 
 /// Implements `Deserialize` by a function from any JSON value, so that an error gets its line.
 macro_rules! read_with {
@@ -55,6 +55,27 @@ read_with!(Size, |value| {
     size.map(|size| Self(size.0)).map_err(|_| format!("{value} is no size: expected text such as \"2MB\""))
 });
 
+/// A whole number above zero.
+#[derive(Debug, Clone, Copy)]
+pub struct Count(pub u64);
+
+read_with!(Count, |value| {
+    let count = typed::number(&value).filter(|number| number.fract() == 0.0 && *number >= 1.0);
+    count.map(|count| Self(count as u64)).ok_or_else(|| format!("{value} is no count: expected a nonzero whole number"))
+});
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Switch(pub bool);
+
+read_with!(Switch, |value| typed::flag(&value).map(Self).ok_or_else(|| format!("{value} is neither true nor false")));
+
+read_with!(Slim, |value| match as_typed(&value).to_lowercase().as_str() {
+    "none" | "false" | "null" => Ok(Self::None),
+    "normal" | "true" => Ok(Self::Normal),
+    "aggressive" => Ok(Self::Aggressive),
+    _ => Err(format!("{value} is no level of `slim`: expected none, normal or aggressive")),
+});
+
 /// One target or a list. An error never quotes one, since a webhook's address is often its password.
 #[derive(Debug, Clone, Default)]
 pub struct Targets(pub Vec<Target>);
@@ -73,17 +94,17 @@ pub enum Timing {
     At(When),
 }
 
-read_with!(Timing, |value| match value {
-    Value::Bool(false) => Ok(Self::Off),
-    Value::Bool(true) => Ok(Self::Usual),
-    other => as_typed(&other).parse().map(Self::At),
+read_with!(Timing, |value| match typed::flag(&value) {
+    Some(false) => Ok(Self::Off),
+    Some(true) => Ok(Self::Usual),
+    None => as_typed(&value).parse().map(Self::At),
 });
 
 /// The config's format, which may be left out.
 #[derive(Debug, Default)]
 pub struct Version;
 
-read_with!(Version, |value| match value.as_u64() {
-    Some(1) => Ok(Self),
+read_with!(Version, |value| match typed::number(&value) {
+    Some(1.0) => Ok(Self),
     _ => Err(format!("this ocm reads `version` 1, not {value}")),
 });

@@ -6,12 +6,12 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Job, Layout, Run, Stored, parse, text};
+use super::{Job, Layout, Run, Stored, parse};
 use crate::{
     config::{ArchiveJob, read_json5},
     env::Env,
     error::{At, Problem, Result},
-    json,
+    json::{self, typed::text},
     paths::name_of,
     state::State,
     store::{Bytes, inside_this_state},

@@ -3,8 +3,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Routing, flag, number, routing::configured_agents, text};
-use crate::time::{DAY, MINUTE, parse_span};
+use super::{Routing, routing::configured_agents};
+use crate::{
+    json::typed::{flag, number, text},
+    time::{DAY, MINUTE, parse_span},
+};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(30 * 60);
 

@@ -3,8 +3,9 @@ use std::{path::PathBuf, time::Duration};
 
 use serde_json::Value;
 
-use super::{Layout, Routing, Run, Schedule, Stored, flag, number, text, time};
+use super::{Layout, Routing, Run, Schedule, Stored};
 use crate::{
+    json::typed::{flag, number, text, time},
     store::{Session, keys},
     time::{HOUR, MINUTE, Time},
 };
@@ -169,7 +170,7 @@ impl Job {
     /// Its entry in the config's `job_budgets`.
     pub fn budget(&self, settings: &crate::config::Settings) -> Option<u64> {
         let named = |name: &str| settings.job_budgets.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        named(&self.id).or_else(|| named(&self.name)).map(|(_, tokens)| tokens.get())
+        named(&self.id).or_else(|| named(&self.name)).map(|(_, tokens)| tokens.0)
     }
 }
 

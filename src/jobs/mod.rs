@@ -24,7 +24,6 @@ use crate::{
     json,
     state::State,
     store::select::{Names, Noun, find_as},
-    time::Time,
 };
 
 /// Where a job is kept, which also tells the age of the OpenClaw that runs it.
@@ -100,25 +99,4 @@ pub fn find<'a>(name: &str, jobs: impl IntoIterator<Item = &'a Job>) -> Result<u
 /// `Null` for anything that is not JSON.
 fn parse(bytes: &[u8]) -> Value {
     serde_json::from_str(&json::readable(bytes)).unwrap_or_default()
-}
-
-pub(crate) fn text(value: &Value) -> Option<&str> {
-    value.as_str().map(str::trim).filter(|text| !text.is_empty())
-}
-
-/// Also where someone has typed it in quotes.
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| text(value)?.parse().ok()).filter(|number| number.is_finite())
-}
-
-fn flag(value: &Value) -> Option<bool> {
-    value.as_bool().or_else(|| text(value)?.to_ascii_lowercase().parse().ok())
-}
-
-fn time(value: &Value) -> Option<Time> {
-    number(value).map(Time::from_number).or_else(|| Time::parse(text(value)?))
-}
-
-fn millis(value: &Value) -> Option<std::time::Duration> {
-    number(value).map(|millis| std::time::Duration::from_millis(millis as u64))
 }

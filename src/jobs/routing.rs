@@ -1,7 +1,7 @@
 //! Turns the session names in jobs and heartbeats into session keys, by OpenClaw's rules.
 use serde_json::Value;
 
-use super::{flag, text};
+use crate::json::typed::{flag, text};
 
 const MAIN: &str = "main";
 

@@ -4,8 +4,10 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{flag, millis, text, time};
-use crate::time::Time;
+use crate::{
+    json::typed::{flag, millis, text, time},
+    time::Time,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

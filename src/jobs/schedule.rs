@@ -3,8 +3,10 @@ use std::{fmt, time::Duration};
 
 use serde_json::Value;
 
-use super::{millis, text, time};
-use crate::time::Time;
+use crate::{
+    json::typed::{millis, text, time},
+    time::Time,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Schedule {

@@ -4,6 +4,7 @@ mod readable;
 mod scanner;
 mod splice;
 mod string_end;
+pub mod typed;
 
 use std::borrow::Cow;
 

@@ -2,7 +2,8 @@
 
 use crate::{
     history::{Move, Placement},
-    jobs::{Job, Layout, Target, text},
+    jobs::{Job, Layout, Target},
+    json::typed::text,
 };
 
 impl Placement {

@@ -20,7 +20,7 @@ pub struct Wishes<'a> {
 
 impl Wishes<'_> {
     pub fn recovers(&self) -> bool {
-        self.flags.recover || self.settings.recover
+        self.flags.recover || self.settings.recover.0
     }
 
     /// The job file, where it and not the config has the say on the archive's line.
@@ -32,11 +32,8 @@ impl Wishes<'_> {
     pub fn when(&self, task: Task) -> Result<Option<When>> {
         let (by_flag, unless_off) = match task {
             Task::Archive | Task::Cleanup => (false, true),
-            Task::Health => (self.flags.health || self.flags.recover, self.settings.recover),
-            Task::Window => (
-                self.flags.window || self.flags.max_tokens.is_some(),
-                self.settings.max_tokens.map(u64::from).is_some(),
-            ),
+            Task::Health => (self.flags.health || self.flags.recover, self.settings.recover.0),
+            Task::Window => (self.flags.window || self.flags.max_tokens.is_some(), self.settings.max_tokens.is_some()),
         };
         if let (Task::Archive, Some(job)) = (task, self.deciding_job()) {
             return if job.enabled { Ok(job.when()?.or(Some(task.usual_time()))) } else { Ok(None) };
@@ -57,7 +54,8 @@ impl Wishes<'_> {
             Task::Health => &["health"],
             Task::Window => &["cleanup", "--due-within", DUE_WITHIN, "--queue", WINDOW_QUEUE],
         };
-        let budget = self.flags.max_tokens.or(self.settings.max_tokens.map(u64::from)).filter(|_| task == Task::Window);
+        let budget =
+            self.flags.max_tokens.or(self.settings.max_tokens.map(|tokens| tokens.0)).filter(|_| task == Task::Window);
         fixed.iter().map(|&word| word.to_owned()).chain(valued_options(self.flags, self.agent, budget)).collect()
     }
 }

@@ -36,6 +36,11 @@ impl Form {
             return Ok((Self::Lines, None));
         }
 
+        let ends_in_cr = |end: usize| json::is_valid(&json::readable(&content[..end]));
+        if first_line.is_none() && memchr(b'\r', content).is_some_and(ends_in_cr) {
+            return Err(Problem::new("", "its lines end in a bare CR, which OpenClaw cannot read")
+                .hint("save it with LF line ends"));
+        }
         let text = json::readable(bytes);
         let mut scanner = Scanner::new(&text);
         match (listed_records(&mut scanner, &text), scanner.is_at_end()) {

@@ -310,3 +310,12 @@ fn a_cleanup_says_that_it_has_dropped_lines_that_are_no_records() {
     home.state.add(KEY, &Conversation::with_turns("chat", 10)).overwrite(healthy() + "not json\n{\"torn\n");
     home.run(&["cleanup", "--keep", "4"]).exits(0).says("2 unreadable lines left out");
 }
+
+#[test]
+fn old_mac_line_ends_are_named_as_the_cause() {
+    let home = Home::new();
+    home.state.add(KEY, &Conversation::with_turns("chat", 10)).overwrite(healthy().replace('\n', "\r"));
+    for args in [&TRIM[..], &["scan"], &["stats"]] {
+        home.run(args).exits(1).says("chat.jsonl: its lines end in a bare CR");
+    }
+}

@@ -34,6 +34,18 @@ fn comments_crlf_and_a_bom_change_nothing() {
 }
 
 #[test]
+fn a_value_means_the_same_in_quotes_in_capitals_or_with_a_point() {
+    for tier in ["keep: '10', slim: 'Normal'", "keep: 10.0, slim: ' normal '", "keep: 10, slim: true"] {
+        let home = Home::new();
+        home.state.add("agent:main:main", &Conversation::with_turns("chat", 20));
+        home.state.write("ocm/config.json5", format!("{{version: '1', tiers: [{{over: '1kB', {tier}}}]}}"));
+        assert_eq!(home.json(&["scan"])["sessions"][0]["tier"], serde_json::json!({"keep": 10, "slim": "normal"}));
+    }
+    with_config("{schedule: {recover: 'True'}}").exits(0).says("health --recover");
+    with_config("{\n\ntiers: [{over: '2MB', keep: 'ten'}]}").exits(1).says("no count").says("line 3");
+}
+
+#[test]
 fn a_config_nested_absurdly_deep_or_huge_is_refused() {
     with_config(format!("{{threshold: {}", "[".repeat(1_000_000))).exits(1).says("levels deep");
     with_config("{a:".repeat(1_000_000)).exits(1).says("levels deep");

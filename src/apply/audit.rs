@@ -100,7 +100,7 @@ impl<'a> Audit<'a> {
         if ends_mid_line(&log).at(&path, "read it")? {
             self.lines.insert(0, b'\n');
         }
-        disk::append(&log, &path, &self.lines)
+        disk::append(&log, &path, &self.lines, &[])
     }
 }
 

@@ -152,7 +152,7 @@ impl<'a> Batch<'a, '_> {
         self.record()?;
 
         let groups: Vec<_> = self.items.iter().map(|item| item.swaps.as_slice()).collect();
-        let mut made = index::swap(files, inventory, index, &groups)?.into_iter();
+        let mut made = index::swap(self.run, files, inventory, index, &groups)?.into_iter();
         self.keep(
             |item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(Problem::changed_meanwhile())) },
         );

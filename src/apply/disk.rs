@@ -200,14 +200,11 @@ pub fn open_own(path: &Path, owner: Owner) -> Result<File> {
     open().at(path, "open it")
 }
 
-/// Appends all of `bytes` or, as far as the disk allows, none.
-pub fn append(mut file: &File, path: &Path, bytes: &[u8]) -> Result<()> {
+/// Appends all of `bytes` and syncs these files and folders or, as far as the disk allows, appends none.
+pub fn append(mut file: &File, path: &Path, bytes: &[u8], synced: &[&Path]) -> Result<()> {
     let before = file.metadata().at(path, "write to it")?.len();
-    let written = fault::point().and_then(|()| file.write_all(bytes));
-    if written.is_err() {
-        let _ = file.set_len(before);
-    }
-    written.at(path, "write to it")
+    let written = fault::point().and_then(|()| file.write_all(bytes)).at(path, "write to it");
+    written.and_then(|()| synced.iter().try_for_each(|path| sync(path))).inspect_err(|_| drop(file.set_len(before)))
 }
 
 pub fn empty(file: &File, path: &Path) -> Result<()> {

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use super::{
     disk::{self, Staged},
     locks::Locks,
+    run::Run,
 };
 use crate::{
     error::{Problem, Result, Retry},
@@ -27,8 +28,7 @@ use crate::{
 };
 
 /// The transcripts' locks are held meanwhile, and 2026.4 gives up on a message after 10 s of that.
-const PATIENCE: Duration = Duration::from_secs(4);
-const SETTLES_IN: Duration = Duration::from_millis(300);
+pub const PATIENCE: Duration = Duration::from_secs(4);
 
 /// The index as it was at one moment.
 pub struct Snapshot {
@@ -71,14 +71,21 @@ pub struct Swap {
 
 /// Makes each group of swaps wholly or, where one of its entries is no longer
 /// as expected or a job has started on it, not at all. Returns which groups were made. `seen` saves a read where it is still current.
-pub fn swap(files: &Files, inventory: &Inventory, seen: Option<Snapshot>, groups: &[&[Swap]]) -> Result<Vec<bool>> {
+pub fn swap(
+    run: &Run,
+    files: &Files,
+    inventory: &Inventory,
+    seen: Option<Snapshot>,
+    groups: &[&[Swap]],
+) -> Result<Vec<bool>> {
     let Some(path) = files.index.as_ref().filter(|_| groups.iter().any(|group| !group.is_empty())) else {
         return Ok(vec![true; groups.len()]);
     };
     let started = Instant::now();
     let mut seen = seen;
     loop {
-        match try_swap(files, path, inventory, seen.take(), groups) {
+        let attempt = || try_swap(files, path, inventory, seen.take(), groups);
+        match run.index_cache.around(inventory.gateway, path, PATIENCE.saturating_sub(started.elapsed()), attempt) {
             Err(problem) if problem.retry == Retry::WhenIdle && started.elapsed() < PATIENCE => {
                 sleep(Duration::from_millis(20))
             }
@@ -95,9 +102,7 @@ fn try_swap(
     groups: &[&[Swap]],
 ) -> Result<Vec<bool>> {
     let owner = inventory.state.owner;
-    if inventory.gateway.caches_index {
-        let_settle(path);
-    }
+
     let mut lock = Locks::new(owner);
     lock.take(path)?;
     let path = &real(path);
@@ -128,16 +133,6 @@ fn try_swap(
         let _ = try_swap(files, path, inventory, None, groups);
     }
     Ok(made)
-}
-
-/// The gateway renames its new index into place and only a moment later notes the stamp to cache it under.
-/// An edit in between would be hidden by that cache.
-fn let_settle(path: &Path) {
-    let started = Instant::now();
-    let is_fresh = |stamp: Stamp| Time::now().since(stamp.time()) < SETTLES_IN;
-    while Stamp::at(path).is_some_and(is_fresh) && started.elapsed() < PATIENCE {
-        sleep(Duration::from_millis(20));
-    }
 }
 
 fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], owner: Owner) -> Result<Staged> {

@@ -9,6 +9,7 @@ pub mod disk;
 pub mod fault;
 pub mod health;
 mod index;
+mod index_cache;
 pub mod isolate;
 mod locks;
 mod names;

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 
 use super::{
     audit::{Audit, Log},
-    isolate,
+    index, isolate,
     locks::Locks,
     replace::replace_file,
     rewrite::{self, Proposal},
@@ -45,7 +45,9 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
     for (store, findings) in
         survey.stores.iter().filter_map(|facts| Some((facts.store, by_index.get(&*facts.store.path)?)))
     {
-        done.push(Repaired::of_index(findings, mend_index(run, survey, store, findings)));
+        let mend = || mend_index(run, survey, store, findings);
+        let mended = run.index_cache.around(survey.inventory.gateway, &store.path, index::PATIENCE, mend);
+        done.push(Repaired::of_index(findings, mended));
     }
     done.extend(mend_transcripts(run, survey, &by_transcript));
     for (finding, change) in moves {

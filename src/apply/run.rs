@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{backup::Backups, disk, tidy};
+use super::{backup::Backups, disk, index_cache::CacheGuard, tidy};
 use crate::{
     error::{At, Result},
     history::{Change, FORMAT_VERSION, Line, RunRecord, frames, ledger},
@@ -37,6 +37,7 @@ pub struct Run {
     pub state: Arc<State>,
     pub(super) wait: Duration,
     pub(super) backups: Backups,
+    pub(super) index_cache: CacheGuard,
     command: &'static str,
     journal: Mutex<Journal>,
     numbers: AtomicUsize,
@@ -64,6 +65,7 @@ impl Run {
             state: inventory.state.clone(),
             wait,
             backups,
+            index_cache: CacheGuard::default(),
             command,
             journal: Mutex::default(),
             numbers: AtomicUsize::new(1),
@@ -130,14 +132,9 @@ impl Run {
     fn append(&self, log: &mut Option<File>, path: &Path, frames: &[u8]) -> Result<()> {
         let is_new = log.is_none();
         let file = log.take().map_or_else(|| disk::open_own(path, self.state.owner), Ok)?;
-        let length = file.metadata().at(path, "write to it")?.len();
+        // Changes are known by their number, so none may stay that was not counted.
         let synced = [path, folder_of(path)];
-        let written = disk::append(&file, path, frames)
-            .and_then(|()| synced[..=usize::from(is_new)].iter().try_for_each(|path| disk::sync(path)));
-        if written.is_err() {
-            // Changes are known by their number, so none may stay that was not counted.
-            let _ = file.set_len(length);
-        }
+        let written = disk::append(&file, path, frames, &synced[..=usize::from(is_new)]);
         *log = Some(file).filter(|_| written.is_ok() || !is_new);
         written
     }
@@ -147,7 +144,7 @@ impl Drop for Run {
     /// A run that changed nothing leaves nothing.
     fn drop(&mut self) {
         if !self.dry_run && !self.has_changed_anything() {
-            let _ = std::fs::remove_file(RunRecord::path(&self.state, &self.id));
+            let _ = disk::remove(&RunRecord::path(&self.state, &self.id));
             disk::remove_if_empty(self.backup_dir());
         }
     }

@@ -141,7 +141,7 @@ impl<'a> Batch<'_, 'a> {
         folders.iter().try_for_each(|folder| disk::sync(folder))?;
         let Some((files, (_, snapshot))) = store.files().zip(index) else { return Ok(()) };
         let groups: Vec<_> = self.pending().map(|one| one.swaps.as_slice()).collect();
-        let mut made = index::swap(files, inventory, Some(snapshot), &groups)?.into_iter();
+        let mut made = index::swap(self.run, files, inventory, Some(snapshot), &groups)?.into_iter();
         self.keep(
             |_| if made.next() == Some(true) { Ok(()) } else { Err(Problem::busy("a message arrived meanwhile")) },
         );

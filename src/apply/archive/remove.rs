@@ -46,7 +46,7 @@ pub fn commit(
 
         let listed = list(run, folder, already, &slots, files, &usage)?;
         if !listed.is_empty() {
-            remove(inventory, store, index, &mut slots, &locks)?;
+            remove(run, inventory, store, index, &mut slots, &locks)?;
             unlist_those_that_stayed(run, folder, store, &slots, &listed)?;
         }
     }
@@ -139,6 +139,7 @@ fn recheck(gathered: &Gathered) -> Result<()> {
 }
 
 fn remove(
+    run: &Run,
     inventory: &Inventory,
     store: &Store,
     index: Option<Snapshot>,
@@ -148,7 +149,7 @@ fn remove(
     match &store.backend {
         Backend::Files(files) => {
             let groups: Vec<_> = pending(slots).map(|gathered| gathered.swaps.as_slice()).collect();
-            let mut made = index::swap(files, inventory, index, &groups)?.into_iter();
+            let mut made = index::swap(run, files, inventory, index, &groups)?.into_iter();
             keep(slots, |_| if made.next() == Some(true) { Ok(()) } else { Err(Problem::changed_meanwhile()) });
             let unlink = |gathered: &Gathered| {
                 // Its entry is gone by now, so a lapsed lock is a failure for the next run to settle.

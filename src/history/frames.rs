@@ -21,10 +21,10 @@ use crate::{
     store::{Bytes, Spool},
 };
 
-/// On real transcripts, about a tenth faster than level 1 and at most that much larger. Literals are
-/// still coded, which negative levels leave out: images would come out a third larger.
+/// A little faster than level 1, and a little larger. Lower levels pass 1.25 times its size on repetitive
+/// records, and so would images without the coding of literals, which negative levels leave out.
 const SETTINGS: [CParameter; 5] = [
-    CParameter::CompressionLevel(-4),
+    CParameter::CompressionLevel(-2),
     CParameter::LiteralCompressionMode(ParamSwitch::Enable),
     CParameter::MinMatch(7),
     CParameter::HashLog(14),

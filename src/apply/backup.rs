@@ -1,13 +1,20 @@
 //! Writes backups: compressed, compared with the original, read back and synced before anything changes.
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::disk::{self, Staged, Writing};
 use super::names::FreeNames;
 use crate::{
     error::{At, Problem, Result},
     history::{Backup, Digest, Digesting, frames},
+    paths::folder_of,
     state::State,
-    store::{Attributes, Bytes},
+    store::{Attributes, Bytes, TEMP_PREFIX},
 };
 
 /// Leaves room for a number and the ending within a file name's 255 bytes.
@@ -37,8 +44,7 @@ impl Backups {
     ) -> Result<(Staged, Backup)> {
         let target = self.free_path(agent, name);
         let write = || {
-            disk::create_folders(&self.root, self.state.owner)?;
-            let mut out = Digesting::new(Writing::new_in(&self.root)?);
+            let mut out = Digesting::new(self.create()?);
             frames::pack(bytes, &mut out, on_progress).at(&target, "write the backup")?;
             let written = out.digest();
             let staged = out.into_inner().finish(&target, Attributes::private(self.state.owner))?;
@@ -51,6 +57,18 @@ impl Backups {
         };
         let (staged, content) = rayon::join(write, || Digest::of(bytes));
         Ok((staged?, Backup { path: self.state.relative(&target), content }))
+    }
+
+    /// For a file that is parked.
+    pub fn stage_plain(&self, bytes: &[u8], target: &Path, attributes: Attributes) -> Result<Staged> {
+        let mut file = Writing::starting_with(&temp_prefix(&self.state), folder_of(target))?;
+        file.write_all(bytes).at(target, "write it")?;
+        file.finish(target, attributes)
+    }
+
+    fn create(&self) -> Result<Writing> {
+        disk::create_folders(&self.root, self.state.owner)?;
+        Writing::starting_with(&temp_prefix(&self.state), &self.root)
     }
 
     /// Gives synced backups their names, durably.
@@ -72,4 +90,9 @@ impl Backups {
         }
         self.folder.join(self.names.take(&self.folder, &format!("{name}.zst")))
     }
+}
+
+/// State folders can share a backup folder, and none may clear what another is still writing there.
+pub fn temp_prefix(state: &State) -> String {
+    format!("{TEMP_PREFIX}{:016x}-", xxh3_64(state.root.as_os_str().as_encoded_bytes()))
 }

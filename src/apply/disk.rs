@@ -43,7 +43,11 @@ pub struct Writing {
 
 impl Writing {
     pub fn new_in(folder: &Path) -> Result<Self> {
-        let created = fault::point().and_then(|()| tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(folder));
+        Self::starting_with(TEMP_PREFIX, folder)
+    }
+
+    pub fn starting_with(prefix: &str, folder: &Path) -> Result<Self> {
+        let created = fault::point().and_then(|()| tempfile::Builder::new().prefix(prefix).tempfile_in(folder));
         let (file, path) = created.at(folder, "create a file there")?.into_parts();
         Ok(Self { file, path })
     }

@@ -24,7 +24,6 @@ use crate::{
         files::{Files, Stamp},
         index,
     },
-    time::Time,
 };
 
 /// The transcripts' locks are held meanwhile, and 2026.4 gives up on a message after 10 s of that.

@@ -10,6 +10,7 @@ use super::{
     locks::Locks,
     replace::replace_file,
     rewrite::{self, Proposal},
+    room,
     run::Run,
 };
 use crate::{
@@ -33,6 +34,10 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
             (finding.agent.as_deref().unwrap_or_default(), finding.path.as_deref().unwrap_or(Path::new("")));
         match &finding.remedy {
             Some(Remedy::RemoveLock) => done.push(Repaired::of(&[finding], remove_lock(run, agent, path))),
+            Some(Remedy::Unpark) => {
+                let unparked = if run.dry_run { Ok(()) } else { room::unpark(survey.inventory, path) };
+                done.push(Repaired::of(&[finding], unparked.map(|()| true)));
+            }
             Some(Remedy::Transcript) => {
                 by_transcript.entry((path, finding.session.as_deref())).or_default().push(finding)
             }

@@ -192,7 +192,7 @@ pub fn rewrite<'a, N: Send>(
     // A database's staged work waits in memory, a file's on disk.
     let load = |(number, &Selected { inventory, store, session, .. }): (usize, &Selected<'a>)| Load {
         weight: session.bytes.max(grown(number)) * if store.kind() == StoreKind::Sqlite { 16 } else { 1 },
-        place: Some(Place { inventory, store, path: &session.path }),
+        place: Some(Place { inventory, store, path: &session.path, side_files: &[] }),
     };
     let loads: Vec<_> = targets.iter().enumerate().map(load).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {

@@ -7,7 +7,7 @@ use std::{
 use indicatif::ProgressBar;
 
 use super::{
-    room::{self, Place},
+    room::{Parking, Place},
     run::Run,
 };
 use crate::error::{Problem, Result, Retry};
@@ -53,13 +53,17 @@ pub fn until_settled<T: Fallible>(
     rounds.pass(&(0..loads.len()).collect::<Vec<_>>(), bar);
     rounds.squeeze();
     let place_of = |&number: &usize| Some((number, loads[number].place?));
-    let parked = room::make(run, rounds.cramped().iter().rev().filter_map(place_of));
-    if !parked.is_empty() {
-        rounds.pass(&parked, &ProgressBar::hidden());
+    let parking = Parking::make_room(run, rounds.cramped().iter().rev().filter_map(place_of));
+    if !parking.numbers.is_empty() {
+        rounds.pass(&parking.numbers, &ProgressBar::hidden());
         rounds.squeeze();
     }
     rounds.wait_for_busy(run.wait, bar);
-    rounds.unpark(run, parked.iter().filter_map(place_of).collect());
+    parking.finish();
+    for (number, load) in loads.iter().enumerate() {
+        rounds.problem(number).zip(load.place).into_iter().for_each(|(problem, place)| parking.explain(problem, place));
+    }
+
     rounds.outcomes.into_iter().flatten().collect()
 }
 
@@ -115,18 +119,6 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
             bar.set_message("waiting for a busy session");
             sleep(RETRY_AFTER);
             self.pass(&busy, &ProgressBar::hidden());
-        }
-    }
-
-    fn unpark(&mut self, run: &Run, mut parked: Vec<(usize, Place)>) {
-        parked.sort_by_key(|(_, place)| &place.store.path);
-        for of_store in parked.chunk_by(|a, b| std::ptr::eq(a.1.store, b.1.store)) {
-            let Place { inventory, store, .. } = of_store[0].1;
-            // The next run tries again.
-            let _ = room::unpark_all(inventory, store, &run.backups.root);
-        }
-        for (number, place) in parked {
-            self.problem(number).into_iter().for_each(|problem| room::explain(problem, place.path));
         }
     }
 }

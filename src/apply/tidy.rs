@@ -1,15 +1,15 @@
 //! Clears the temporary files, locks and parked files of a run that was killed. What cannot be cleared does no harm.
 use std::{collections::BTreeSet, path::Path};
 
-use super::{disk, room};
+use super::{backup, disk, room};
 use crate::{
     history::catalogue,
     paths::{folder_of, name_of, paths_in},
-    store::{FileKind, Inventory, TEMP_PREFIX, lock},
+    store::{FileKind, Inventory, Store, TEMP_PREFIX, lock, parked},
 };
 
 pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
-    let mut unlisted = BTreeSet::from([backup_root.to_owned(), inventory.state.ocm_dir().join("backups")]);
+    let mut unlisted = BTreeSet::from([inventory.state.ocm_dir().join("backups")]);
     unlisted.extend(catalogue::folders(inventory));
     for store in &inventory.stores {
         let suspects = store.leftovers.iter().filter(|file| matches!(file.kind, FileKind::Unfinished | FileKind::Lock));
@@ -19,9 +19,10 @@ pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
         }
     }
     unlisted.iter().flat_map(|folder| paths_in(folder)).for_each(|path| clear(&path));
-    for store in inventory.stores.iter().filter(|store| room::is_anything_parked(store, backup_root)) {
-        let _ = room::unpark_all(inventory, store, backup_root);
-    }
+    let own = backup::temp_prefix(&inventory.state);
+    let in_backups = paths_in(backup_root).chain(paths_in(&backup_root.join(parked::FOLDER)));
+    in_backups.filter(|path| name_of(path).starts_with(&own)).for_each(|path| clear(&path));
+    inventory.stores.iter().flat_map(Store::parked).for_each(|parked| drop(room::unpark(inventory, &parked.link)));
 }
 
 fn clear(path: &Path) {

@@ -40,6 +40,7 @@ impl Severity {
 pub enum Remedy {
     Transcript,
     RemoveLock,
+    Unpark,
     RebuildIndex,
     MendEntries(Vec<(Entry, Mend)>),
     DropCaches,

@@ -1,4 +1,4 @@
-//! One store: its index as a whole, and its locks.
+//! One store: its index as a whole, its locks and its parked files.
 use std::path::PathBuf;
 
 use foldhash::HashMap;
@@ -22,7 +22,11 @@ pub fn check(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
     let store = facts.store;
     let of_index = bad_index(survey, facts).into_iter().chain(bloat(survey, facts));
     let findings = of_index.map(|finding| finding.at(Some(&store.agent), &store.path));
-    findings.chain(stale_locks(survey, facts)).collect()
+    let parked = store.parked().iter().map(|parked| {
+        let severity = Severity::error_if(!parked.copy.exists());
+        fixable(survey, "parked-file", severity, parked.news(), Remedy::Unpark).at(Some(&store.agent), &parked.link)
+    });
+    findings.chain(stale_locks(survey, facts)).chain(parked).collect()
 }
 
 pub fn fixable(survey: &Survey, check: &'static str, severity: Severity, message: String, remedy: Remedy) -> Finding {

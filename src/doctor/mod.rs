@@ -32,7 +32,13 @@ pub fn everything(survey: &Survey) -> Vec<Finding> {
     findings.extend(disk::check(survey));
     findings.extend(paths::check(survey));
     findings.extend(heartbeat::check(survey));
-    findings.extend(survey.jobs.iter().filter(|job| job.is_enabled).flat_map(|job| of_job(survey, job, None)));
+    findings.extend(
+        survey
+            .jobs
+            .iter()
+            .filter(|job| job.is_enabled)
+            .flat_map(|job| of_job(survey, job, job.budget(&survey.state().settings))),
+    );
     findings.extend(survey.lapses.iter().map(lapse));
     findings
 }
@@ -44,7 +50,14 @@ pub fn of_named_sessions(survey: &Survey) -> Vec<Finding> {
     let mut findings = of_sessions(survey);
     findings.extend(survey.stores.iter().flat_map(|store| index::stale_locks(survey, store)));
     findings.extend(heartbeat::check(survey));
-    findings.extend(survey.jobs.iter().copied().filter(is_there).flat_map(|job| of_job(survey, job, None)));
+    findings.extend(
+        survey
+            .jobs
+            .iter()
+            .copied()
+            .filter(is_there)
+            .flat_map(|job| of_job(survey, job, job.budget(&survey.state().settings))),
+    );
     findings
 }
 
@@ -52,9 +65,9 @@ fn of_sessions(survey: &Survey) -> Vec<Finding> {
     survey.sessions.iter().flat_map(|examined| sessions::check(survey.state(), examined)).collect()
 }
 
-fn of_job(survey: &Survey, job: &Job, max_tokens: Option<u64>) -> Vec<Finding> {
+fn of_job(survey: &Survey, job: &Job, budget: Option<u64>) -> Vec<Finding> {
     let binding = binding::Binding::of(survey, job);
-    let budget = max_tokens.or_else(|| job.budget(&survey.state().settings));
+
     let target = target::bad_target(survey, job);
     let bound = binding.iter().flat_map(|binding| binding.check(survey, job, budget));
     let findings = target.into_iter().chain(bound).chain(job_runs::check(survey, job, binding.as_ref()));

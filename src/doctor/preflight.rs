@@ -42,7 +42,7 @@ impl Preflight {
         let budget = max_tokens.or_else(|| job.budget(&survey.state().settings));
         let binding = Binding::of(survey, job);
         let examined = binding.as_ref().and_then(|binding| binding.session);
-        let mut findings = of_job(survey, job, max_tokens);
+        let mut findings = of_job(survey, job, budget);
         for finding in &mut findings {
             if finding.check == "job-bound-session" {
                 // Whoever names a job wants it moved, whatever its budget.

@@ -47,8 +47,9 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
     let is_unknown = |name: &&String| !inventory.agents.iter().any(|agent| agent.eq_ignore_ascii_case(name));
     let unknown = inventory.state.settings.agents.keys().filter(is_unknown);
     let unknown = unknown.map(|name| format!("{} has rules for {name:?}, but there is no such agent", config::FILE));
-    let of_stores = inventory.stores.iter().filter(|store| covers(agent, &store.agent)).filter_map(note);
-    of_stores.map(|note| text::with_program_name(&note)).chain(unknown).collect()
+    let stores = || inventory.stores.iter().filter(|store| covers(agent, &store.agent));
+    let parked = stores().flat_map(Store::parked).map(|parked| format!("{}: {}", parked.link.display(), parked.news()));
+    stores().filter_map(note).map(|note| text::with_program_name(&note)).chain(parked).chain(unknown).collect()
 }
 
 pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {

@@ -14,7 +14,8 @@ use super::{
     Bytes, Entry, FileKind, Fingerprint, OtherFile, Session, Snapshot,
     bytes::MAP_FROM,
     index::{Health, Index},
-    lock, parked,
+    lock,
+    parked::Parked,
 };
 use crate::{
     error::{At, Problem, Result},
@@ -52,7 +53,8 @@ pub struct Files {
     /// The first is where new transcripts go.
     pub folders: Vec<PathBuf>,
     pub index_bytes: u64,
-    pub has_links: bool,
+    /// When the folders were listed.
+    pub parked: Vec<Parked>,
     /// The index for which the listed entries hold.
     listed_index: Mutex<Option<Stamp>>,
     reread: Mutex<Option<Reread>>,
@@ -101,27 +103,23 @@ pub fn read(path: &Path) -> Result<Snapshot> {
 pub fn read_with_metadata(path: &Path) -> Result<(Bytes, Metadata)> {
     // Not blocking, so that a pipe with a transcript's name cannot hang the run.
     let open = |path: &Path| OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
-    let opened = match open(path) {
-        Err(_) if path.is_symlink() => open(&parked::behind(path).ok_or_else(|| not_followed(path))?),
-        opened => opened,
+    let file = match open(path) {
+        Err(_) if path.is_symlink() => {
+            let parked = Parked::at(path).filter(|parked| !parked.leads_to_another_owner()).ok_or_else(|| {
+                Problem::new(path, "it is a symbolic link, which ocm does not follow")
+                    .hint("name the file that it leads to, or move that file here")
+            })?;
+            open(&parked.copy)
+                .at(path, &format!("read it in {}, where it is parked", parked.copy.display()))
+                .map_err(|problem| problem.hint("mount that disk, and let the owner of the state folder read there"))?
+        }
+        opened => opened.at(path, "read it")?,
     };
-    let file = opened.at(path, "read it")?;
     let metadata = file.metadata().at(path, "read it")?;
     if !metadata.is_file() {
         return Err(Problem::new(path, "it is not a regular file").hint("move it out of the sessions folder"));
     }
     Ok((Bytes::of(&file, metadata.len()).at(path, "read it")?, metadata))
-}
-
-fn not_followed(link: &Path) -> Problem {
-    match fs::read_link(link).ok().filter(|file| name_of(file).ends_with(parked::ENDING) && !file.exists()) {
-        Some(file) => {
-            Problem::new(link, format!("a run on a full disk has parked it in {}, which is not there", file.display()))
-                .hint("mount that disk, then run the command again")
-        }
-        None => Problem::new(link, "it is a symbolic link, which ocm does not follow")
-            .hint("name the file that it leads to, or move that file here"),
-    }
 }
 
 impl Files {
@@ -130,7 +128,7 @@ impl Files {
         health: Health,
         stamp: Option<Stamp>,
         folders: Vec<PathBuf>,
-        has_links: bool,
+        parked: Vec<Parked>,
     ) -> Self {
         let index_bytes = stamp.map_or(0, |stamp| stamp.bytes);
         Self {
@@ -138,7 +136,7 @@ impl Files {
             health,
             folders,
             index_bytes,
-            has_links,
+            parked,
             listed_index: Mutex::new(stamp),
             reread: Mutex::default(),
             open_folder: OnceLock::new(),

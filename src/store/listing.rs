@@ -8,6 +8,7 @@ use super::{
 use crate::{
     error::{At, Result},
     paths::name_of,
+    store::parked::Parked,
 };
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -56,7 +57,8 @@ pub(super) fn assemble(
     index: Index,
     files: Vec<OtherFile>,
 ) -> Store {
-    let has_links = files.iter().any(|file| file.is_link);
+    let links = files.iter().filter(|file| file.is_link && file.kind != FileKind::Unfinished);
+    let parked = links.filter_map(|file| Parked::at(&file.path)).collect();
     let (entries, unclaimed) = entries_by_file(&files, index.entries);
     let (mut sessions, mut others) = (Vec::with_capacity(files.len()), Vec::new());
     for (file, entries) in files.into_iter().zip(entries) {
@@ -86,7 +88,7 @@ pub(super) fn assemble(
     unfiled.sort_unstable_by(|a, b| a.key.cmp(&b.key));
 
     let path = index_path.clone().or_else(|| folders.first().cloned()).unwrap_or_default();
-    let files = Files::new(index_path, index.health, index.stamp, folders, has_links);
+    let files = Files::new(index_path, index.health, index.stamp, folders, parked);
     Store {
         agent: agent.to_owned(),
         path,

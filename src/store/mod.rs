@@ -203,6 +203,10 @@ impl Store {
         }
     }
 
+    pub fn parked(&self) -> &[parked::Parked] {
+        self.files().map_or(&[], |files| &files.parked)
+    }
+
     pub fn database(&self) -> Option<&sqlite::Database> {
         match &self.backend {
             Backend::Files(_) => None,

@@ -5,20 +5,37 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use xxhash_rust::xxh3::xxh3_64;
+use crate::paths::{folder_of, name_of};
 
-use crate::paths::name_of;
+/// In the backup folder.
+pub const FOLDER: &str = "parked";
 
-pub const ENDING: &str = ".parked";
-
-/// Says which folder a parked file is from, so that a copy of the state folder never deletes the original's.
-/// It is short, since ext4 needs a free block for a link of 60 bytes or more.
-pub fn name_for(folder: &Path) -> String {
-    format!("{:08x}{ENDING}", xxh3_64(folder.as_os_str().as_encoded_bytes()) as u32)
+#[derive(Debug, Clone)]
+pub struct Parked {
+    pub link: PathBuf,
+    pub copy: PathBuf,
 }
 
-/// Where a link of `ocm`'s leads. Only to a file of the link's owner, so that root reads nothing on a user's word.
-pub fn behind(link: &Path) -> Option<PathBuf> {
-    let file = fs::read_link(link).ok().filter(|file| file.is_absolute() && name_of(file).ends_with(ENDING))?;
-    (file.symlink_metadata().ok()?.uid() == link.symlink_metadata().ok()?.uid()).then_some(file)
+impl Parked {
+    /// `None` for anything but a link into a folder of parked files.
+    pub fn at(link: &Path) -> Option<Self> {
+        let copy = fs::read_link(link).ok().filter(|copy| copy.is_absolute() && name_of(folder_of(copy)) == FOLDER)?;
+        Some(Self { link: link.to_owned(), copy })
+    }
+
+    /// Root must read nothing on the word of a user's link.
+    pub fn leads_to_another_owner(&self) -> bool {
+        let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
+        owner(&self.copy).is_some_and(|copy| Some(copy) != owner(&self.link))
+    }
+
+    /// What the user must know of it, as it is now.
+    pub fn news(&self) -> String {
+        let copy = self.copy.display();
+        if self.link.is_symlink() {
+            format!("it is only a link to {copy}, where a run on a full disk has parked it; keep that disk mounted")
+        } else {
+            format!("it is no longer parked; {copy} can go, unless a copy of the state folder links to it")
+        }
+    }
 }

@@ -259,21 +259,6 @@ fn a_trim_that_a_duplicate_id_would_spoil_is_discarded() {
 }
 
 #[test]
-fn a_parked_transcript_of_another_state_folder_is_fetched_and_never_deleted() {
-    let home = Home::new();
-    let session = home.state.add(KEY, &Conversation::with_turns("chat", 10));
-    let (original, parked) = (session.bytes(), home.path.join("0badc0de.parked"));
-    fs::remove_file(&session.path).unwrap();
-    symlink(&parked, &session.path).unwrap();
-    home.run(&["cleanup", "--keep", "4"]).exits(1).says("mount that disk");
-    fs::write(&parked, &original).unwrap();
-    home.json(&["cleanup", "--backup-dir", "."]);
-    assert!(!session.path.is_symlink());
-    assert_same_bytes(&original, session.bytes());
-    assert_same_bytes(&original, fs::read(parked).unwrap());
-}
-
-#[test]
 fn a_record_past_the_limit_of_size_or_nesting_is_refused_and_left_whole() {
     let huge = format!(r#"{{"type":"custom","data":"{}"}}"#, "x".repeat(256_000_000));
     let deep = nested(1_000_000);

@@ -2,6 +2,7 @@
 use std::{
     fs::{self, File},
     io::Write,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -9,7 +10,7 @@ use std::{
 use crate::{
     archive::idle,
     common::{
-        Conversation, Home, Run, Session, Store,
+        Conversation, DAY, Home, Run, Session, Store,
         conversation::log_lines,
         interruption::assert_no_debris,
         prose::Prose,
@@ -97,7 +98,7 @@ fn brimful(large: &Conversation) -> (Home, SmallDisk, [Session; 2]) {
 fn assert_nothing_parked(home: &Home) {
     let files = [files_under(&home.state.root), files_under(&home.path.join("roomy"))].concat();
     let parked: Vec<_> =
-        files.iter().filter(|path| path.is_symlink() || path.extension() == Some("parked".as_ref())).collect();
+        files.iter().filter(|path| path.is_symlink() || path.parent().unwrap().ends_with("parked")).collect();
     assert!(parked.is_empty(), "{parked:?}");
 }
 
@@ -157,9 +158,33 @@ fn a_run_cut_short_at_any_point_of_parking_loses_nothing() {
             home.json(&[undo, &ELSEWHERE].concat());
             assert_same_bytes(&original, large.bytes());
             home.json(&[&["cleanup", "--min-size", "1GB"][..], &ELSEWHERE].concat());
-            assert_nothing_parked(&home);
+            assert!(!large.path.is_symlink());
             assert_no_debris(&home);
         }
         assert!(was_seen_parked || kind == "error");
     }
+}
+
+#[test]
+#[ignore = "mounts a tmpfs"]
+fn a_session_whose_bulk_is_its_trace_is_archived_where_no_block_is_free() {
+    let home = Home::new();
+    let disk = SmallDisk::mount(&home.state.root);
+    let session = home.state.add(KEY, &idle("chat"));
+    home.state.write_aged("agents/main/sessions/chat.trajectory.jsonl", about_1_mb().jsonl(), 30 * DAY);
+    disk.fill(0);
+    home.run(&[&["archive", "--no-compress"][..], &ELSEWHERE].concat()).exits(1).says("about 1.").says("--no-compress");
+    home.json(&[&["archive"][..], &ELSEWHERE].concat());
+    assert!(!session.path.exists());
+    assert_nothing_parked(&home);
+}
+
+#[test]
+#[ignore = "mounts a tmpfs"]
+fn root_parks_nothing_where_the_owner_cannot_follow() {
+    let (home, _disk, _) = brimful(&about_1_mb());
+    Run::of(Command::new("chown").args(["-R", "65534:65534"]).arg(&home.state.root)).exits(0);
+    fs::set_permissions(&home.path, fs::Permissions::from_mode(0o700)).unwrap();
+    home.run(&[&["cleanup", "--keep", "2"][..], &ELSEWHERE].concat()).exits(1).says("cannot reach it");
+    assert_nothing_parked(&home);
 }

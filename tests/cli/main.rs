@@ -21,6 +21,7 @@ mod manual;
 mod mishaps;
 mod notify;
 mod ownership;
+mod parked;
 mod properties;
 mod real_states;
 mod restore;

@@ -68,7 +68,8 @@ describe("restore after a cleanup", () => {
 test("a chat carries on from a transcript that a killed run has left parked", { skip: sqlite && "file stores only" }, async () => {
   const chat = new Chat("parked");
   const old = await chat.sayAll("", "@@exec=3");
-  const [file, parked] = [store.file(chat.key), path.join(gateway.state, "..", "0badc0de.parked")];
+  const [file, parked] = [store.file(chat.key), path.join(gateway.state, "../parked/0badc0de")];
+  fs.mkdirSync(path.dirname(parked));
   fs.renameSync(file, parked);
   fs.symlinkSync(parked, file);
   const since = await chat.continuesFrom(old);

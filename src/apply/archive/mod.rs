@@ -53,8 +53,18 @@ pub fn archive(
     };
     let load = |&at: &usize| {
         let (candidate, store) = (&candidates[at], candidates[at].store);
-        let is_file = matches!(candidate.what, What::Session(_) | What::Leftover(_));
-        let place = is_file.then(|| Place { inventory, store, path: candidate.path() });
+        let side_files = match candidate.what {
+            What::Session(session) => Some(&session.side_files[..]),
+            What::Leftover(_) => Some(&[][..]),
+            What::Entry(_) | What::Traces(..) => None,
+        };
+        // A plain copy takes all the room that parking would free.
+        let place = side_files.filter(|_| compress).map(|side_files| Place {
+            inventory,
+            store,
+            path: candidate.path(),
+            side_files,
+        });
         Load { weight: candidate.bytes() + entry_weight(store), place }
     };
     let loads: Vec<_> = order.iter().map(load).collect();

@@ -82,7 +82,10 @@ pub fn all<'a>(
         };
         written.map_or_else(
             |problem| Packed {
-                slots: family.iter().map(|_| Err(problem.clone().with_room_needed(|| room_needed(family)))).collect(),
+                slots: family
+                    .iter()
+                    .map(|_| Err(problem.clone().with_room_needed(|| room_needed(family, compress))))
+                    .collect(),
                 ..Packed::default()
             },
             |()| packed,
@@ -126,10 +129,15 @@ fn window_log(family: &[&Candidate]) -> u32 {
     if count < 2 { 0 } else { (largest * 8).next_power_of_two().ilog2().clamp(23, packs::MAX_WINDOW_LOG) }
 }
 
-fn room_needed(family: &[&Candidate]) -> Option<String> {
-    let largest = family.iter().map(|candidate| candidate.bytes()).max()?;
+fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
+    let sizes = family.iter().map(|candidate| candidate.bytes());
+    let (bytes, advice) = if compress {
+        (sizes.max()? / 3, MAKE_ROOM)
+    } else {
+        (sizes.sum(), "free some room, or leave out --no-compress")
+    };
     let index = family[0].store.files().map_or(0, |files| files.index_bytes);
-    Some(format!("it needs about {}; {MAKE_ROOM}", text::size(largest / 3 + index + BOOKKEEPING_BYTES)))
+    Some(format!("it needs about {}; {advice}", text::size(bytes + index + BOOKKEEPING_BYTES)))
 }
 
 impl Packer<'_> {

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, FileTimes, OpenOptions, Permissions},
     io::{self, BufWriter, Write},
+    ops::Range,
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink},
     path::{Path, PathBuf},
 };
@@ -19,6 +20,8 @@ use crate::{
     state::Owner,
     store::{Attributes, TEMP_PREFIX, files::Stamp},
 };
+
+const FLUSH_EVERY: u64 = 2 << 20;
 
 impl Attributes {
     fn give_to(self, file: &File) -> io::Result<()> {
@@ -39,6 +42,8 @@ impl Attributes {
 pub struct Writing {
     file: File,
     path: TempPath,
+    /// What the disk has not been asked to write yet.
+    unflushed: Range<u64>,
 }
 
 impl Writing {
@@ -49,7 +54,7 @@ impl Writing {
     pub fn starting_with(prefix: &str, folder: &Path) -> Result<Self> {
         let created = fault::point().and_then(|()| tempfile::Builder::new().prefix(prefix).tempfile_in(folder));
         let (file, path) = created.at(folder, "create a file there")?.into_parts();
-        Ok(Self { file, path })
+        Ok(Self { file, path, unflushed: 0..0 })
     }
 
     /// Takes back a write that failed half way.
@@ -68,12 +73,30 @@ impl Writing {
 impl Write for Writing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         fault::point()?;
-        self.file.write(bytes)
+        let written = self.file.write(bytes)?;
+        self.unflushed.end += written as u64;
+        if self.unflushed.end - self.unflushed.start >= FLUSH_EVERY {
+            start_flush(&self.file, &self.unflushed);
+            self.unflushed.start = self.unflushed.end;
+        }
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// The disk then works while the rest is still being made, and the sync finds little left.
+/// Linux takes this advice as a request to write, and keeps pages that are not yet written.
+fn start_flush(_file: &File, _span: &Range<u64>) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(
+        _file,
+        _span.start,
+        (_span.end - _span.start).try_into().ok(),
+        rustix::fs::Advice::DontNeed,
+    );
 }
 
 /// A whole file that has not yet taken its name. Dropping it removes it.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use zstd::{
     bulk::{Compressor, Decompressor},
-    zstd_safe::{CParameter, ParamSwitch, find_frame_compressed_size, get_frame_content_size},
+    zstd_safe::{find_frame_compressed_size, get_frame_content_size},
 };
 
 use super::Backup;
@@ -21,15 +21,8 @@ use crate::{
     store::{Bytes, Spool},
 };
 
-/// A little faster than level 1, and a little larger. Lower levels pass 1.25 times its size on repetitive
-/// records, and so would images without the coding of literals, which negative levels leave out.
-const SETTINGS: [CParameter; 5] = [
-    CParameter::CompressionLevel(-2),
-    CParameter::LiteralCompressionMode(ParamSwitch::Enable),
-    CParameter::MinMatch(7),
-    CParameter::HashLog(14),
-    CParameter::ChecksumFlag(true),
-];
+/// Faster levels gain a twentieth on real transcripts, and make those that repeat themselves half as large again.
+pub const LEVEL: i32 = 1;
 const FRAME_BYTES: usize = 2 << 20;
 
 struct Codec {
@@ -44,8 +37,8 @@ fn with_codec<T>(work: impl FnOnce(&mut Codec) -> io::Result<T>) -> io::Result<T
     CODEC.with_borrow_mut(|codec| match codec {
         Some(codec) => work(codec),
         None => {
-            let mut compressor = Compressor::default();
-            SETTINGS.into_iter().try_for_each(|setting| compressor.set_parameter(setting))?;
+            let mut compressor = Compressor::new(LEVEL)?;
+            compressor.include_checksum(true)?;
             work(codec.insert(Codec { compressor, decompressor: Decompressor::new()?, unpacked: Vec::new() }))
         }
     })

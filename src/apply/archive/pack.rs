@@ -200,7 +200,7 @@ impl Packer<'_> {
     fn large<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
         let path = self.pack_path();
         let encoder = |file| {
-            let mut encoder = zstd::Encoder::new(file, 1)?;
+            let mut encoder = zstd::Encoder::new(file, frames::LEVEL)?;
             encoder.include_checksum(true)?;
             if window_log(family) > 0 {
                 encoder.window_log(window_log(family))?;

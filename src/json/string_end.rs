@@ -27,10 +27,10 @@ fn long_string_end(text: &[u8], from: usize) -> Option<usize> {
         let block = rest.first_chunk().map_or_else(|| Block::of(&padded(rest)), Block::of);
         let escapes = block.escapes(starts_escaped);
         let escaped = escapes << 1 | u64::from(starts_escaped);
-        let stops = block.quotes & !escaped | block.controls;
+        let stops = block.stoppers & !escaped;
         let before_stop = stops.wrapping_sub(1) & !stops;
 
-        let mut unusual = escaped & before_stop & !(block.quotes | block.backslashes | block.usual_letters);
+        let mut unusual = escaped & before_stop & !(block.backslashes | block.usual_escaped);
         while unusual != 0 {
             is_valid_escape(&rest[unusual.trailing_zeros() as usize..]).then_some(())?;
             unusual &= unusual - 1;
@@ -61,11 +61,11 @@ fn is_valid_escape(rest: &[u8]) -> bool {
 /// One bit for each byte, the first byte lowest.
 #[derive(Default)]
 struct Block {
-    quotes: u64,
+    /// Quotes, and control characters, which no string may hold.
+    stoppers: u64,
     backslashes: u64,
-    controls: u64,
-    /// `n` and `t`, which follow nearly every backslash.
-    usual_letters: u64,
+    /// `"`, `n` and `t`, which follow nearly every backslash.
+    usual_escaped: u64,
 }
 
 impl Block {
@@ -75,10 +75,10 @@ impl Block {
         for (number, lane) in bytes.as_chunks::<LANE>().0.iter().enumerate() {
             let lane = u8x16::new(*lane);
             let bits = |found: u8x16| u64::from(found.to_bitmask()) << (number * LANE);
-            block.quotes |= bits(is(lane, b'"'));
+            let quotes = is(lane, b'"');
+            block.stoppers |= bits(quotes | is_control(lane));
             block.backslashes |= bits(is(lane, b'\\'));
-            block.controls |= bits(is_control(lane));
-            block.usual_letters |= bits(is(lane, b'n') | is(lane, b't'));
+            block.usual_escaped |= bits(quotes | is(lane, b'n') | is(lane, b't'));
         }
         block
     }

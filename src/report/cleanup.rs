@@ -83,7 +83,12 @@ impl CleanupReport<'_> {
     /// Adds the report of one state folder.
     pub fn add(&mut self, mut part: Self) {
         self.backup_dir = self.backup_dir.take().or(part.backup_dir);
-        self.sessions.append(&mut part.sessions);
+
+        if self.sessions.is_empty() {
+            self.sessions = part.sessions;
+        } else {
+            self.sessions.append(&mut part.sessions);
+        }
         self.databases.append(&mut part.databases);
         self.undo.append(&mut part.undo);
         self.purged.append(&mut part.purged);

@@ -60,15 +60,12 @@ pub(super) fn assemble(
     let links = files.iter().filter(|file| file.is_link && file.kind != FileKind::Unfinished);
     let parked = links.filter_map(|file| Parked::at(&file.path)).collect();
     let (entries, unclaimed) = entries_by_file(&files, index.entries);
-    let (mut sessions, mut others) = (Vec::with_capacity(files.len()), Vec::new());
-    for (file, entries) in files.into_iter().zip(entries) {
-        if file.kind == FileKind::Transcript || !entries.is_empty() {
-            sessions.push(session(agent, entries, file));
-        } else {
-            others.push(file);
-        }
-    }
-    sessions.shrink_to_fit();
+    let is_session =
+        |(file, entries): &(OtherFile, Vec<Entry>)| file.kind == FileKind::Transcript || !entries.is_empty();
+    let (transcripts, others): (Vec<_>, Vec<_>) = files.into_iter().zip(entries).partition(is_session);
+    let others = others.into_iter().map(|(file, _)| file).collect();
+    let mut sessions: Vec<_> =
+        transcripts.into_par_iter().with_min_len(256).map(|(file, entries)| session(agent, entries, file)).collect();
     let mut by_name = by_transcript(unclaimed);
     // Without `sessionFile`, a thread's entry means `<id>-topic-<topic>.jsonl`.
     for session in sessions.iter_mut().filter(|session| session.entries.is_empty() && session.id.contains("-topic-")) {
@@ -104,16 +101,15 @@ pub(super) fn assemble(
 /// The entries that name each file, and those that name none. Of two files with one name, the first has them.
 fn entries_by_file(files: &[OtherFile], entries: Vec<Entry>) -> (Vec<Vec<Entry>>, Vec<Entry>) {
     let by_name: HashMap<_, _> = files.iter().enumerate().rev().map(|(at, file)| (file.name(), at)).collect();
-    let file_of = |entry| by_name.get(transcript_name(entry).as_str()).copied();
-    let named: Vec<_> = entries.par_iter().with_min_len(256).map(file_of).collect();
+    let with_file = |entry: Entry| (by_name.get(transcript_name(&entry).as_str()).copied(), vec![entry]);
     let (mut by_file, mut unclaimed) = (vec![Vec::new(); files.len()], Vec::new());
-    for (entry, file) in entries.into_iter().zip(named) {
-        match file.map(|at| &mut by_file[at]) {
-            Some(own) if own.is_empty() => *own = vec![entry],
-            Some(own) => own.push(entry),
-            None => unclaimed.push(entry),
+    for (file, mut entry) in entries.into_par_iter().with_min_len(256).map(with_file).collect::<Vec<_>>() {
+        match file.map_or(&mut unclaimed, |at| &mut by_file[at]) {
+            list if list.is_empty() => *list = entry,
+            list => list.append(&mut entry),
         }
     }
+
     (by_file, unclaimed)
 }
 

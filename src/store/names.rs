@@ -32,6 +32,10 @@ impl FileKind {
         if name == index_name || name == ".usage-cost-cache.json" || name == ".DS_Store" {
             return None;
         }
+        // Nearly every name, and none of the marks below fits it.
+        if name.split_once('.').is_some_and(|(stem, ending)| !stem.is_empty() && ending == "jsonl") {
+            return Some(Self::Transcript);
+        }
         let name = name.to_ascii_lowercase();
         let has = |part| name.contains(part);
         let is_ours = has(".jsonl") || has(".session.json") || name.starts_with(index_name);

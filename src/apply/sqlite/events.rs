@@ -62,6 +62,10 @@ impl<'a> NewEvents<'a> {
         }
     }
 
+    pub fn searchable(&self) -> usize {
+        self.events.iter().filter(|event| !event.said.is_empty()).count()
+    }
+
     fn created_at(&self, seq: usize) -> i64 {
         let own = || self.branch.transcript.records[seq].at.known().unwrap_or_else(Time::now).0;
         self.events[seq].note.map_or_else(own, |(at, _)| self.notes[at].created_at)

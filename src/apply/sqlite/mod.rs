@@ -59,6 +59,7 @@ pub struct Writer<'a> {
     is_shared: bool,
     held: Duration,
     has_written: bool,
+    has_less_to_search: bool,
     /// Too long to be given back in this run.
     is_free_list_long: bool,
 }
@@ -123,6 +124,7 @@ impl<'a> Writer<'a> {
             is_shared: is_shared(database, inventory.gateway),
             held: Duration::ZERO,
             has_written: false,
+            has_less_to_search: false,
             is_free_list_long: false,
         })
     }
@@ -149,6 +151,7 @@ impl<'a> Writer<'a> {
         let search_rows = self.database.query(|connection| {
             events.as_ref().map_or(Ok(Vec::new()), |_| events::search_rows(connection, schema, id))
         })?;
+        self.has_less_to_search |= events.as_ref().is_some_and(|events| events.searchable() < search_rows.len());
         let mut search_rows = search_rows.chunks(SEARCH_ROWS_AT_ONCE);
         let first_search_rows = search_rows.next().unwrap_or_default();
         self.transact(|transaction, deadline| {

@@ -26,6 +26,9 @@ impl Writer<'_> {
 
     /// Deleted search text takes room until its segments are merged.
     fn merge_search_index(&mut self) -> Result<()> {
+        if !self.has_less_to_search {
+            return Ok(());
+        }
         let started = Instant::now();
         let merge = "INSERT INTO session_transcript_fts (session_transcript_fts, rank) VALUES ('merge', ?1)";
         // A negative count starts a merge of all segments, and a positive one carries it on.

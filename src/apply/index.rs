@@ -110,8 +110,10 @@ fn try_swap(
     let is_free = |group: &[Swap]| inventory.ensure_no_job_runs(group.iter().map(|swap| swap.key.as_str())).is_ok();
     let made: Vec<_> = groups.iter().map(|group| group.iter().all(holds) && is_free(group)).collect();
     let swaps = groups.iter().zip(&made).filter(|(_, made)| **made).flat_map(|(group, _)| *group);
-    let changes: Vec<_> =
-        swaps.filter(|swap| swap.after != index.entry(&swap.key)).map(|swap| (&swap.key, swap.after.clone())).collect();
+    let changes: Vec<_> = swaps
+        .filter(|swap| swap.after != index.entry(&swap.key))
+        .map(|swap| (&swap.key, swap.after.as_deref()))
+        .collect();
     if changes.is_empty() {
         return Ok(made);
     }
@@ -134,7 +136,7 @@ fn try_swap(
     Ok(made)
 }
 
-fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<String>)], owner: Owner) -> Result<Staged> {
+fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<&str>)], owner: Owner) -> Result<Staged> {
     let text = json::readable(&index.bytes);
     let mut splices = Splices::new(&text);
     splices.update(&parse(&text, path)?, changes);

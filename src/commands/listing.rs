@@ -28,53 +28,53 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     let pattern = query.grep.map(pattern).transpose()?;
     let mut listing = Listing::default();
     for inventory in call.inventories(&[])? {
-        let (mut runs, problems) =
+        let (runs, problems) =
             if query.with_backups { history::read_runs(&inventory.state) } else { Default::default() };
-        runs.iter_mut().for_each(|run| run.changes.retain(|change| change.rewrite().is_some()));
+
         let run = query
             .run
             .map(|name| if name.eq_ignore_ascii_case("last") { runs.last().map_or(name, |run| &run.id) } else { name });
-        let is_wanted = |row: &Row| {
-            let is_named = |name: &String| row.keys.iter().chain([&row.id]).any(|known| begins_with(known, name));
-            covers(call.agent(), &row.agent)
-                && run.is_none_or(|run| row.run.as_ref().is_some_and(|own| own.starts_with(run)))
+        let is_wanted = |agent: &str, own_run: &str, id: &String, keys: &[String]| {
+            let is_named = |name: &String| keys.iter().chain([id]).any(|known| begins_with(known, name));
+            covers(call.agent(), agent)
+                && run.is_none_or(|run| own_run.starts_with(run))
                 && (query.names.is_empty() || query.names.iter().any(is_named))
         };
         let (catalogues, unreadable) = Catalogue::read_all(&inventory);
         listing.errors.extend(problems.into_iter().chain(unreadable));
-
-        for catalogue in catalogues.into_iter().map(|catalogue| catalogue.with_foreign_files(&inventory)) {
-            let archived = catalogue
+        for mut catalogue in catalogues.into_iter().map(|catalogue| catalogue.with_foreign_files(&inventory)) {
+            catalogue
                 .items
-                .iter()
-                .filter(|item| item.is_archived())
-                .map(|item| (item, Row::archived(item, &catalogue.folder)));
-            let (items, rows): (Vec<_>, Vec<_>) = archived.filter(|(_, row)| is_wanted(row)).unzip();
-            let found = pattern.as_ref().map(|pattern| {
-                let holds = |at: usize, contents: Vec<Bytes>| {
-                    let mut texts = items[at].parts.iter().zip(contents).filter(|(part, _)| part.role == Role::Main);
-                    Ok(texts.any(|(part, content)| with_text(&part.path, &content, |text| pattern.is_match(text))))
-                };
-                packs::read_each(&catalogue, &items, holds)
-            });
-            listing.add(rows, found);
+                .retain(|item| item.is_archived() && is_wanted(&item.agent, &item.run, &item.id, &item.keys));
+            let found = pattern.as_ref().map(|pattern| search_archive(&catalogue, pattern));
+            listing.add(catalogue.items.into_iter().map(|item| Row::archived(item, &catalogue.folder)), found);
         }
-
         let rewrites =
             runs.iter().flat_map(|run| run.changes.iter().filter_map(Change::rewrite).map(move |change| (run, change)));
-        let kept = rewrites.filter(|(_, change)| inventory.state.root.join(&change.backup.path).exists());
-        let (changes, rows): (Vec<_>, Vec<_>) = kept
-            .map(|(run, change)| (change, Row::backed_up(run, change, &inventory.state)))
-            .filter(|(_, row)| is_wanted(row))
-            .unzip();
+        let wanted = rewrites.filter(|(run, change)| is_wanted(&change.agent, &run.id, &change.id, &change.keys));
+        let kept: Vec<_> =
+            wanted.filter(|(_, change)| inventory.state.root.join(&change.backup.path).exists()).collect();
         let search = |pattern: &Regex| {
-            changes.par_iter().map(|change| Ok(pattern.is_match(&change.backup.unpacked(&inventory.state)?))).collect()
+            kept.par_iter()
+                .map(|(_, change)| Ok(pattern.is_match(&change.backup.unpacked(&inventory.state)?)))
+                .collect()
         };
-        listing.add(rows, pattern.as_ref().map(search));
+        listing.add(
+            kept.iter().map(|(run, change)| Row::backed_up(run, change, &inventory.state)),
+            pattern.as_ref().map(search),
+        );
         listing.restore_command = inventory.state.command(&["restore"]);
     }
     listing.sessions.sort_by_key(|row| std::cmp::Reverse(row.saved_at));
     Ok(call.show(&listing))
+}
+
+fn search_archive(catalogue: &Catalogue, pattern: &Regex) -> Vec<Result<bool>> {
+    let holds = |at: usize, contents: Vec<Bytes>| {
+        let mut texts = catalogue.items[at].parts.iter().zip(contents).filter(|(part, _)| part.role == Role::Main);
+        Ok(texts.any(|(part, content)| with_text(&part.path, &content, |text| pattern.is_match(text))))
+    };
+    packs::read_each(catalogue, &Vec::from_iter(&catalogue.items), holds)
 }
 
 /// Matches the text as JSON spells it, with other scripts written out or as `\u` escapes.

@@ -41,14 +41,15 @@ impl<'a> Splices<'a> {
     }
 
     /// Sets members to JSON values, or removes those given `None`. Call it once for an object.
-    pub fn update<N: AsRef<str>>(&mut self, object: &Object, changes: &[(N, Option<String>)]) {
-        let by_name: foldhash::HashMap<_, _> = changes.iter().map(|(name, value)| (name.as_ref(), value)).collect();
+    pub fn update<N: AsRef<str>, V: AsRef<str>>(&mut self, object: &Object, changes: &[(N, Option<V>)]) {
+        let changes = || changes.iter().map(|(name, value)| (name.as_ref(), value.as_ref().map(V::as_ref)));
+        let by_name: foldhash::HashMap<_, _> = changes().collect();
         let stays = |at: usize| !matches!(by_name.get(&*object.members[at].name), Some(None));
         let spans: Vec<_> = object.members.iter().map(|member| self.span_of(member)).collect();
         self.retain(&spans, stays);
         for member in &object.members {
             if let Some(Some(value)) = by_name.get(&*member.name) {
-                self.replace(member.value, value);
+                self.replace(member.value, *value);
             }
         }
 
@@ -56,18 +57,11 @@ impl<'a> Splices<'a> {
         let open = span_in(self.text, object.text).start + 1;
         let (indent, colon) = self.layout(object);
         let mut needs_comma = (0..spans.len()).any(stays);
-        let mut added = String::new();
-        for (name, value) in changes.iter().filter(|(name, _)| !present.contains(name.as_ref())) {
+        let end = spans.last().map_or(open, |span| span.end);
+        for (name, value) in changes().filter(|(name, _)| !present.contains(name)) {
             let Some(value) = value else { continue };
-            if needs_comma {
-                added.extend([",", indent]);
-            }
-            added.extend([&encode(name.as_ref()), colon, value]);
-            needs_comma = true;
-        }
-        if !added.is_empty() {
-            let end = spans.last().map_or(open, |span| span.end);
-            self.edits.push((end..end, added));
+            let separator = if std::mem::replace(&mut needs_comma, true) { [",", indent] } else { ["", ""] };
+            self.edits.push((end..end, [separator[0], separator[1], &encode(name), colon, value].concat()));
         }
     }
 

@@ -70,7 +70,7 @@ impl Edit {
 pub(super) fn drop_thinking(message: &Object, goes: impl Fn(&Object) -> bool, splices: &mut Splices) {
     // OpenAI refuses a message id whose reasoning is gone.
     for block in drop_blocks(message, "thinking", goes, splices) {
-        splices.update(&block, &[("textSignature", None)]);
+        splices.update(&block, &[("textSignature", None::<&str>)]);
     }
 }
 
@@ -107,7 +107,7 @@ fn is_signed_thinking(block: &Object) -> bool {
 }
 
 fn zero(usage: &Object, splices: &mut Splices) {
-    splices.update(usage, &[("contextUsage", None)]);
+    splices.update(usage, &[("contextUsage", None::<&str>)]);
     let inner: Vec<_> = usage.members.iter().filter_map(|member| Object::parse(member.value)).collect();
     for member in [usage].into_iter().chain(&inner).flat_map(|object| &object.members) {
         if json::number(member.value).is_some_and(|number| number != 0.0) {

@@ -30,10 +30,10 @@ pub struct Row {
     /// `session`, or a leftover's kind.
     kind: String,
     /// `None` for a file that another program archived.
-    pub run: Option<String>,
-    pub agent: String,
-    pub id: String,
-    pub keys: Vec<String>,
+    run: Option<String>,
+    agent: String,
+    id: String,
+    keys: Vec<String>,
     pub saved_at: Time,
     started: Option<Time>,
     last_active: Time,
@@ -43,20 +43,21 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn archived(item: &Item, folder: &Path) -> Self {
+    pub fn archived(item: Item, folder: &Path) -> Self {
+        let path = folder.join(item.file_names().next().unwrap_or_default());
         Self {
             source: "archive",
             kind: item.leftover.map_or("session".into(), |kind| kind.name()),
-            run: Some(item.run.clone()).filter(|run| !run.is_empty()),
-            agent: item.agent.clone(),
-            id: item.id.clone(),
-            keys: item.keys.clone(),
+            bytes: item.bytes(),
+            run: Some(item.run).filter(|run| !run.is_empty()),
+            agent: item.agent,
+            id: item.id,
+            keys: item.keys,
             saved_at: item.archived_at,
             started: item.started,
             last_active: item.last_active,
-            bytes: item.bytes(),
-            opening: item.opening.clone(),
-            path: folder.join(item.file_names().next().unwrap_or_default()),
+            opening: item.opening,
+            path,
         }
     }
 
@@ -80,7 +81,7 @@ impl Row {
 
 impl Listing {
     /// With `found`, only the rows that hold the text that was searched for.
-    pub fn add(&mut self, rows: Vec<Row>, found: Option<Vec<Result<bool>>>) {
+    pub fn add(&mut self, rows: impl ExactSizeIterator<Item = Row>, found: Option<Vec<Result<bool>>>) {
         let mut found = found.into_iter().flatten();
         let holds_it = |_: &Row| {
             found.next().unwrap_or(Ok(true)).unwrap_or_else(|problem| {
@@ -88,7 +89,8 @@ impl Listing {
                 false
             })
         };
-        self.sessions.extend(rows.into_iter().filter(holds_it));
+        self.sessions.reserve(rows.len());
+        self.sessions.extend(rows.filter(holds_it));
     }
 }
 

@@ -24,6 +24,8 @@ use crate::{
 
 /// Of what waits in memory for the commit: entries, and a database's events.
 const BATCH_BYTES: u64 = 32_000_000;
+/// For the paths, lock and record of each.
+const ITEM_BYTES: u64 = 3_500;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -46,7 +48,7 @@ pub fn from_catalogue(
             .iter()
             .filter(|part| part.role == Role::Entries || item.store == StoreKind::Sqlite)
             .map(|part| part.content.bytes)
-            .sum()
+            .sum::<u64>()
     };
     let is_outdone = outdone(&items);
     let attempt = |batch: &[usize], _: &ProgressBar| {
@@ -66,7 +68,7 @@ pub fn from_catalogue(
             });
         put_back::commit(run, inventory, returning, purpose)
     };
-    let loads: Vec<_> = items.iter().map(|item| Load { weight: in_memory(item), place: None }).collect();
+    let loads: Vec<_> = items.iter().map(|item| Load { weight: in_memory(item) + ITEM_BYTES, place: None }).collect();
     // Each batch rewrites the index, so their number must not grow with it.
     let entries = items.iter().filter(|item| item.store == StoreKind::File).map(in_memory);
     let batch_bytes = BATCH_BYTES.max(entries.sum::<u64>() * 2 / 5);

@@ -26,7 +26,10 @@ const NUDGE_EVERY: Duration = Duration::from_millis(2);
 
 /// Dropping it waits until no edit can be hidden any more.
 #[derive(Default)]
-pub struct CacheGuard(Mutex<HashMap<PathBuf, (Sender<()>, JoinHandle<()>)>>);
+pub struct CacheGuard(Mutex<HashMap<PathBuf, Nudging>>);
+
+/// A thread that stops when the sender is dropped.
+type Nudging = (Sender<()>, JoinHandle<()>);
 
 impl CacheGuard {
     /// Runs `edit` in a lull of the gateway's writes, if one comes within `patience`.

@@ -1,4 +1,4 @@
-//! Node reads invalid UTF-8 and lone surrogates; serde_json refuses both.
+//! Node reads invalid UTF-8 and lone surrogates; Rust's strings hold neither.
 //!
 //! So such text is parsed through a twin of the same length. Offsets found in
 //! the twin are valid in the original, whose bytes are the ones that get copied.

@@ -5,7 +5,7 @@
 //! Each method gives `None` where the text is not JSON.
 use super::{string, string_end::string_end};
 
-/// Node cannot write anything nested half as deep.
+/// Far above what a tool or a model writes.
 pub const MAX_DEPTH: usize = 10_000;
 
 pub struct Scanner<'a> {

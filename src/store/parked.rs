@@ -17,9 +17,12 @@ pub struct Parked {
 }
 
 impl Parked {
-    /// `None` for anything but a link into a folder of parked files.
+    /// `None` for a link of the user's own, and for anything that is no link.
     pub fn at(link: &Path) -> Option<Self> {
-        let copy = fs::read_link(link).ok().filter(|copy| copy.is_absolute() && name_of(folder_of(copy)) == FOLDER)?;
+        let is_ours = |name: &str| name.len() == 8 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_parked =
+            |copy: &PathBuf| copy.is_absolute() && name_of(folder_of(copy)) == FOLDER && is_ours(name_of(copy));
+        let copy = fs::read_link(link).ok().filter(is_parked)?;
         Some(Self { link: link.to_owned(), copy })
     }
 

@@ -54,3 +54,14 @@ fn a_run_leaves_alone_what_another_state_folder_is_writing_to_a_shared_backup_fo
     home.json(&["cleanup", "--backup-dir", "roomy"]);
     assert!(unfinished.exists());
 }
+
+#[test]
+fn a_link_of_the_users_own_into_a_folder_called_parked_stays_a_link() {
+    let (home, session, copy) = home_with_parked();
+    let own = copy.with_file_name("chat.jsonl");
+    fs::rename(&copy, &own).unwrap();
+    fs::remove_file(&session.path).unwrap();
+    symlink(&own, &session.path).unwrap();
+    home.run(&["cleanup", "--keep", "4"]).exits(1).says("symbolic link");
+    assert!(session.path.is_symlink());
+}

@@ -16,8 +16,18 @@ use generate::Generator;
 use serde_json::json;
 
 const SESSIONS: [(&str, &str, u64, &str); 2] = [
-    ("agent:main:main", "3f6c1a52-8d07-4b9e-a1c4-5e2d7b90f318", 2_020_000, "2026-03-02T08:00:00Z"),
-    ("agent:main:release-notes", "b81e47d9-20c5-4f6a-9d33-c07a6e15d842", 30_000, "2026-03-02T14:00:00Z"),
+    (
+        "agent:main:main",
+        "3f6c1a52-8d07-4b9e-a1c4-5e2d7b90f318",
+        2_020_000,
+        "2026-03-02T08:00:00Z",
+    ),
+    (
+        "agent:main:release-notes",
+        "b81e47d9-20c5-4f6a-9d33-c07a6e15d842",
+        30_000,
+        "2026-03-02T14:00:00Z",
+    ),
 ];
 
 fn main() -> io::Result<()> {
@@ -25,7 +35,8 @@ fn main() -> io::Result<()> {
     fs::create_dir_all(&folder)?;
     let mut index = json!({});
     for (seed, (key, id, bytes, began)) in (1..).zip(SESSIONS) {
-        let mut conversation = Conversation::starting(id, clock::parse(began).expect("a valid time"));
+        let mut conversation =
+            Conversation::starting(id, clock::parse(began).expect("a valid time"));
         conversation.pace = 9_000;
         let conversation = Generator::new(conversation, seed).bytes(bytes);
         fs::write(folder.join(format!("{id}.jsonl")), conversation.jsonl())?;

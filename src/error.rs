@@ -41,11 +41,17 @@ impl Problem {
     }
 
     pub fn wrong_call(message: impl Into<String>) -> Self {
-        Self { exit: Exit::WrongCall, ..Self::new("", message) }
+        Self {
+            exit: Exit::WrongCall,
+            ..Self::new("", message)
+        }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(crate::text::with_program_name(&hint.into())), ..self }
+        Self {
+            hint: Some(crate::text::with_program_name(&hint.into())),
+            ..self
+        }
     }
 
     pub fn busy(cause: &str) -> Self {
@@ -67,7 +73,10 @@ impl Problem {
 
     /// For a session that was passed over on purpose, where nothing failed.
     pub fn needing_attention(self) -> Self {
-        Self { exit: Exit::NeedsAttention, ..self }
+        Self {
+            exit: Exit::NeedsAttention,
+            ..self
+        }
     }
 
     /// Where the disk was full, gives the hint that says how much room is needed.
@@ -80,7 +89,14 @@ impl Problem {
 
     /// Names the file for a problem found by code that only saw its bytes.
     pub fn in_file(self, path: impl AsRef<Path>) -> Self {
-        if self.path.is_empty() { Self { path: path.as_ref().display().to_string(), ..self } } else { self }
+        if self.path.is_empty() {
+            Self {
+                path: path.as_ref().display().to_string(),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// The cause and the next step on one line, for a report's `reason`.
@@ -112,12 +128,18 @@ impl<T> At<T> for io::Result<T> {
             let hint = match error.kind() {
                 io::ErrorKind::PermissionDenied => AS_OWNER,
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => MAKE_ROOM,
-                io::ErrorKind::ReadOnlyFilesystem => "mount the filesystem read-write, or work on a copy",
+                io::ErrorKind::ReadOnlyFilesystem => {
+                    "mount the filesystem read-write, or work on a copy"
+                }
                 io::ErrorKind::NotFound => "check the path, then run the command again",
                 _ => "check the file and its disk, then run the command again",
             };
             Problem {
-                retry: if hint == MAKE_ROOM { Retry::WithRoom } else { Retry::No },
+                retry: if hint == MAKE_ROOM {
+                    Retry::WithRoom
+                } else {
+                    Retry::No
+                },
                 ..Problem::new(path, format!("cannot {action}: {error}")).hint(hint)
             }
         })
@@ -155,7 +177,10 @@ impl<T> At<T> for rusqlite::Result<T> {
 /// What went well, and what did not: one failure spoils no other result.
 pub fn partition<T>(results: impl IntoIterator<Item = Result<T>>) -> (Vec<T>, Vec<Problem>) {
     let mut problems = Vec::new();
-    let good = results.into_iter().filter_map(|result| result.map_err(|problem| problems.push(problem)).ok()).collect();
+    let good = results
+        .into_iter()
+        .filter_map(|result| result.map_err(|problem| problems.push(problem)).ok())
+        .collect();
     (good, problems)
 }
 

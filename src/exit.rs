@@ -13,7 +13,11 @@ pub enum Exit {
 
 impl Exit {
     pub fn attention_if(needed: bool) -> Self {
-        if needed { Self::NeedsAttention } else { Self::Done }
+        if needed {
+            Self::NeedsAttention
+        } else {
+            Self::Done
+        }
     }
 }
 

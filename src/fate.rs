@@ -21,7 +21,11 @@ pub enum Fate {
 
 impl Fate {
     pub fn of(problem: &Problem) -> Self {
-        if problem.is_failure() { Self::Failed } else { Self::Skipped }
+        if problem.is_failure() {
+            Self::Failed
+        } else {
+            Self::Skipped
+        }
     }
 
     pub fn name(self) -> String {

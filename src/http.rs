@@ -30,10 +30,12 @@ impl FromStr for Url {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let is_web = |uri: &Uri| {
-            matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && uri.host().is_some_and(|host| !host.is_empty())
         };
         let uri = text.trim().parse().ok().filter(is_web);
-        uri.map(Self).ok_or_else(|| "expected an http:// or https:// address".to_owned())
+        uri.map(Self)
+            .ok_or_else(|| "expected an http:// or https:// address".to_owned())
     }
 }
 
@@ -78,13 +80,23 @@ pub fn reply(outcome: Result<Response<Body>, ureq::Error>) -> Result<Reply, Stri
         ureq::Error::Timeout(_) => "no answer in time".to_owned(),
         ureq::Error::Io(error) => error.to_string(),
         // These quote the address.
-        ureq::Error::BadUri(_) | ureq::Error::Http(_) | ureq::Error::Protocol(_) => "no valid HTTP exchange".to_owned(),
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) | ureq::Error::Protocol(_) => {
+            "no valid HTTP exchange".to_owned()
+        }
         other => other.to_string(),
     })?;
-    let body = response.body_mut().with_config().limit(MOST_REPLY_BYTES).read_to_vec().unwrap_or_default();
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(MOST_REPLY_BYTES)
+        .read_to_vec()
+        .unwrap_or_default();
     Ok(Reply {
         status: response.status(),
-        retry_after: response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok()),
+        retry_after: response
+            .headers()
+            .get("retry-after")
+            .and_then(|value| value.to_str().ok()?.parse().ok()),
         json: serde_json::from_slice(&body).unwrap_or_default(),
     })
 }

@@ -36,7 +36,11 @@ pub use env::Env;
 use exit::Exit;
 
 pub fn run(cli: Cli, env: Env) -> Exit {
-    let call = commands::Call { global: cli.global, env, notify: cli.command.notify() };
+    let call = commands::Call {
+        global: cli.global,
+        env,
+        notify: cli.command.notify(),
+    };
     commands::schedule::recorded(&call, || dispatch(&call, cli.command))
 }
 

@@ -6,7 +6,9 @@ use std::{
 };
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 pub fn name_of(path: &Path) -> &str {
@@ -15,7 +17,11 @@ pub fn name_of(path: &Path) -> &str {
 
 /// Nothing for a folder that is missing or cannot be read.
 pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 pub fn with_ending(path: &Path, ending: &str) -> PathBuf {

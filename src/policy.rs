@@ -1,7 +1,9 @@
 //! How much of a session a cleanup keeps.
 use serde::Serialize;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Slim {
     #[default]
@@ -31,9 +33,17 @@ impl Tier {
     pub fn defaults() -> Vec<Self> {
         let tier = |megabytes: u64, keep, slim| Self {
             over: megabytes * 1_000_000,
-            rule: Rule { keep: Some(keep), max_tokens: None, slim },
+            rule: Rule {
+                keep: Some(keep),
+                max_tokens: None,
+                slim,
+            },
         };
-        vec![tier(2, 200, Slim::None), tier(5, 100, Slim::Normal), tier(10, 50, Slim::Aggressive)]
+        vec![
+            tier(2, 200, Slim::None),
+            tier(5, 100, Slim::Normal),
+            tier(10, 50, Slim::Aggressive),
+        ]
     }
 }
 

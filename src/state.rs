@@ -63,7 +63,12 @@ impl State {
         Self::select_with(global, env, &[], Faults::PassOverOpenclaws)
     }
 
-    fn select_with(global: &Global, env: &Env, named: &[String], faults: Faults) -> Result<Vec<Self>> {
+    fn select_with(
+        global: &Global,
+        env: &Env,
+        named: &[String],
+        faults: Faults,
+    ) -> Result<Vec<Self>> {
         let usual = usual_candidates(env);
         let usual_root = usual.iter().find_map(|path| path.canonicalize().ok());
         let candidates = if let Some(folder) = &global.state_dir {
@@ -74,14 +79,24 @@ impl State {
             all_profiles(env)
         } else {
             // A transcript named by its path brings its own state folder or, failing all else, is given one.
-            let path = named.iter().filter(|name| looks_like_path(name)).find_map(|name| fs::canonicalize(name).ok());
+            let path = named
+                .iter()
+                .filter(|name| looks_like_path(name))
+                .find_map(|name| fs::canonicalize(name).ok());
             let around = path.as_deref().and_then(enclosing_root).map(Path::to_owned);
-            let beside = path.and_then(|path| path.ancestors().find(|path| path.is_dir()).map(Path::to_owned));
+            let beside = path.and_then(|path| {
+                path.ancestors()
+                    .find(|path| path.is_dir())
+                    .map(Path::to_owned)
+            });
             around.into_iter().chain(usual).chain(beside).collect()
         };
 
-        let mut roots: Vec<_> =
-            candidates.iter().filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_dir()).collect();
+        let mut roots: Vec<_> = candidates
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| path.is_dir())
+            .collect();
         if global.all_profiles {
             roots.sort();
             roots.dedup();
@@ -89,13 +104,21 @@ impl State {
             roots.truncate(1);
         }
         if roots.is_empty() {
-            let places: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
-            let message = format!("found no OpenClaw state folder; looked in {}", places.join(", "));
-            return Err(
-                Problem::new("", message).hint("name it with --state-dir DIR, --profile NAME or OPENCLAW_STATE_DIR")
+            let places: Vec<_> = candidates
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect();
+            let message = format!(
+                "found no OpenClaw state folder; looked in {}",
+                places.join(", ")
             );
+            return Err(Problem::new("", message)
+                .hint("name it with --state-dir DIR, --profile NAME or OPENCLAW_STATE_DIR"));
         }
-        roots.iter().map(|root| Self::open(root, usual_root.as_ref() == Some(root), env, faults)).collect()
+        roots
+            .iter()
+            .map(|root| Self::open(root, usual_root.as_ref() == Some(root), env, faults))
+            .collect()
     }
 
     fn open(root: &Path, is_usual: bool, env: &Env, faults: Faults) -> Result<Self> {
@@ -103,23 +126,38 @@ impl State {
             return Err(Problem::new(root, "its path is not valid UTF-8").hint("rename the folder"));
         }
         let metadata = fs::metadata(root).at(root, "open the state folder")?;
-        let own_config = CONFIG_NAMES.iter().map(|name| root.join(name)).find(|path| path.exists());
+        let own_config = CONFIG_NAMES
+            .iter()
+            .map(|name| root.join(name))
+            .find(|path| path.exists());
         // The variable describes the usual folder; another folder's own config goes first.
         let from_variable = env.var("OPENCLAW_CONFIG_PATH").map(|path| env.path(path));
-        let config_path = if is_usual { from_variable.or(own_config) } else { own_config.or(from_variable) };
+        let config_path = if is_usual {
+            from_variable.or(own_config)
+        } else {
+            own_config.or(from_variable)
+        };
         let config_path = config_path.unwrap_or_else(|| root.join(CONFIG_NAMES[0]));
         let mut call = text::shell_word(&env.program);
         if !is_usual {
-            call = format!("{call} --state-dir {}", text::shell_word(&root.to_string_lossy()));
+            call = format!(
+                "{call} --state-dir {}",
+                text::shell_word(&root.to_string_lossy())
+            );
         }
         let (openclaw, settings) = match (config::read_json5(&config_path), faults) {
             (openclaw, Faults::Refuse) => (openclaw?, Settings::load(root)?),
-            (openclaw, Faults::PassOverOpenclaws) => (openclaw.ok().flatten(), Settings::load(root)?),
+            (openclaw, Faults::PassOverOpenclaws) => {
+                (openclaw.ok().flatten(), Settings::load(root)?)
+            }
             (openclaw, Faults::PassOver) => (openclaw.ok().flatten(), Settings::only_notify(root)),
         };
         Ok(Self {
             root: root.to_owned(),
-            owner: Owner { uid: metadata.uid(), gid: metadata.gid() },
+            owner: Owner {
+                uid: metadata.uid(),
+                gid: metadata.gid(),
+            },
             openclaw: openclaw.unwrap_or_default(),
             settings,
             config_path,
@@ -148,7 +186,11 @@ impl State {
 
     /// Where each run gets its folder of backups. `flag` is `--backup-dir`.
     pub fn backup_root(&self, flag: Option<&Path>, env: &Env) -> PathBuf {
-        let configured = self.settings.backup_dir.as_ref().map(|folder| self.configured_path(folder, env));
+        let configured = self
+            .settings
+            .backup_dir
+            .as_ref()
+            .map(|folder| self.configured_path(folder, env));
         flag.and_then(|folder| std::path::absolute(folder).ok())
             .or(configured)
             .unwrap_or_else(|| self.ocm_dir().join("backups"))
@@ -156,7 +198,11 @@ impl State {
 
     /// A path from a config: `~` is OpenClaw's home, and a relative one starts at the state folder.
     pub fn configured_path(&self, text: &str, env: &Env) -> PathBuf {
-        if text.starts_with('~') { env.path(text) } else { self.root.join(text) }
+        if text.starts_with('~') {
+            env.path(text)
+        } else {
+            self.root.join(text)
+        }
     }
 
     /// A command line that runs `ocm` on this folder, to show to the user.
@@ -169,7 +215,10 @@ impl State {
         let program = match self.profile() {
             _ if self.is_usual => "openclaw".to_owned(),
             Some(profile) => format!("openclaw --profile {}", text::shell_word(profile)),
-            None => format!("OPENCLAW_STATE_DIR={} openclaw", text::shell_word(&self.root.to_string_lossy())),
+            None => format!(
+                "OPENCLAW_STATE_DIR={} openclaw",
+                text::shell_word(&self.root.to_string_lossy())
+            ),
         };
         with_words(program, words)
     }
@@ -181,25 +230,34 @@ impl State {
 
     /// The state folder that `path` lies in, where that is not this one.
     pub fn other_root_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        enclosing_root(path)
-            .filter(|root| !root.starts_with(&self.root) && root.canonicalize().ok().as_ref() != Some(&self.root))
+        enclosing_root(path).filter(|root| {
+            !root.starts_with(&self.root) && root.canonicalize().ok().as_ref() != Some(&self.root)
+        })
     }
 }
 
 fn with_words(program: String, words: &[&str]) -> String {
-    words.iter().fold(program, |line, word| format!("{line} {}", text::shell_word(word)))
+    words.iter().fold(program, |line, word| {
+        format!("{line} {}", text::shell_word(word))
+    })
 }
 
 /// Keys and ids hold no slash and no such ending.
 pub fn looks_like_path(name: &str) -> bool {
     !name.starts_with("agent:")
-        && (name.contains('/') || name.ends_with(".jsonl") || name.ends_with(".json") || name == "." || name == "..")
+        && (name.contains('/')
+            || name.ends_with(".jsonl")
+            || name.ends_with(".json")
+            || name == "."
+            || name == "..")
 }
 
 fn enclosing_root(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| {
         is_profile_name(name_of(folder))
-            || CONFIG_NAMES.iter().any(|config| folder.join(config).is_file())
+            || CONFIG_NAMES
+                .iter()
+                .any(|config| folder.join(config).is_file())
             || path
                 .strip_prefix(folder.join("agents"))
                 .is_ok_and(|rest| rest.iter().nth(1).is_some_and(|part| part == "sessions"))
@@ -219,7 +277,11 @@ fn usual_candidates(env: &Env) -> Vec<PathBuf> {
 }
 
 fn profile_root(env: &Env, name: &str) -> PathBuf {
-    let suffix = if name.eq_ignore_ascii_case("default") { String::new() } else { format!("-{name}") };
+    let suffix = if name.eq_ignore_ascii_case("default") {
+        String::new()
+    } else {
+        format!("-{name}")
+    };
     env.openclaw_home().join(format!(".openclaw{suffix}"))
 }
 

@@ -17,7 +17,11 @@ pub fn count(number: impl TryInto<u64>) -> String {
 /// `1 session`, `2 sessions`
 pub fn plural(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or_default();
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// A span in its largest whole unit: `3 d`.
@@ -32,19 +36,28 @@ pub fn rough(span: Duration) -> String {
 /// An age as the user may have typed it: `7 days`, `36 hours`.
 pub fn age(span: Duration) -> String {
     let seconds = span.as_secs_f64().round() as u64;
-    let units = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")].map(|(unit, name)| (unit.as_secs(), name));
-    let (unit, name) = units.into_iter().find(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or((1, "second"));
+    let units = [(DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")]
+        .map(|(unit, name)| (unit.as_secs(), name));
+    let (unit, name) = units
+        .into_iter()
+        .find(|(unit, _)| seconds.is_multiple_of(*unit))
+        .unwrap_or((1, "second"));
     plural(seconds / unit, name)
 }
 
 /// Escapes what could drive a terminal or reorder a line. For all text that comes from disk.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_unsafe) {
         return text.into();
     }
     let escape = |c: char| {
-        if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }
+        if is_unsafe(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
     };
     text.chars().map(escape).collect::<String>().into()
 }
@@ -61,23 +74,38 @@ pub fn fit(text: &str, width: usize) -> Cow<'_, str> {
     }
     let head = width.saturating_sub(1) / 2;
     let tail = width.saturating_sub(head + 1);
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(length - tail)).collect::<String>().into()
+    text.chars()
+        .take(head)
+        .chain(['…'])
+        .chain(text.chars().skip(length - tail))
+        .collect::<String>()
+        .into()
 }
 
 /// One word of a shell command.
 pub fn shell_word(text: &str) -> String {
-    shlex::Quoter::new().allow_nul(true).quote(text).map_or_else(|_| String::new(), Cow::into_owned)
+    shlex::Quoter::new()
+        .allow_nul(true)
+        .quote(text)
+        .map_or_else(|_| String::new(), Cow::into_owned)
 }
 
 /// The binary may be installed under another name, since OpenClaw Manager also has an `ocm`.
 pub static PROGRAM_NAME: LazyLock<String> = LazyLock::new(|| {
     let called = std::env::args_os().next().unwrap_or_default();
-    Path::new(&called).file_name().map_or("ocm".into(), |name| name.to_string_lossy().into_owned())
+    Path::new(&called)
+        .file_name()
+        .map_or("ocm".into(), |name| name.to_string_lossy().into_owned())
 });
 
 /// Calls the program by its file name in the commands that `text` suggests.
 pub fn with_program_name(text: &str) -> String {
-    ["`", "  ", "<("].iter().fold(text.to_owned(), |text, start| {
-        text.replace(&format!("{start}ocm "), &format!("{start}{} ", *PROGRAM_NAME))
-    })
+    ["`", "  ", "<("]
+        .iter()
+        .fold(text.to_owned(), |text, start| {
+            text.replace(
+                &format!("{start}ocm "),
+                &format!("{start}{} ", *PROGRAM_NAME),
+            )
+        })
 }

@@ -27,18 +27,27 @@ impl Time {
         let utc = zoned
             .map(|time| time.naive_utc())
             .or_else(|_| text.replace(' ', "T").parse::<NaiveDateTime>())
-            .or_else(|_| text.parse::<NaiveDate>().map(|day| day.and_time(NaiveTime::MIN)));
+            .or_else(|_| {
+                text.parse::<NaiveDate>()
+                    .map(|day| day.and_time(NaiveTime::MIN))
+            });
         utc.ok().map(|time| Self(time.and_utc().timestamp_millis()))
     }
 
     /// The inverse of [`Self::format`].
     pub fn parse_as(text: &str, pattern: &str) -> Option<Self> {
-        NaiveDateTime::parse_from_str(text, pattern).ok().map(|time| Self(time.and_utc().timestamp_millis()))
+        NaiveDateTime::parse_from_str(text, pattern)
+            .ok()
+            .map(|time| Self(time.and_utc().timestamp_millis()))
     }
 
     /// Epoch seconds or milliseconds; the two ranges only meet before 1973.
     pub fn from_number(number: f64) -> Self {
-        Self(if number.abs() < 1e11 { number * 1000.0 } else { number } as i64)
+        Self(if number.abs() < 1e11 {
+            number * 1000.0
+        } else {
+            number
+        } as i64)
     }
 
     pub fn known(self) -> Option<Self> {
@@ -83,14 +92,20 @@ impl Time {
 
     /// When `cron` next fires on this machine's clock.
     pub fn next_local(self, cron: &croner::Cron) -> Option<Self> {
-        let next = cron.find_next_occurrence(&self.utc().with_timezone(&chrono::Local), false).ok()?;
+        let next = cron
+            .find_next_occurrence(&self.utc().with_timezone(&chrono::Local), false)
+            .ok()?;
         Some(Self(next.timestamp_millis()))
     }
 
     /// When `cron` next fires in a zone such as `Europe/Berlin`; `None` for an unknown zone.
     pub fn next_in_zone(self, cron: &croner::Cron, zone: &str) -> Option<Self> {
-        let zone = chrono_tz::TZ_VARIANTS.iter().find(|known| known.name().eq_ignore_ascii_case(zone))?;
-        let next = cron.find_next_occurrence(&self.utc().with_timezone(zone), false).ok()?;
+        let zone = chrono_tz::TZ_VARIANTS
+            .iter()
+            .find(|known| known.name().eq_ignore_ascii_case(zone))?;
+        let next = cron
+            .find_next_occurrence(&self.utc().with_timezone(zone), false)
+            .ok()?;
         Some(Self(next.timestamp_millis()))
     }
 
@@ -111,16 +126,16 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("expected an RFC 3339 time"))
+        Self::parse(&String::deserialize(deserializer)?)
+            .ok_or_else(|| de::Error::custom("expected an RFC 3339 time"))
     }
 }
 
 /// An age such as `36h` or `2weeks`; a bare number is days.
 pub fn parse_age(text: &str) -> Result<Duration, String> {
     match text.trim().parse::<f64>() {
-        Ok(days) => {
-            Duration::try_from_secs_f64(days * DAY.as_secs_f64()).map_err(|_| "expected zero or more days".to_owned())
-        }
+        Ok(days) => Duration::try_from_secs_f64(days * DAY.as_secs_f64())
+            .map_err(|_| "expected zero or more days".to_owned()),
         Err(_) => parse_span(text),
     }
 }

@@ -51,8 +51,12 @@ const CASES: &[(&str, fn())] = &[
 fn mix() {
     let mix = Mix::of(&Generator::new(Conversation::new("mix"), 1).records(20_000));
     mix.assert_real();
-    let [tool_text, details, images] = [mix.tool_text, mix.details, mix.images].map(|share| share * 100.0);
-    println!("  records of {} B at the median, {} B at p90, {} B at p99", mix.median, mix.p90, mix.p99);
+    let [tool_text, details, images] =
+        [mix.tool_text, mix.details, mix.images].map(|share| share * 100.0);
+    println!(
+        "  records of {} B at the median, {} B at p90, {} B at p99",
+        mix.median, mix.p90, mix.p99
+    );
     println!(
         "  {tool_text:.0}% tool text, {details:.0}% details, {images:.0}% images; zstd ratio {:.1}",
         mix.zstd_ratio
@@ -60,22 +64,33 @@ fn mix() {
 }
 
 fn main() -> ExitCode {
-    let (flags, names): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with("--"));
+    let (flags, names): (Vec<_>, Vec<_>) = std::env::args()
+        .skip(1)
+        .partition(|arg| arg.starts_with("--"));
     // `cargo test --all-targets` runs it too, without `--bench`.
     if !flags.iter().any(|flag| flag == "--bench") {
         return ExitCode::SUCCESS;
     }
     let selects = |name: &String, case: &str| case == name || case.starts_with(&format!("{name}-"));
-    if let Some(unknown) = names.iter().find(|name| !CASES.iter().any(|(case, _)| selects(name, case))) {
+    if let Some(unknown) = names
+        .iter()
+        .find(|name| !CASES.iter().any(|(case, _)| selects(name, case)))
+    {
         let known: Vec<_> = CASES.iter().map(|(case, _)| *case).collect();
         eprintln!("no case {unknown}; there are {}", known.join(", "));
         return ExitCode::FAILURE;
     }
     println!("{}", *settings::SETTINGS);
-    for (case, run) in CASES.iter().filter(|(case, _)| names.is_empty() || names.iter().any(|name| selects(name, case)))
+    for (case, run) in CASES
+        .iter()
+        .filter(|(case, _)| names.is_empty() || names.iter().any(|name| selects(name, case)))
     {
         println!("\n{case}");
         HAS_FAILED.fetch_or(std::panic::catch_unwind(run).is_err(), Ordering::Relaxed);
     }
-    if HAS_FAILED.load(Ordering::Relaxed) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    if HAS_FAILED.load(Ordering::Relaxed) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    }
 }

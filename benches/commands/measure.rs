@@ -27,7 +27,9 @@ pub fn ocm(home: &Home, args: &[&str]) -> Command {
 /// A shell line, with the caller's `PATH` so that it finds `zstd` wherever that is installed.
 pub fn shell(home: &Home, line: &str) -> Command {
     let mut command = home.program("/bin/sh");
-    command.args(["-ec", line]).env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    command
+        .args(["-ec", line])
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default());
     command
 }
 
@@ -69,8 +71,14 @@ pub struct Watched {
 
 impl Watched {
     pub fn run(home: &Home, args: &[&str], data_limit: u64) -> Self {
-        let mut command = shell(home, &format!("ulimit -d {data_limit}; exec \"$0\" \"$@\" 2>errors"));
-        command.arg(&SETTINGS.binary).args(args).stdout(output_file(home));
+        let mut command = shell(
+            home,
+            &format!("ulimit -d {data_limit}; exec \"$0\" \"$@\" 2>errors"),
+        );
+        command
+            .arg(&SETTINGS.binary)
+            .args(args)
+            .stdout(output_file(home));
         let database = Database::find(&home.state, "main");
         // A large restore asks for a stopped gateway; all else must be brief beside a live one.
         let database = database.filter(|_| args[0] != "restore");
@@ -83,8 +91,17 @@ impl Watched {
             });
             let (began, mut child) = (Instant::now(), command.spawn().unwrap());
             while child.try_wait().unwrap().is_none() {
-                let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-                let bytes = |name| status.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
+                let status =
+                    fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+                let bytes = |name| {
+                    status
+                        .split_once(name)?
+                        .1
+                        .split_whitespace()
+                        .next()?
+                        .parse::<u64>()
+                        .ok()
+                };
                 heap = heap.max(bytes("RssAnon:").unwrap_or(0) * 1_024);
                 resident = resident.max(bytes("VmHWM:").unwrap_or(0) * 1_024);
                 thread::sleep(Duration::from_millis(1));
@@ -95,7 +112,13 @@ impl Watched {
             run.stderr += &fs::read_to_string(home.path.join("errors")).unwrap_or_default();
             let failure = (!did_its_work(&command, &run)).then_some(run);
             HAS_FAILED.fetch_or(failure.is_some(), Ordering::Relaxed);
-            Self { seconds, heap, resident, write_lock: probe.map(|probe| probe.join().unwrap()), failure }
+            Self {
+                seconds,
+                heap,
+                resident,
+                write_lock: probe.map(|probe| probe.join().unwrap()),
+                failure,
+            }
         })
     }
 }
@@ -110,7 +133,12 @@ impl fmt::Display for Watched {
                 run.stderr.lines().next().unwrap_or_default()
             );
         }
-        write!(out, "heap {:.0} MB, resident {:.0} MB", self.heap as f64 / 1e6, self.resident as f64 / 1e6)?;
+        write!(
+            out,
+            "heap {:.0} MB, resident {:.0} MB",
+            self.heap as f64 / 1e6,
+            self.resident as f64 / 1e6
+        )?;
         self.write_lock.map_or(Ok(()), |held| {
             let goal = verdict(held < Duration::from_secs(1));
             write!(out, ", write lock {} ms ({goal})", held.as_millis())
@@ -130,7 +158,9 @@ fn longest_write_lock(database: &Database, ended: &AtomicBool) -> Duration {
     while !ended.load(Ordering::Relaxed) {
         match connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK") {
             Ok(()) => refused_since = None,
-            Err(_) => longest = longest.max(refused_since.get_or_insert_with(Instant::now).elapsed()),
+            Err(_) => {
+                longest = longest.max(refused_since.get_or_insert_with(Instant::now).elapsed())
+            }
         }
         thread::sleep(Duration::from_millis(1));
     }

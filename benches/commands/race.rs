@@ -13,7 +13,10 @@ pub struct Rival<'a> {
 
 impl<'a> Rival<'a> {
     pub fn shell(home: &'a Home, name: &'a str, line: &'a str) -> Self {
-        Self { name, run: Box::new(move || measure::seconds(home, shell(home, line))) }
+        Self {
+            name,
+            run: Box::new(move || measure::seconds(home, shell(home, line))),
+        }
     }
 }
 
@@ -30,21 +33,33 @@ pub struct Race<'a> {
 impl Race<'_> {
     /// Leaves the state folder as `ocm` made it.
     pub fn run(self) {
-        let Self { home, args, rivals, goal, effect } = self;
+        let Self {
+            home,
+            args,
+            rivals,
+            goal,
+            effect,
+        } = self;
         let start = effect.map(|_| Start::save(home));
         let restart = || start.iter().for_each(Start::restore);
         let own = |name, args: Vec<_>| Rival {
             name,
             run: Box::new(move || {
                 let seconds = measure::seconds(home, ocm(home, &args));
-                assert!(effect.is_none_or(|happened| happened()), "ocm {args:?} did not do its work");
+                assert!(
+                    effect.is_none_or(|happened| happened()),
+                    "ocm {args:?} did not do its work"
+                );
                 seconds
             }),
         };
-        let all: Vec<_> = [own("ocm", args.to_vec()), own("ocm --json", [args, &["--json"]].concat())]
-            .into_iter()
-            .chain(rivals)
-            .collect();
+        let all: Vec<_> = [
+            own("ocm", args.to_vec()),
+            own("ocm --json", [args, &["--json"]].concat()),
+        ]
+        .into_iter()
+        .chain(rivals)
+        .collect();
         succeed(shell(home, "sync"));
         let mut times = vec![Vec::new(); all.len()];
         for _ in 0..SETTINGS.runs {
@@ -54,18 +69,32 @@ impl Race<'_> {
             }
         }
 
-        times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+        times
+            .iter_mut()
+            .for_each(|times| times.sort_by(f64::total_cmp));
         let median = |times: &Vec<f64>| times[times.len() / 2];
         let fastest_rival = times[2..].iter().map(median).min_by(f64::total_cmp);
         for (at, (runner, times)) in all.iter().zip(&times).enumerate() {
-            print!("  {:<34}{:>9.3} s ({:.3} to {:.3})", runner.name, median(times), times[0], times[times.len() - 1]);
-            if let Some(ratio) = fastest_rival.filter(|_| at < 2).map(|rival| median(times) / rival) {
+            print!(
+                "  {:<34}{:>9.3} s ({:.3} to {:.3})",
+                runner.name,
+                median(times),
+                times[0],
+                times[times.len() - 1]
+            );
+            if let Some(ratio) = fastest_rival
+                .filter(|_| at < 2)
+                .map(|rival| median(times) / rival)
+            {
                 print!("  {ratio:.2}x, goal {goal}x: {}", verdict(ratio <= goal));
             }
             println!();
         }
         restart();
-        println!("  under ulimit -d {DATA_LIMIT}: {}", Watched::run(home, args, DATA_LIMIT));
+        println!(
+            "  under ulimit -d {DATA_LIMIT}: {}",
+            Watched::run(home, args, DATA_LIMIT)
+        );
     }
 }
 
@@ -79,6 +108,9 @@ impl<'a> Start<'a> {
     }
 
     pub fn restore(&self) {
-        succeed(shell(self.0, "rm -rf .openclaw out; mkdir out; cp -pR start .openclaw; sync"));
+        succeed(shell(
+            self.0,
+            "rm -rf .openclaw out; mkdir out; cp -pR start .openclaw; sync",
+        ));
     }
 }

@@ -12,7 +12,8 @@ pub struct Settings {
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     binary: path_from("BENCH_BINARY").unwrap_or(BINARY.into()),
     runs: env::var("BENCH_RUNS").map_or(5, |runs| runs.parse().expect("BENCH_RUNS is a count")),
-    scale: env::var("BENCH_SCALE").map_or(1.0, |scale| scale.parse().expect("BENCH_SCALE is a number")),
+    scale: env::var("BENCH_SCALE")
+        .map_or(1.0, |scale| scale.parse().expect("BENCH_SCALE is a number")),
 });
 
 impl fmt::Display for Settings {

@@ -17,18 +17,28 @@ fn home_with_long_session() -> (Home, Database) {
     let (home, mut conversation) = (Home::new(), Conversation::new("long"));
     let mut prose = Prose(fastrand::Rng::with_seed(1));
     for _ in 0..scaled(7_500) {
-        conversation.user(&prose.request(100)).exchange(&[&prose.log(9_400)]).assistant(&prose.reply(400));
+        conversation
+            .user(&prose.request(100))
+            .exchange(&[&prose.log(9_400)])
+            .assistant(&prose.reply(400));
     }
     let database = home.state.database("main");
     database.add(KEY, &conversation);
-    println!("  {} events, {:.1} MB", conversation.records.len(), conversation.jsonl().len() as f64 / 1e6);
+    println!(
+        "  {} events, {:.1} MB",
+        conversation.records.len(),
+        conversation.jsonl().len() as f64 / 1e6
+    );
     (home, database)
 }
 
 /// It needs a running gateway, so a script starts one and times just the command.
 fn openclaw_compact(home: &Home, database: &Database, node: &Path, package: &Path) -> f64 {
     let mut command = home.program(node);
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/openclaw-compact.mjs"));
+    command.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/benches/openclaw-compact.mjs"
+    ));
     command
         .args([package, &database.path])
         .args([KEY, "100"])
@@ -38,17 +48,31 @@ fn openclaw_compact(home: &Home, database: &Database, node: &Path, package: &Pat
 
 pub fn cleanup() {
     let (home, database) = &home_with_long_session();
-    let rival = peer("BENCH_OPENCLAW").zip(peer("BENCH_NODE")).map(|(package, node)| Rival {
-        name: "openclaw sessions compact",
-        run: Box::new(move || openclaw_compact(home, database, &node, &package)),
-    });
+    let rival = peer("BENCH_OPENCLAW")
+        .zip(peer("BENCH_NODE"))
+        .map(|(package, node)| Rival {
+            name: "openclaw sessions compact",
+            run: Box::new(move || openclaw_compact(home, database, &node, &package)),
+        });
     let effect = || database.count("transcript_events", "long") <= 101;
-    Race { home, args: CLEANUP, rivals: rival.into_iter().collect(), goal: 0.5, effect: Some(&effect) }.run();
+    Race {
+        home,
+        args: CLEANUP,
+        rivals: rival.into_iter().collect(),
+        goal: 0.5,
+        effect: Some(&effect),
+    }
+    .run();
 }
 
 pub fn locks() {
     let (home, _) = &home_with_long_session();
-    for args in [CLEANUP, &["restore", "long"], &["archive", "long"], &["restore", "long"]] {
+    for args in [
+        CLEANUP,
+        &["restore", "long"],
+        &["archive", "long"],
+        &["restore", "long"],
+    ] {
         let watched = Watched::run(home, args, DATA_LIMIT);
         println!("  {:<10}{:>8.3} s  {watched}", args[0], watched.seconds);
     }
@@ -58,8 +82,21 @@ pub fn scan() {
     let home = &Home::new();
     // Indexes and search text make the file nearly twice as large as its events.
     let sessions = populate::database_sessions(&home.state, scaled(580 * MB)).len();
-    println!("  {sessions} sessions, {:.1} MB on disk", home.state.database("main").bytes_on_disk() as f64 / 1e6);
-    let rivals =
-        vec![Rival::shell(home, "cat", "exec cat .openclaw/agents/main/agent/openclaw-agent.sqlite > /dev/null")];
-    Race { home, args: &["scan"], rivals, goal: 2.0, effect: None }.run();
+    println!(
+        "  {sessions} sessions, {:.1} MB on disk",
+        home.state.database("main").bytes_on_disk() as f64 / 1e6
+    );
+    let rivals = vec![Rival::shell(
+        home,
+        "cat",
+        "exec cat .openclaw/agents/main/agent/openclaw-agent.sqlite > /dev/null",
+    )];
+    Race {
+        home,
+        args: &["scan"],
+        rivals,
+        goal: 2.0,
+        effect: None,
+    }
+    .run();
 }

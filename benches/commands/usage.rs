@@ -18,13 +18,22 @@ type PeerCommand = fn(&Home, &Path) -> Command;
 
 fn ccusage(home: &Home, program: &Path) -> Command {
     let mut command = home.program(program);
-    command.args(["openclaw", "session", "--offline", "--json", "--open-claw-path", arg(&home.state.root)]);
+    command.args([
+        "openclaw",
+        "session",
+        "--offline",
+        "--json",
+        "--open-claw-path",
+        arg(&home.state.root),
+    ]);
     command
 }
 
 fn tokscale(home: &Home, program: &Path) -> Command {
     let mut command = home.program(program);
-    command.args(["models", "--client", "openclaw", "--json", "--no-spinner"]).env("TOKSCALE_PRICING_CACHE_ONLY", "1");
+    command
+        .args(["models", "--client", "openclaw", "--json", "--no-spinner"])
+        .env("TOKSCALE_PRICING_CACHE_ONLY", "1");
     command
 }
 
@@ -37,25 +46,58 @@ pub fn stats_fleet() {
             "ccusage",
             "BENCH_CCUSAGE",
             ccusage,
-            ["/totals/inputTokens", "/totals/outputTokens", "/totals/cacheReadTokens"],
+            [
+                "/totals/inputTokens",
+                "/totals/outputTokens",
+                "/totals/cacheReadTokens",
+            ],
         ),
-        ("tokscale, warm cache", "BENCH_TOKSCALE", tokscale, ["/totalInput", "/totalOutput", "/totalCacheRead"]),
+        (
+            "tokscale, warm cache",
+            "BENCH_TOKSCALE",
+            tokscale,
+            ["/totalInput", "/totalOutput", "/totalCacheRead"],
+        ),
     ];
     let mut rivals = Vec::new();
     for (name, variable, command, totals) in peers {
-        let Some(program) = peer(variable) else { continue };
+        let Some(program) = peer(variable) else {
+            continue;
+        };
         // This first run also fills the peer's cache.
         let report: Value = serde_json::from_str(&succeed(command(home, &program)).stdout).unwrap();
         let theirs = totals.map(|total| number(report.pointer(total).unwrap()));
-        println!("  tokens {own:?} equal those of {name}, {theirs:?}: {}", verdict(own == theirs));
-        rivals.push(Rival { name, run: Box::new(move || measure::seconds(home, command(home, &program))) });
+        println!(
+            "  tokens {own:?} equal those of {name}, {theirs:?}: {}",
+            verdict(own == theirs)
+        );
+        rivals.push(Rival {
+            name,
+            run: Box::new(move || measure::seconds(home, command(home, &program))),
+        });
     }
-    Race { home, args: &["stats"], rivals, goal: 0.5, effect: None }.run();
+    Race {
+        home,
+        args: &["stats"],
+        rivals,
+        goal: 0.5,
+        effect: None,
+    }
+    .run();
 }
 
 pub fn doctor_fleet() {
     let (home, _) = &populate::fleet();
-    let stats =
-        Rival { name: "ocm stats --json", run: Box::new(|| measure::seconds(home, ocm(home, &["stats", "--json"]))) };
-    Race { home, args: &["doctor"], rivals: vec![stats], goal: 2.0, effect: None }.run();
+    let stats = Rival {
+        name: "ocm stats --json",
+        run: Box::new(|| measure::seconds(home, ocm(home, &["stats", "--json"]))),
+    };
+    Race {
+        home,
+        args: &["doctor"],
+        rivals: vec![stats],
+        goal: 2.0,
+        effect: None,
+    }
+    .run();
 }

@@ -17,25 +17,41 @@ fn rendered(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Vec<u8> 
 
 fn has_doubtful_ids(transcript: &Transcript) -> bool {
     let mut ids = HashSet::new();
-    let has_duplicate = transcript.records.iter().any(|record| record.id.is_set() && !ids.insert(record.id));
-    let body = || transcript.records.iter().filter(|record| record.kind != Kind::Header);
+    let has_duplicate = transcript
+        .records
+        .iter()
+        .any(|record| record.id.is_set() && !ids.insert(record.id));
+    let body = || {
+        transcript
+            .records
+            .iter()
+            .filter(|record| record.kind != Kind::Header)
+    };
     let is_mixed = |has: fn(&Record) -> bool| body().any(has) && !body().all(has);
-    has_duplicate || is_mixed(|record| record.id.is_set()) || is_mixed(|record| record.parent != Id::ABSENT)
+    has_duplicate
+        || is_mixed(|record| record.id.is_set())
+        || is_mixed(|record| record.parent != Id::ABSENT)
 }
 
 // The first byte picks the rule, and the rest is the transcript.
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let Some((&choice, bytes)) = data.split_first() else { return };
+    let Some((&choice, bytes)) = data.split_first() else {
+        return;
+    };
     let rule = Rule {
         keep: Some(usize::from(choice & 7)).filter(|&keep| keep > 0),
         max_tokens: (choice & 8 != 0).then_some(40),
         slim: [Slim::None, Slim::Normal, Slim::Aggressive][usize::from(choice >> 4) % 3],
     };
     let _ = count_records(bytes);
-    let Ok(old) = Transcript::read(bytes) else { return };
+    let Ok(old) = Transcript::read(bytes) else {
+        return;
+    };
     old.opening();
     let branch = Branch::of(&old);
-    let Ok(Some(plan)) = cleanup::plan(&branch, rule) else { return };
+    let Ok(Some(plan)) = cleanup::plan(&branch, rule) else {
+        return;
+    };
 
     let cleaned = rendered(|out| plan.write_to(out));
     let written = Transcript::read(&cleaned).unwrap();
@@ -44,7 +60,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(has_doubtful_ids(&old), "{refusal}");
         return;
     }
-    assert!(cleanup::plan(&Branch::of(&written), rule).unwrap().is_none(), "a second cleanup changes it");
+    assert!(
+        cleanup::plan(&Branch::of(&written), rule)
+            .unwrap()
+            .is_none(),
+        "a second cleanup changes it"
+    );
 
     if written.form == Form::Lines {
         let arrival = br#"{"type":"message","id":"arrived later","timestamp":"2999-01-01T00:00:00.001Z","message":{"role":"user"}}"#;
@@ -52,6 +73,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let current = Transcript::read(&grown).unwrap();
         let arrivals = merge::arrivals(&current, &merge::marks_of(&written)).unwrap();
         let restored = rendered(|out| merge::write_merged(&old, &current, arrivals, out));
-        assert_eq!(Transcript::read(&restored).unwrap().message_count(), old.message_count() + 1);
+        assert_eq!(
+            Transcript::read(&restored).unwrap().message_count(),
+            old.message_count() + 1
+        );
     }
 });

@@ -59,7 +59,11 @@ pub struct Audit<'a> {
 
 impl<'a> Audit<'a> {
     pub fn new(log: Log, run: &'a str) -> Self {
-        Self { log, run, lines: Vec::new() }
+        Self {
+            log,
+            run,
+            lines: Vec::new(),
+        }
     }
 
     /// `fields` must serialize as an object.
@@ -74,7 +78,14 @@ impl<'a> Audit<'a> {
             #[serde(flatten)]
             fields: T,
         }
-        let line = Line { timestamp: Time::now(), action, status, run: self.run, version: FORMAT_VERSION, fields };
+        let line = Line {
+            timestamp: Time::now(),
+            action,
+            status,
+            run: self.run,
+            version: FORMAT_VERSION,
+            fields,
+        };
         crate::json::push_line(&mut self.lines, &line);
     }
 
@@ -107,7 +118,10 @@ impl<'a> Audit<'a> {
 /// A crash between the two steps leaves the lines in both files, never in neither.
 fn compress_and_empty(mut log: &File, path: &Path, owner: Owner) -> Result<()> {
     let folder = folder_of(path);
-    let target = path.with_extension(format!("{}.jsonl.zst", Time::now().format("%Y%m%dT%H%M%S%3fZ")));
+    let target = path.with_extension(format!(
+        "{}.jsonl.zst",
+        Time::now().format("%Y%m%dT%H%M%S%3fZ")
+    ));
     let mut compress = |into: Writing| {
         let mut encoder = zstd::Encoder::new(into, zstd::DEFAULT_COMPRESSION_LEVEL)?;
         encoder.include_checksum(true)?;

@@ -31,7 +31,12 @@ pub struct Backups {
 
 impl Backups {
     pub fn new(root: PathBuf, run: &str, state: Arc<State>) -> Self {
-        Self { folder: root.join(run), root, state, names: FreeNames::default() }
+        Self {
+            folder: root.join(run),
+            root,
+            state,
+            names: FreeNames::default(),
+        }
     }
 
     /// The backup takes its name with [`Self::keep`].
@@ -47,20 +52,38 @@ impl Backups {
             let mut out = Digesting::new(self.create()?);
             frames::pack(bytes, &mut out, on_progress).at(&target, "write the backup")?;
             let written = out.digest();
-            let staged = out.into_inner().finish(&target, Attributes::private(self.state.owner))?;
-            if Digest::of(&Bytes::read(staged.temporary_path()).at(&target, "read the backup back")?) != written {
-                return Err(
-                    Problem::new(&target, "the backup did not read back as it was written").hint("check that disk")
-                );
+            let staged = out
+                .into_inner()
+                .finish(&target, Attributes::private(self.state.owner))?;
+            if Digest::of(
+                &Bytes::read(staged.temporary_path()).at(&target, "read the backup back")?,
+            ) != written
+            {
+                return Err(Problem::new(
+                    &target,
+                    "the backup did not read back as it was written",
+                )
+                .hint("check that disk"));
             }
             Ok(staged)
         };
         let (staged, content) = rayon::join(write, || Digest::of(bytes));
-        Ok((staged?, Backup { path: self.state.relative(&target), content }))
+        Ok((
+            staged?,
+            Backup {
+                path: self.state.relative(&target),
+                content,
+            },
+        ))
     }
 
     /// For a file that is parked.
-    pub fn stage_plain(&self, bytes: &[u8], target: &Path, attributes: Attributes) -> Result<Staged> {
+    pub fn stage_plain(
+        &self,
+        bytes: &[u8],
+        target: &Path,
+        attributes: Attributes,
+    ) -> Result<Staged> {
         let mut file = Writing::starting_with(&temp_prefix(&self.state), folder_of(target))?;
         file.write_all(bytes).at(target, "write it")?;
         file.finish(target, attributes)
@@ -88,11 +111,15 @@ impl Backups {
         while name.len() > NAME_BYTES {
             name.remove(0);
         }
-        self.folder.join(self.names.take(&self.folder, &format!("{name}.zst")))
+        self.folder
+            .join(self.names.take(&self.folder, &format!("{name}.zst")))
     }
 }
 
 /// State folders can share a backup folder, and none may clear what another is still writing there.
 pub fn temp_prefix(state: &State) -> String {
-    format!("{TEMP_PREFIX}{:016x}-", xxh3_64(state.root.as_os_str().as_encoded_bytes()))
+    format!(
+        "{TEMP_PREFIX}{:016x}-",
+        xxh3_64(state.root.as_os_str().as_encoded_bytes())
+    )
 }

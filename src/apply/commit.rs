@@ -67,17 +67,34 @@ struct Item<'a> {
 /// One result for each of `ready`.
 pub fn all(run: &Run, ready: Vec<Option<Ready>>) -> Vec<Result<()>> {
     let mut results: Vec<_> = ready.iter().map(|_| Ok(())).collect();
-    let items = ready
-        .into_iter()
-        .enumerate()
-        .filter_map(|(at, ready)| Some(Item { at, ready: ready?, swaps: Vec::new(), number: None }));
-    let mut batch = Batch { run, items: items.collect(), results: &mut results };
+    let items = ready.into_iter().enumerate().filter_map(|(at, ready)| {
+        Some(Item {
+            at,
+            ready: ready?,
+            swaps: Vec::new(),
+            number: None,
+        })
+    });
+    let mut batch = Batch {
+        run,
+        items: items.collect(),
+        results: &mut results,
+    };
     batch.sync();
 
     let mut items = batch.items;
-    while let Some(Selected { store, inventory, .. }) = items.first().map(|item| item.ready.target) {
-        let of_store = items.extract_if(.., |item| std::ptr::eq(item.ready.target.store, store)).collect();
-        let mut batch = Batch { run, items: of_store, results: &mut results };
+    while let Some(Selected {
+        store, inventory, ..
+    }) = items.first().map(|item| item.ready.target)
+    {
+        let of_store = items
+            .extract_if(.., |item| std::ptr::eq(item.ready.target.store, store))
+            .collect();
+        let mut batch = Batch {
+            run,
+            items: of_store,
+            results: &mut results,
+        };
         let committed = turn::carry_on().and_then(|()| match &store.backend {
             Backend::Files(files) => batch.commit_files(files, inventory),
             Backend::Sqlite(database) => batch.commit_rows(database, inventory),
@@ -92,13 +109,27 @@ pub fn all(run: &Run, ready: Vec<Option<Ready>>) -> Vec<Result<()>> {
 impl<'a> Batch<'a, '_> {
     /// Drops the items that fail `step`.
     fn keep(&mut self, mut step: impl FnMut(&mut Item<'a>) -> Result<()>) {
-        let mut fails =
-            |item: &mut Item<'a>| step(item).map_err(|problem| self.results[item.at] = Err(problem)).is_err();
+        let mut fails = |item: &mut Item<'a>| {
+            step(item)
+                .map_err(|problem| self.results[item.at] = Err(problem))
+                .is_err()
+        };
         let failed: Vec<_> = self.items.extract_if(.., |item| fails(item)).collect();
         // Once an entry may have changed, the record must stay, so that it can be undone.
-        let untouched: Vec<_> = failed.iter().filter(|item| item.number.is_none() || item.swaps.is_empty()).collect();
-        if self.run.withdraw(&untouched.iter().filter_map(|item| item.number).collect::<Vec<_>>()) {
-            let named = untouched.iter().filter(|item| item.ready.backups.is_empty()).map(|item| &item.ready.change);
+        let untouched: Vec<_> = failed
+            .iter()
+            .filter(|item| item.number.is_none() || item.swaps.is_empty())
+            .collect();
+        if self.run.withdraw(
+            &untouched
+                .iter()
+                .filter_map(|item| item.number)
+                .collect::<Vec<_>>(),
+        ) {
+            let named = untouched
+                .iter()
+                .filter(|item| item.ready.backups.is_empty())
+                .map(|item| &item.ready.change);
             named
                 .flat_map(|change| change.rows.iter().chain([&change.backup]))
                 .for_each(|backup| self.run.backups.discard(backup));
@@ -107,25 +138,55 @@ impl<'a> Batch<'a, '_> {
 
     fn sync(&mut self) {
         fn files_of<'r>(ready: &'r Ready) -> impl Iterator<Item = &'r Staged> {
-            ready.backups.iter().chain(if let Content::File(staged) = &ready.content { Some(staged) } else { None })
+            ready
+                .backups
+                .iter()
+                .chain(if let Content::File(staged) = &ready.content {
+                    Some(staged)
+                } else {
+                    None
+                })
         }
-        let files: Vec<_> = self.items.iter().flat_map(|item| files_of(&item.ready)).collect();
+        let files: Vec<_> = self
+            .items
+            .iter()
+            .flat_map(|item| files_of(&item.ready))
+            .collect();
         let mut synced = disk::sync_each(&files, |file| file.sync()).into_iter();
-        self.keep(|item| synced.by_ref().take(files_of(&item.ready).count()).fold(Ok(()), Result::and));
+        self.keep(|item| {
+            synced
+                .by_ref()
+                .take(files_of(&item.ready).count())
+                .fold(Ok(()), Result::and)
+        });
     }
 
     fn record(&mut self) -> Result<()> {
         if self.items.is_empty() {
             return Ok(());
         }
-        let backups: Vec<_> = self.items.iter_mut().flat_map(|item| item.ready.backups.drain(..)).collect();
+        let backups: Vec<_> = self
+            .items
+            .iter_mut()
+            .flat_map(|item| item.ready.backups.drain(..))
+            .collect();
         self.run.backups.keep(backups)?;
-        let usage: Vec<_> = self.items.iter_mut().flat_map(|item| std::mem::take(&mut item.ready.usage)).collect();
+        let usage: Vec<_> = self
+            .items
+            .iter_mut()
+            .flat_map(|item| std::mem::take(&mut item.ready.usage))
+            .collect();
         let first = self.run.record(
-            self.items.iter().map(|item| Change::Rewrite(Box::new(item.ready.change.clone()))).collect(),
+            self.items
+                .iter()
+                .map(|item| Change::Rewrite(Box::new(item.ready.change.clone())))
+                .collect(),
             &usage,
         )?;
-        self.items.iter_mut().zip(first..).for_each(|(item, number)| item.number = Some(number));
+        self.items
+            .iter_mut()
+            .zip(first..)
+            .for_each(|(item, number)| item.number = Some(number));
         Ok(())
     }
 
@@ -140,28 +201,51 @@ impl<'a> Batch<'a, '_> {
             item.ensure_unchanged(&target.session.path)?;
             let activity = target.store.activity(target.session)?;
             target.inventory.ensure_idle(&activity, tail)?;
-            if let Some(path) = files.index.as_ref().filter(|_| !activity.entries.is_empty()) {
-                let read = index.take().map_or_else(|| index::Snapshot::read(path), Ok)?;
+            if let Some(path) = files
+                .index
+                .as_ref()
+                .filter(|_| !activity.entries.is_empty())
+            {
+                let read = index
+                    .take()
+                    .map_or_else(|| index::Snapshot::read(path), Ok)?;
                 let index = index.insert(read);
                 item.plan_swaps(
-                    activity.entries.into_iter().filter_map(|entry| Some((index.entry(&entry.key)?, entry.key))),
+                    activity
+                        .entries
+                        .into_iter()
+                        .filter_map(|entry| Some((index.entry(&entry.key)?, entry.key))),
                 );
             }
             Ok(())
         });
         self.record()?;
 
-        let groups: Vec<_> = self.items.iter().map(|item| item.swaps.as_slice()).collect();
+        let groups: Vec<_> = self
+            .items
+            .iter()
+            .map(|item| item.swaps.as_slice())
+            .collect();
         let mut made = index::swap(self.run, files, inventory, index, &groups)?.into_iter();
-        self.keep(
-            |item| if made.next() == Some(true) { Ok(()) } else { Err(item.untouched(Problem::changed_meanwhile())) },
-        );
+        self.keep(|item| {
+            if made.next() == Some(true) {
+                Ok(())
+            } else {
+                Err(item.untouched(Problem::changed_meanwhile()))
+            }
+        });
         self.keep(|item| locks.still_hold().and_then(|()| item.replace_file()));
-        let mut folders: Vec<_> = self.items.iter().map(|item| folder_of(&item.ready.target.session.path)).collect();
+        let mut folders: Vec<_> = self
+            .items
+            .iter()
+            .map(|item| folder_of(&item.ready.target.session.path))
+            .collect();
         folders.dedup();
         if let Err(problem) = folders.into_iter().try_for_each(disk::sync) {
             // These changes are made, so their record stays.
-            self.items.drain(..).for_each(|item| self.results[item.at] = Err(problem.clone()));
+            self.items
+                .drain(..)
+                .for_each(|item| self.results[item.at] = Err(problem.clone()));
         }
         Ok(())
     }
@@ -175,7 +259,12 @@ impl<'a> Batch<'a, '_> {
             }
             let Ready { target, tail, .. } = item.ready;
             target.inventory.ensure_idle(&status.activity(), tail)?;
-            item.plan_swaps(status.entries.iter().map(|(key, entry)| (entry.clone(), key.clone())));
+            item.plan_swaps(
+                status
+                    .entries
+                    .iter()
+                    .map(|(key, entry)| (entry.clone(), key.clone())),
+            );
             statuses.insert(item.at, status);
             Ok(())
         });
@@ -188,8 +277,11 @@ impl<'a> Batch<'a, '_> {
             let Content::Rows { transcript, known } = &item.ready.content else {
                 unreachable!("a database stages rows")
             };
-            let edit =
-                sqlite::Edit { transcript: Some((transcript, known)), entries: &item.swaps, ..sqlite::Edit::default() };
+            let edit = sqlite::Edit {
+                transcript: Some((transcript, known)),
+                entries: &item.swaps,
+                ..sqlite::Edit::default()
+            };
             writer
                 .write(&item.ready.target.session.id, statuses.get(&item.at), &edit)
                 .map_err(|problem| item.untouched(problem))
@@ -216,7 +308,10 @@ impl Item<'_> {
             })
         };
         self.ready.change.entries = swaps.iter().filter_map(recorded).collect();
-        self.swaps = swaps.into_iter().filter(|swap| swap.before != swap.after).collect();
+        self.swaps = swaps
+            .into_iter()
+            .filter(|swap| swap.before != swap.after)
+            .collect();
     }
 
     /// For a failure that is known to have left the entries as they were.
@@ -237,7 +332,10 @@ impl Item<'_> {
         let path = &self.ready.target.session.path;
         let mut old = File::open(path).at(path, "read it")?;
         self.ensure_unchanged(path)?;
-        let nothing = Content::Rows { transcript: Bytes::Owned(Vec::new()), known: Vec::new() };
+        let nothing = Content::Rows {
+            transcript: Bytes::Owned(Vec::new()),
+            known: Vec::new(),
+        };
         let Content::File(staged) = std::mem::replace(&mut self.ready.content, nothing) else {
             unreachable!("a file store stages files")
         };

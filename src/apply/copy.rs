@@ -20,16 +20,24 @@ pub struct Copier<'a> {
 
 impl Copier<'_> {
     pub fn copy(&self, name: &str, write: impl FnOnce(Out) -> Result<()>) -> Result<PathBuf> {
-        let path = if self.is_folder { self.target.join(name.replace('/', "_")) } else { self.target.to_owned() };
+        let path = if self.is_folder {
+            self.target.join(name.replace('/', "_"))
+        } else {
+            self.target.to_owned()
+        };
         if path.symlink_metadata().is_ok() {
             return Err(
-                Problem::new(&path, "it exists, and a copy never overwrites a file").hint("choose another path")
+                Problem::new(&path, "it exists, and a copy never overwrites a file")
+                    .hint("choose another path"),
             );
         }
         if self.dry_run {
             return write(&mut std::io::sink()).map(|()| path);
         }
-        let caller = Owner { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() };
+        let caller = Owner {
+            uid: rustix::process::geteuid().as_raw(),
+            gid: rustix::process::getegid().as_raw(),
+        };
         disk::create_folders(folder_of(&path), caller)?;
         let mut file = Writing::new_in(folder_of(&path))?;
         write(&mut file)?;

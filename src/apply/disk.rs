@@ -4,7 +4,9 @@ use std::{
     fs::{self, DirBuilder, File, FileTimes, OpenOptions, Permissions},
     io::{self, BufWriter, Write},
     ops::Range,
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink},
+    os::unix::fs::{
+        DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink,
+    },
     path::{Path, PathBuf},
 };
 
@@ -28,13 +30,20 @@ impl Attributes {
         let now = file.metadata()?;
         if (now.uid(), now.gid()) != (self.uid, self.gid) {
             // An owner outside the file's group may not hand it on; the owner is what must be right.
-            fchown(file, Some(self.uid), Some(self.gid))
-                .or_else(|error| if now.uid() == self.uid { Ok(()) } else { Err(error) })?;
+            fchown(file, Some(self.uid), Some(self.gid)).or_else(|error| {
+                if now.uid() == self.uid {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            })?;
         }
         if now.mode() & 0o777 != self.mode {
             file.set_permissions(Permissions::from_mode(self.mode & 0o777))?;
         }
-        self.modified.map_or(Ok(()), |time| file.set_times(FileTimes::new().set_modified(time)))
+        self.modified.map_or(Ok(()), |time| {
+            file.set_times(FileTimes::new().set_modified(time))
+        })
     }
 }
 
@@ -52,9 +61,14 @@ impl Writing {
     }
 
     pub fn starting_with(prefix: &str, folder: &Path) -> Result<Self> {
-        let created = fault::point().and_then(|()| tempfile::Builder::new().prefix(prefix).tempfile_in(folder));
+        let created = fault::point()
+            .and_then(|()| tempfile::Builder::new().prefix(prefix).tempfile_in(folder));
         let (file, path) = created.at(folder, "create a file there")?.into_parts();
-        Ok(Self { file, path, unflushed: 0..0 })
+        Ok(Self {
+            file,
+            path,
+            unflushed: 0..0,
+        })
     }
 
     /// Takes back a write that failed half way.
@@ -65,8 +79,13 @@ impl Writing {
 
     /// Closes the file, so that thousands can wait for one round of syncs.
     pub fn finish(self, target: &Path, attributes: Attributes) -> Result<Staged> {
-        attributes.give_to(&self.file).at(target, "set its owner, mode and time")?;
-        Ok(Staged { path: self.path, target: target.to_owned() })
+        attributes
+            .give_to(&self.file)
+            .at(target, "set its owner, mode and time")?;
+        Ok(Staged {
+            path: self.path,
+            target: target.to_owned(),
+        })
     }
 }
 
@@ -116,7 +135,9 @@ impl Staged {
         write: impl FnOnce(&mut BufWriter<Writing>) -> io::Result<()>,
     ) -> Result<Self> {
         let mut out = BufWriter::with_capacity(1 << 16, Writing::new_in(folder_of(target))?);
-        let file = write(&mut out).and_then(|()| Ok(out.into_inner()?)).at(target, "write it")?;
+        let file = write(&mut out)
+            .and_then(|()| Ok(out.into_inner()?))
+            .at(target, "write it")?;
         file.finish(target, attributes)
     }
 
@@ -124,11 +145,15 @@ impl Staged {
     pub fn linking(file: &Path, target: &Path, attributes: Attributes) -> Result<Self> {
         let create = || -> io::Result<TempPath> {
             fault::point()?;
-            let link =
-                tempfile::Builder::new().prefix(TEMP_PREFIX).make_in(folder_of(target), |link| symlink(file, link))?;
+            let link = tempfile::Builder::new()
+                .prefix(TEMP_PREFIX)
+                .make_in(folder_of(target), |link| symlink(file, link))?;
             lchown(link.path(), Some(attributes.uid), None).map(|()| link.into_temp_path())
         };
-        Ok(Self { path: create().at(target, "link it")?, target: target.to_owned() })
+        Ok(Self {
+            path: create().at(target, "link it")?,
+            target: target.to_owned(),
+        })
     }
 
     pub fn temporary_path(&self) -> &Path {
@@ -145,7 +170,9 @@ impl Staged {
 
     /// Takes the target's place. Sync the file before and its folder after.
     pub fn replace(self) -> Result<()> {
-        fault::point().and_then(|()| Ok(self.path.persist(&self.target)?)).at(&self.target, "put it in place")
+        fault::point()
+            .and_then(|()| Ok(self.path.persist(&self.target)?))
+            .at(&self.target, "put it in place")
     }
 
     /// Takes the target's place only if that still has the `seen` stamp or, with none, is still missing.
@@ -154,7 +181,13 @@ impl Staged {
         let is_expected = |file: &Path| Stamp::at(file) == seen;
         let swap = || {
             fault::point()?;
-            io::Result::Ok(rustix::fs::renameat_with(CWD, &*self.path, CWD, &self.target, RenameFlags::EXCHANGE)?)
+            io::Result::Ok(rustix::fs::renameat_with(
+                CWD,
+                &*self.path,
+                CWD,
+                &self.target,
+                RenameFlags::EXCHANGE,
+            )?)
         };
         if !is_expected(&self.target) {
             return Ok(false);
@@ -166,7 +199,12 @@ impl Staged {
             Ok(()) if is_expected(&self.path) => Ok(true),
             Ok(()) => swap().map(|()| false).at(&self.target, "put it back"),
             // Network filesystems cannot swap.
-            Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
+                ) =>
+            {
                 self.replace().map(|()| true)
             }
             Err(error) => Err(error).at(&self.target, "put it in place"),
@@ -175,7 +213,9 @@ impl Staged {
 
     /// As [`Self::replace`], but fails where the target exists.
     pub fn create(self) -> Result<()> {
-        fault::point().and_then(|()| Ok(self.path.persist_noclobber(&self.target)?)).at(&self.target, "put it in place")
+        fault::point()
+            .and_then(|()| Ok(self.path.persist_noclobber(&self.target)?))
+            .at(&self.target, "put it in place")
     }
 }
 
@@ -190,7 +230,11 @@ pub fn replace(path: &Path, bytes: &[u8], attributes: Attributes) -> Result<()> 
 /// Replaces a record of `ocm`'s own, and creates its folder where missing.
 pub fn replace_own_json(path: &Path, record: &impl Serialize, owner: Owner) -> Result<()> {
     create_folders(folder_of(path), owner)?;
-    replace(path, crate::json::encode(record).as_bytes(), Attributes::private(owner))
+    replace(
+        path,
+        crate::json::encode(record).as_bytes(),
+        Attributes::private(owner),
+    )
 }
 
 pub fn create_folders(path: &Path, owner: Owner) -> Result<()> {
@@ -230,12 +274,18 @@ pub fn open_own(path: &Path, owner: Owner) -> Result<File> {
 /// Appends all of `bytes` and syncs these files and folders or, as far as the disk allows, appends none.
 pub fn append(mut file: &File, path: &Path, bytes: &[u8], synced: &[&Path]) -> Result<()> {
     let before = file.metadata().at(path, "write to it")?.len();
-    let written = fault::point().and_then(|()| file.write_all(bytes)).at(path, "write to it");
-    written.and_then(|()| synced.iter().try_for_each(|path| sync(path))).inspect_err(|_| drop(file.set_len(before)))
+    let written = fault::point()
+        .and_then(|()| file.write_all(bytes))
+        .at(path, "write to it");
+    written
+        .and_then(|()| synced.iter().try_for_each(|path| sync(path)))
+        .inspect_err(|_| drop(file.set_len(before)))
 }
 
 pub fn empty(file: &File, path: &Path) -> Result<()> {
-    fault::point().and_then(|()| file.set_len(0)).at(path, "empty it")
+    fault::point()
+        .and_then(|()| file.set_len(0))
+        .at(path, "empty it")
 }
 
 /// Syncs a file or a folder.
@@ -262,16 +312,26 @@ pub fn sync_each<T: Sync>(items: &[T], sync: impl Fn(&T) -> Result<()> + Sync) -
                 .spawn_scoped(scope, move || share(items))
                 .map_err(|_| items)
         };
-        let threads: Vec<_> = items.chunks(items.len().div_ceil(THREADS)).map(spawn).collect();
+        let threads: Vec<_> = items
+            .chunks(items.len().div_ceil(THREADS))
+            .map(spawn)
+            .collect();
         let finish = |thread: std::thread::ScopedJoinHandle<_>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         };
-        threads.into_iter().flat_map(|thread| thread.map_or_else(share, finish)).collect()
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.map_or_else(share, finish))
+            .collect()
     })
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    fault::point().and_then(|()| fs::rename(from, to)).at(from, "rename it")
+    fault::point()
+        .and_then(|()| fs::rename(from, to))
+        .at(from, "rename it")
 }
 
 /// Gives `original` a second name; fails where that name is taken.

@@ -30,7 +30,11 @@ impl<'a> Watch<'a> {
         let lock_path = path.with_extension("lock");
         let lock = disk::open_own(&lock_path, state.owner)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { state, path, _lock: lock })),
+            Ok(()) => Ok(Some(Self {
+                state,
+                path,
+                _lock: lock,
+            })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).at(&lock_path, "lock it"),
         }
@@ -44,7 +48,14 @@ impl<'a> Watch<'a> {
     }
 }
 
-pub fn log(state: &State, run: &str, action: &str, service: &str, reading: &Reading, dry_run: bool) -> Result<()> {
+pub fn log(
+    state: &State,
+    run: &str,
+    action: &str,
+    service: &str,
+    reading: &Reading,
+    dry_run: bool,
+) -> Result<()> {
     let mut audit = Audit::new(Log::Health, run);
     let fields = json!({ "job_id": service, "stage": reading.status, "detail": reading.detail, "dry_run": dry_run });
     audit.add(action, &reading.status, fields);

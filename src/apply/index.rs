@@ -39,8 +39,10 @@ pub struct Snapshot {
 impl Snapshot {
     /// A missing index reads as an empty one.
     pub fn read(path: &Path) -> Result<Self> {
-        let (bytes, stamp) =
-            index::load(path)?.map_or((Bytes::Owned(b"{}\n".into()), None), |(bytes, stamp)| (bytes, Some(stamp)));
+        let (bytes, stamp) = index::load(path)?
+            .map_or((Bytes::Owned(b"{}\n".into()), None), |(bytes, stamp)| {
+                (bytes, Some(stamp))
+            });
         let text = json::readable(&bytes);
         let spans = parse(&text, path)?
             .members
@@ -48,7 +50,11 @@ impl Snapshot {
             .map(|member| (member.name.to_string(), json::span_in(&text, member.value)))
             .collect();
         drop(text);
-        Ok(Self { bytes, stamp, spans })
+        Ok(Self {
+            bytes,
+            stamp,
+            spans,
+        })
     }
 
     pub fn entry(&self, key: &str) -> Option<String> {
@@ -57,8 +63,9 @@ impl Snapshot {
 }
 
 fn parse<'a>(text: &'a str, path: &Path) -> Result<Object<'a>> {
-    Object::parse(text)
-        .ok_or_else(|| Problem::new(path, json::why_not_an_object(text)).hint("mend it with `ocm doctor --fix`"))
+    Object::parse(text).ok_or_else(|| {
+        Problem::new(path, json::why_not_an_object(text)).hint("mend it with `ocm doctor --fix`")
+    })
 }
 
 /// An entry's JSON before and after; `None` for no entry.
@@ -77,14 +84,23 @@ pub fn swap(
     seen: Option<Snapshot>,
     groups: &[&[Swap]],
 ) -> Result<Vec<bool>> {
-    let Some(path) = files.index.as_ref().filter(|_| groups.iter().any(|group| !group.is_empty())) else {
+    let Some(path) = files
+        .index
+        .as_ref()
+        .filter(|_| groups.iter().any(|group| !group.is_empty()))
+    else {
         return Ok(vec![true; groups.len()]);
     };
     let started = Instant::now();
     let mut seen = seen;
     loop {
         let attempt = || try_swap(files, path, inventory, seen.take(), groups);
-        match run.index_cache.around(inventory.gateway, path, PATIENCE.saturating_sub(started.elapsed()), attempt) {
+        match run.index_cache.around(
+            inventory.gateway,
+            path,
+            PATIENCE.saturating_sub(started.elapsed()),
+            attempt,
+        ) {
             Err(problem) if problem.retry == Retry::WhenIdle && started.elapsed() < PATIENCE => {
                 sleep(Duration::from_millis(20))
             }
@@ -105,11 +121,24 @@ fn try_swap(
     let mut lock = Locks::new(owner);
     lock.take(path)?;
     let path = &real(path);
-    let index = seen.filter(|seen| seen.stamp == Stamp::at(path)).map_or_else(|| Snapshot::read(path), Ok)?;
+    let index = seen
+        .filter(|seen| seen.stamp == Stamp::at(path))
+        .map_or_else(|| Snapshot::read(path), Ok)?;
     let holds = |swap: &Swap| [&swap.before, &swap.after].contains(&&index.entry(&swap.key));
-    let is_free = |group: &[Swap]| inventory.ensure_no_job_runs(group.iter().map(|swap| swap.key.as_str())).is_ok();
-    let made: Vec<_> = groups.iter().map(|group| group.iter().all(holds) && is_free(group)).collect();
-    let swaps = groups.iter().zip(&made).filter(|(_, made)| **made).flat_map(|(group, _)| *group);
+    let is_free = |group: &[Swap]| {
+        inventory
+            .ensure_no_job_runs(group.iter().map(|swap| swap.key.as_str()))
+            .is_ok()
+    };
+    let made: Vec<_> = groups
+        .iter()
+        .map(|group| group.iter().all(holds) && is_free(group))
+        .collect();
+    let swaps = groups
+        .iter()
+        .zip(&made)
+        .filter(|(_, made)| **made)
+        .flat_map(|(group, _)| *group);
     let changes: Vec<_> = swaps
         .filter(|swap| swap.after != index.entry(&swap.key))
         .map(|swap| (&swap.key, swap.after.as_deref()))
@@ -136,7 +165,12 @@ fn try_swap(
     Ok(made)
 }
 
-fn stage(path: &Path, index: &Snapshot, changes: &[(&String, Option<&str>)], owner: Owner) -> Result<Staged> {
+fn stage(
+    path: &Path,
+    index: &Snapshot,
+    changes: &[(&String, Option<&str>)],
+    owner: Owner,
+) -> Result<Staged> {
     let text = json::readable(&index.bytes);
     let mut splices = Splices::new(&text);
     splices.update(&parse(&text, path)?, changes);

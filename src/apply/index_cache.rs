@@ -33,7 +33,13 @@ type Nudging = (Sender<()>, JoinHandle<()>);
 
 impl CacheGuard {
     /// Runs `edit` in a lull of the gateway's writes, if one comes within `patience`.
-    pub fn around<T>(&self, gateway: Gateway, index: &Path, patience: Duration, edit: impl FnOnce() -> T) -> T {
+    pub fn around<T>(
+        &self,
+        gateway: Gateway,
+        index: &Path,
+        patience: Duration,
+        edit: impl FnOnce() -> T,
+    ) -> T {
         if !gateway.caches_index {
             return edit();
         }
@@ -46,15 +52,24 @@ impl CacheGuard {
             drop(stop);
             let _ = thread.join();
         });
-        let (before, at_risk_for) = (Stamp::at(index), LONGEST_STALL.saturating_sub(Time::now().since(written())));
+        let (before, at_risk_for) = (
+            Stamp::at(index),
+            LONGEST_STALL.saturating_sub(Time::now().since(written())),
+        );
         let result = edit();
         if (earlier.is_some() || Stamp::at(index) != before)
             && let Ok(file) = File::open(index)
         {
             let (stop, stopped) = mpsc::channel();
-            let goes_on = move || stopped.recv_timeout(NUDGE_EVERY) == Err(RecvTimeoutError::Timeout);
-            let nudging = thread::Builder::new().spawn(move || drop(nudge(&file, at_risk_for, goes_on)));
-            self.0.lock().extend(nudging.ok().map(|thread| (index.to_owned(), (stop, thread))));
+            let goes_on =
+                move || stopped.recv_timeout(NUDGE_EVERY) == Err(RecvTimeoutError::Timeout);
+            let nudging =
+                thread::Builder::new().spawn(move || drop(nudge(&file, at_risk_for, goes_on)));
+            self.0.lock().extend(
+                nudging
+                    .ok()
+                    .map(|thread| (index.to_owned(), (stop, thread))),
+            );
         }
         result
     }

@@ -19,17 +19,29 @@ pub fn apply(run: &Run, change: &Move, env: &Env) -> Result<()> {
     if run.dry_run {
         return Ok(());
     }
-    let by_hand = |problem: Problem| problem.hint(format!("run: {}", run.state.openclaw_command(&change.words())));
-    ensure_own_gateway(&run.state, env)
-        .map_err(|problem| if problem.hint.is_none() { by_hand(problem) } else { problem })?;
-    let number = run.record(vec![Change::Job(Box::new(change.clone()))], &[])?;
-    openclaw(&run.state, env, &change.words()).map(drop).map_err(|problem| {
-        // The gateway may have made the edit before its answer was lost.
-        if placement_now(&run.state, env, change).as_ref() == Some(&change.before) {
-            run.withdraw(&[number]);
+    let by_hand = |problem: Problem| {
+        problem.hint(format!(
+            "run: {}",
+            run.state.openclaw_command(&change.words())
+        ))
+    };
+    ensure_own_gateway(&run.state, env).map_err(|problem| {
+        if problem.hint.is_none() {
+            by_hand(problem)
+        } else {
+            problem
         }
-        by_hand(problem)
-    })
+    })?;
+    let number = run.record(vec![Change::Job(Box::new(change.clone()))], &[])?;
+    openclaw(&run.state, env, &change.words())
+        .map(drop)
+        .map_err(|problem| {
+            // The gateway may have made the edit before its answer was lost.
+            if placement_now(&run.state, env, change).as_ref() == Some(&change.before) {
+                run.withdraw(&[number]);
+            }
+            by_hand(problem)
+        })
 }
 
 /// Moves the job back. Returns whether there was anything to do.
@@ -38,51 +50,84 @@ pub fn undo(run: &Run, change: &Move, env: &Env) -> Result<bool> {
     match placement_now(&run.state, env, change) {
         Some(now) if now == change.before => Ok(false),
         Some(now) if now == change.after => apply(run, &back, env).map(|()| true),
-        _ => Err(Problem::new("", format!("the job {} has been changed or removed since", change.name))
-            .hint(format!("to move it back all the same, run: {}", run.state.openclaw_command(&back.words())))
-            .needing_attention()),
+        _ => Err(Problem::new(
+            "",
+            format!("the job {} has been changed or removed since", change.name),
+        )
+        .hint(format!(
+            "to move it back all the same, run: {}",
+            run.state.openclaw_command(&back.words())
+        ))
+        .needing_attention()),
     }
 }
 
 fn placement_now(state: &State, env: &Env, change: &Move) -> Option<Placement> {
-    Jobs::load(state, env).all.iter().find(|job| job.id == change.id).and_then(Placement::of)
+    Jobs::load(state, env)
+        .all
+        .iter()
+        .find(|job| job.id == change.id)
+        .and_then(Placement::of)
 }
 
 /// A copy of a state folder has the original's port and token, so its command line reaches the original's gateway.
 fn ensure_own_gateway(state: &State, env: &Env) -> Result<()> {
     let status = openclaw(state, env, &["cron", "status", "--json"])?;
     // Plugins may print before the JSON.
-    let values = status.match_indices('{').map(|(at, _)| serde_json::Deserializer::from_str(&status[at..]).into_iter());
+    let values = status
+        .match_indices('{')
+        .map(|(at, _)| serde_json::Deserializer::from_str(&status[at..]).into_iter());
     let mut values = values.filter_map(|mut values| values.next()?.ok());
-    let Some(store) = values.find_map(|value: serde_json::Value| Some(value["storePath"].as_str()?.to_owned())) else {
+    let Some(store) =
+        values.find_map(|value: serde_json::Value| Some(value["storePath"].as_str()?.to_owned()))
+    else {
         return Ok(());
     };
     let is_remote = state.openclaw["gateway"]["mode"] == "remote";
-    let is_inside =
-        Path::new(&store).ancestors().any(|folder| folder.canonicalize().is_ok_and(|real| real == state.root));
-    let is_configured = state.openclaw["cron"]["store"].is_string() && state.other_root_of(Path::new(&store)).is_none();
+    let is_inside = Path::new(&store)
+        .ancestors()
+        .any(|folder| folder.canonicalize().is_ok_and(|real| real == state.root));
+    let is_configured = state.openclaw["cron"]["store"].is_string()
+        && state.other_root_of(Path::new(&store)).is_none();
     if !is_remote && (is_inside || is_configured) {
         return Ok(());
     }
-    Err(Problem::new(&state.config_path, format!("the gateway that it leads to keeps its jobs in {store}, not here"))
-        .hint("start this state folder's own gateway on a port of its own, then run the command again"))
+    Err(Problem::new(
+        &state.config_path,
+        format!("the gateway that it leads to keeps its jobs in {store}, not here"),
+    )
+    .hint("start this state folder's own gateway on a port of its own, then run the command again"))
 }
 
 /// Returns what it printed. That is never shown: it can hold a job's prompt.
 fn openclaw(state: &State, env: &Env, words: &[&str]) -> Result<String> {
     let mut command = as_owner(Command::new("openclaw"), state, env);
-    command.args(words).env("OPENCLAW_STATE_DIR", &state.root).env("OPENCLAW_CONFIG_PATH", &state.config_path);
-    command.env_remove("OPENCLAW_GATEWAY_URL").stdin(Stdio::null()).stderr(Stdio::null());
+    command
+        .args(words)
+        .env("OPENCLAW_STATE_DIR", &state.root)
+        .env("OPENCLAW_CONFIG_PATH", &state.config_path);
+    command
+        .env_remove("OPENCLAW_GATEWAY_URL")
+        .stdin(Stdio::null())
+        .stderr(Stdio::null());
     if let Some(profile) = state.profile() {
         command.env("OPENCLAW_PROFILE", profile);
     } else if !state.is_usual {
         command.env_remove("OPENCLAW_PROFILE");
     }
     match command.output() {
-        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Ok(output) if output.status.success() => {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        }
         Ok(output) => {
             let call = words[..2].join(" ");
-            Err(Problem::new("", format!("`openclaw {call}` failed ({}); it needs a running gateway", output.status)))
+            Err(Problem::new(
+                "",
+                format!(
+                    "`openclaw {call}` failed ({}); it needs a running gateway",
+                    output.status
+                ),
+            ))
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             Err(Problem::new("", "openclaw is not on the PATH").needing_attention())

@@ -28,7 +28,9 @@ pub struct Locks {
 
 impl Locks {
     pub fn new(owner: Owner) -> Self {
-        let content = serde_json::json!({ "createdAt": Time::now(), lock::OCM_FIELD: std::process::id() }).to_string();
+        let content =
+            serde_json::json!({ "createdAt": Time::now(), lock::OCM_FIELD: std::process::id() })
+                .to_string();
         Self {
             attributes: Attributes::private(owner),
             content,
@@ -58,7 +60,9 @@ impl Locks {
         if self.since.elapsed() < USABLE_FOR {
             Ok(())
         } else {
-            Err(Problem::busy("the disk was too slow to finish while its lock held"))
+            Err(Problem::busy(
+                "the disk was too slow to finish while its lock held",
+            ))
         }
     }
 
@@ -84,9 +88,9 @@ impl Locks {
 impl Drop for Locks {
     fn drop(&mut self) {
         let may_have_passed_on = self.still_hold().is_err();
-        for path in
-            self.held.iter().filter(|path| !may_have_passed_on || lock::inspect(path).is_some_and(|lock| lock.is_ocms))
-        {
+        for path in self.held.iter().filter(|path| {
+            !may_have_passed_on || lock::inspect(path).is_some_and(|lock| lock.is_ocms)
+        }) {
             let _ = disk::remove(path);
         }
     }

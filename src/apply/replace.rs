@@ -27,11 +27,19 @@ pub fn replace_file(
     }
 
     let attributes = Attributes::renewing(path, run.state.owner);
-    let staged = after.as_ref().map(|bytes| Staged::holding(bytes, path, attributes)).transpose()?;
+    let staged = after
+        .as_ref()
+        .map(|bytes| Staged::holding(bytes, path, attributes))
+        .transpose()?;
     let name = name_of(path);
-    let (staged_backup, backup) =
-        before.map(|bytes| run.backups.stage(agent, name, &bytes, |_| {})).transpose()?.unzip();
-    staged.iter().chain(&staged_backup).try_for_each(Staged::sync)?;
+    let (staged_backup, backup) = before
+        .map(|bytes| run.backups.stage(agent, name, &bytes, |_| {}))
+        .transpose()?
+        .unzip();
+    staged
+        .iter()
+        .chain(&staged_backup)
+        .try_for_each(Staged::sync)?;
     run.backups.keep(staged_backup)?;
     let change = FileChange {
         agent: agent.to_owned(),

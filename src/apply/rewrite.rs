@@ -19,7 +19,10 @@ use crate::{
     history::{Digest, Digesting, Rewrite, frames, ledger},
     paths::folder_of,
     plan::{entry::EntryEdit, merge},
-    store::{Attributes, Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files, select::Selected},
+    store::{
+        Attributes, Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files,
+        select::Selected,
+    },
     text::size,
     transcript::Transcript,
 };
@@ -84,38 +87,57 @@ impl<'d> Desk<'_, 'd> {
 
     pub fn propose(&mut self, proposal: Proposal) -> Result<()> {
         let write = proposal.write;
-        self.make_ready(proposal).map_err(|problem| problem.with_room_needed(|| self.room_needed(write)))
+        self.make_ready(proposal)
+            .map_err(|problem| problem.with_room_needed(|| self.room_needed(write)))
     }
 
     fn make_ready(&mut self, proposal: Proposal) -> Result<()> {
         let Selected { store, session, .. } = self.target;
         let tail = Tail::of(self.before);
-        self.target.inventory.ensure_idle(&store.activity(session)?, tail)?;
+        self.target
+            .inventory
+            .ensure_idle(&store.activity(session)?, tail)?;
 
         let (content, written) = self.stage(proposal.write)?;
         let after = Transcript::read(&written)?;
         (proposal.check)(&after)?;
-        store
-            .database()
-            .map_or(Ok(()), |database| super::sqlite::check_size(database, self.target.inventory.gateway, &after))?;
-        let figures = Figures { bytes: written.len() as u64, records: after.records.len() };
+        store.database().map_or(Ok(()), |database| {
+            super::sqlite::check_size(database, self.target.inventory.gateway, &after)
+        })?;
+        let figures = Figures {
+            bytes: written.len() as u64,
+            records: after.records.len(),
+        };
         if self.run.dry_run {
-            self.changed = Some(Changed { after: figures, backup: None });
+            self.changed = Some(Changed {
+                after: figures,
+                backup: None,
+            });
             return Ok(());
         }
 
         let keys: Vec<_> = session.keys().map(str::to_owned).collect();
         let name = store.kind().file_name(&session.path, &session.id);
         let back_up = |name: &str, bytes: &[u8], progress: &(dyn Fn(u64) + Sync)| {
-            self.run.backups.stage(&session.agent, name, bytes, progress)
+            self.run
+                .backups
+                .stage(&session.agent, name, bytes, progress)
         };
         let usage = || {
             let mut lines = Vec::new();
-            ledger::Page::of(&session.agent, &session.id, keys.clone(), &self.before.tally).push_to(&mut lines);
+            ledger::Page::of(
+                &session.agent,
+                &session.id,
+                keys.clone(),
+                &self.before.tally,
+            )
+            .push_to(&mut lines);
             frames::packed(&lines).at(ledger::path(&self.run.state, &self.run.id), "write to it")
         };
-        let (backup, (usage, digest)) =
-            rayon::join(|| back_up(&name, self.original(), self.progress), || (usage(), Digest::of(&written)));
+        let (backup, (usage, digest)) = rayon::join(
+            || back_up(&name, self.original(), self.progress),
+            || (usage(), Digest::of(&written)),
+        );
         let (staged, backup) = backup?;
         let rows = self
             .snapshot
@@ -125,7 +147,10 @@ impl<'d> Desk<'_, 'd> {
             .transpose()?;
         let (staged_rows, rows) = rows.unzip();
 
-        self.changed = Some(Changed { after: figures, backup: Some(staged.target().to_owned()) });
+        self.changed = Some(Changed {
+            after: figures,
+            backup: Some(staged.target().to_owned()),
+        });
         let change = Rewrite {
             agent: session.agent.clone(),
             id: session.id.clone(),
@@ -146,7 +171,13 @@ impl<'d> Desk<'_, 'd> {
             target: self.target,
             seen: self.snapshot.fingerprint.clone(),
             tail,
-            content: content.map_or(Content::Rows { transcript: written, known: proposal.old_rows }, Content::File),
+            content: content.map_or(
+                Content::Rows {
+                    transcript: written,
+                    known: proposal.old_rows,
+                },
+                Content::File,
+            ),
             backups: [staged].into_iter().chain(staged_rows).collect(),
             usage: usage?,
             entries: proposal.entries,
@@ -164,7 +195,8 @@ impl<'d> Desk<'_, 'd> {
         let mut file = Writing::new_in(folder_of(path))?;
         write(&mut file)?;
         let staged = file.finish(path, Attributes::of(&path.metadata().at(path, "read it")?))?;
-        let written = Bytes::read(staged.temporary_path()).at(path, "read the new transcript back")?;
+        let written =
+            Bytes::read(staged.temporary_path()).at(path, "read the new transcript back")?;
         Ok((Some(staged), written))
     }
 
@@ -174,9 +206,18 @@ impl<'d> Desk<'_, 'd> {
         for bytes in self.snapshot.rows.iter().chain([&self.snapshot.transcript]) {
             frames::pack(bytes, &mut backup, |_| {}).ok()?;
         }
-        let index = self.target.store.files().map_or(0, |files| files.index_bytes);
-        let (whole, backup) = (size(new.bytes() + index + backup.bytes() + BOOKKEEPING_BYTES), size(backup.bytes()));
-        Some(format!("it needs about {whole}, of which {backup} for its backup; {MAKE_ROOM}"))
+        let index = self
+            .target
+            .store
+            .files()
+            .map_or(0, |files| files.index_bytes);
+        let (whole, backup) = (
+            size(new.bytes() + index + backup.bytes() + BOOKKEEPING_BYTES),
+            size(backup.bytes()),
+        );
+        Some(format!(
+            "it needs about {whole}, of which {backup} for its backup; {MAKE_ROOM}"
+        ))
     }
 }
 
@@ -190,18 +231,41 @@ pub fn rewrite<'a, N: Send>(
     plan: impl Fn(usize, &Transcript, &mut Desk<'a, '_>) -> Result<N> + Sync,
 ) -> Vec<Outcome<N>> {
     // A database's staged work waits in memory, a file's on disk.
-    let load = |(number, &Selected { inventory, store, session, .. }): (usize, &Selected<'a>)| Load {
-        weight: session.bytes.max(grown(number)) * if store.kind() == StoreKind::Sqlite { 16 } else { 1 },
-        place: Some(Place { inventory, store, path: &session.path, side_files: &[] }),
+    let load = |(
+        number,
+        &Selected {
+            inventory,
+            store,
+            session,
+            ..
+        },
+    ): (usize, &Selected<'a>)| Load {
+        weight: session.bytes.max(grown(number))
+            * if store.kind() == StoreKind::Sqlite {
+                16
+            } else {
+                1
+            },
+        place: Some(Place {
+            inventory,
+            store,
+            path: &session.path,
+            side_files: &[],
+        }),
     };
     let loads: Vec<_> = targets.iter().enumerate().map(load).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
-        let prepared = numbers
-            .par_iter()
-            .with_max_len(16)
-            .map(|&number| prepare(run, targets[number], bar, |before, desk| plan(number, before, desk)));
+        let prepared = numbers.par_iter().with_max_len(16).map(|&number| {
+            prepare(run, targets[number], bar, |before, desk| {
+                plan(number, before, desk)
+            })
+        });
         let (mut outcomes, ready): (Vec<_>, Vec<_>) = prepared.unzip();
-        for ((outcome, committed), &number) in outcomes.iter_mut().zip(commit::all(run, ready)).zip(numbers) {
+        for ((outcome, committed), &number) in outcomes
+            .iter_mut()
+            .zip(commit::all(run, ready))
+            .zip(numbers)
+        {
             if let Some(problem) = committed.err().or(outcome.result.as_ref().err().cloned()) {
                 outcome.result = Err(problem.in_file(&targets[number].session.path));
             }
@@ -219,25 +283,58 @@ fn prepare<'a, N>(
 ) -> (Outcome<N>, Option<Ready<'a>>) {
     let snapshot = match turn::carry_on().and_then(|()| target.store.read(target.session)) {
         Ok(snapshot) => snapshot,
-        Err(problem) => return (Outcome { before: None, result: Err(problem) }, None),
+        Err(problem) => {
+            return (
+                Outcome {
+                    before: None,
+                    result: Err(problem),
+                },
+                None,
+            );
+        }
     };
     let (mut figures, mut ready) = (None, None);
     let result = Transcript::read(&snapshot.transcript).and_then(|before| {
-        figures = Some(Figures { bytes: snapshot.transcript.len() as u64, records: before.records.len() });
+        figures = Some(Figures {
+            bytes: snapshot.transcript.len() as u64,
+            records: before.records.len(),
+        });
         let progress = &|bytes| bar.inc(bytes);
-        let mut desk = Desk { run, target, before: &before, snapshot: &snapshot, progress, changed: None, ready: None };
+        let mut desk = Desk {
+            run,
+            target,
+            before: &before,
+            snapshot: &snapshot,
+            progress,
+            changed: None,
+            ready: None,
+        };
         let note = plan(&before, &mut desk)?;
         ready = desk.ready;
         Ok((note, desk.changed))
     });
     match &mut ready {
-        Some(Ready { content: Content::Rows { known, .. }, .. }) => known.extend(snapshot.rows),
+        Some(Ready {
+            content: Content::Rows { known, .. },
+            ..
+        }) => known.extend(snapshot.rows),
         Some(_) => {}
         None => bar.inc(target.session.bytes),
     }
     // A file that changed while it was mapped can look damaged in any way.
     let has_changed = || matches!(snapshot.fingerprint, Fingerprint::File(stamp) if files::Stamp::at(&target.session.path) != Some(stamp));
-    let result = result
-        .map_err(|problem| if problem.is_failure() && has_changed() { Problem::changed_meanwhile() } else { problem });
-    (Outcome { before: figures, result }, ready)
+    let result = result.map_err(|problem| {
+        if problem.is_failure() && has_changed() {
+            Problem::changed_meanwhile()
+        } else {
+            problem
+        }
+    });
+    (
+        Outcome {
+            before: figures,
+            result,
+        },
+        ready,
+    )
 }

@@ -49,7 +49,12 @@ pub fn until_settled<T: Fallible>(
     bar: &ProgressBar,
     attempt: impl FnMut(&[usize], &ProgressBar) -> Vec<T>,
 ) -> Vec<T> {
-    let mut rounds = Rounds { loads, batch_weight, attempt, outcomes: loads.iter().map(|_| None).collect() };
+    let mut rounds = Rounds {
+        loads,
+        batch_weight,
+        attempt,
+        outcomes: loads.iter().map(|_| None).collect(),
+    };
     rounds.pass(&(0..loads.len()).collect::<Vec<_>>(), bar);
     rounds.squeeze();
     let place_of = |&number: &usize| Some((number, loads[number].place?));
@@ -61,7 +66,11 @@ pub fn until_settled<T: Fallible>(
     rounds.wait_for_busy(run.wait, bar);
     parking.finish();
     for (number, load) in loads.iter().enumerate() {
-        rounds.problem(number).zip(load.place).into_iter().for_each(|(problem, place)| parking.explain(problem, place));
+        rounds
+            .problem(number)
+            .zip(load.place)
+            .into_iter()
+            .for_each(|(problem, place)| parking.explain(problem, place));
     }
 
     rounds.outcomes.into_iter().flatten().collect()
@@ -88,7 +97,12 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
     }
 
     fn waiting(&mut self, retry: Retry) -> Vec<usize> {
-        (0..self.loads.len()).filter(|&at| self.problem(at).is_some_and(|problem| problem.retry == retry)).collect()
+        (0..self.loads.len())
+            .filter(|&at| {
+                self.problem(at)
+                    .is_some_and(|problem| problem.retry == retry)
+            })
+            .collect()
     }
 
     /// What did not fit, lightest first.
@@ -105,7 +119,11 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
             let cramped = self.cramped();
             let batch = &cramped[..size.min(cramped.len())];
             self.pass(batch, &ProgressBar::hidden());
-            size = if self.cramped().len() < cramped.len() { size * 2 } else { batch.len() / 2 };
+            size = if self.cramped().len() < cramped.len() {
+                size * 2
+            } else {
+                batch.len() / 2
+            };
         }
     }
 
@@ -124,7 +142,10 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
 }
 
 /// Takes each item that has not failed yet through one more step.
-pub fn sift<'s, T: 's>(slots: impl IntoIterator<Item = &'s mut Result<T>>, mut step: impl FnMut(&mut T) -> Result<()>) {
+pub fn sift<'s, T: 's>(
+    slots: impl IntoIterator<Item = &'s mut Result<T>>,
+    mut step: impl FnMut(&mut T) -> Result<()>,
+) {
     for slot in slots {
         if let Ok(Err(problem)) = slot.as_mut().map(&mut step) {
             *slot = Err(problem);

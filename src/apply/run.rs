@@ -57,7 +57,12 @@ impl Run {
         if !options.dry_run {
             tidy::after_dead_runs(inventory, &backup_root);
         }
-        let Options { id, command, dry_run, wait } = options;
+        let Options {
+            id,
+            command,
+            dry_run,
+            wait,
+        } = options;
         let backups = Backups::new(backup_root, &id, inventory.state.clone());
         Self {
             id,
@@ -88,7 +93,8 @@ impl Run {
 
     /// The command that undoes this run, if there is anything to undo.
     pub fn undo_command(&self) -> Option<String> {
-        self.has_changed_anything().then(|| self.state.command(&["restore", "--run", &self.id]))
+        self.has_changed_anything()
+            .then(|| self.state.command(&["restore", "--run", &self.id]))
     }
 
     /// Durably records changes that are about to be made, and returns the number of the first.
@@ -97,7 +103,11 @@ impl Run {
         let mut journal = self.journal.lock();
         let first = journal.recorded;
         if !usage.is_empty() {
-            self.append(&mut journal.ledger, &ledger::path(&self.state, &self.id), usage)?;
+            self.append(
+                &mut journal.ledger,
+                &ledger::path(&self.state, &self.id),
+                usage,
+            )?;
         }
         let opening = (first == 0).then(|| Line::Run {
             version: FORMAT_VERSION,
@@ -107,7 +117,12 @@ impl Run {
         });
         let count = changes.len();
         if count > 0 {
-            self.append_lines(&mut journal, opening.into_iter().chain(changes.into_iter().map(Line::Change)))?;
+            self.append_lines(
+                &mut journal,
+                opening
+                    .into_iter()
+                    .chain(changes.into_iter().map(Line::Change)),
+            )?;
         }
         journal.recorded += count;
         Ok(first)
@@ -116,8 +131,10 @@ impl Run {
     /// Notes that recorded changes were not made. Should this fail, undoing them later changes nothing.
     pub fn withdraw(&self, numbers: &[usize]) -> bool {
         let mut journal = self.journal.lock();
-        let is_noted =
-            numbers.is_empty() || self.append_lines(&mut journal, numbers.iter().copied().map(Line::Withdrawn)).is_ok();
+        let is_noted = numbers.is_empty()
+            || self
+                .append_lines(&mut journal, numbers.iter().copied().map(Line::Withdrawn))
+                .is_ok();
         journal.withdrawn += if is_noted { numbers.len() } else { 0 };
         is_noted
     }
@@ -126,12 +143,18 @@ impl Run {
         let path = RunRecord::path(&self.state, &self.id);
         let mut text = Vec::new();
         lines.for_each(|line| json::push_line(&mut text, &line));
-        self.append(&mut journal.record, &path, &frames::packed_here(&text).at(&path, "write to it")?)
+        self.append(
+            &mut journal.record,
+            &path,
+            &frames::packed_here(&text).at(&path, "write to it")?,
+        )
     }
 
     fn append(&self, log: &mut Option<File>, path: &Path, frames: &[u8]) -> Result<()> {
         let is_new = log.is_none();
-        let file = log.take().map_or_else(|| disk::open_own(path, self.state.owner), Ok)?;
+        let file = log
+            .take()
+            .map_or_else(|| disk::open_own(path, self.state.owner), Ok)?;
         // Changes are known by their number, so none may stay that was not counted.
         let synced = [path, folder_of(path)];
         let written = disk::append(&file, path, frames, &synced[..=usize::from(is_new)]);

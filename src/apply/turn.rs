@@ -30,7 +30,9 @@ impl Turn {
         loop {
             match folder.try_lock() {
                 Ok(()) => return Ok(Self(folder)),
-                Err(TryLockError::Error(error)) => return Err(error).at(&state.root, "lock the state folder"),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).at(&state.root, "lock the state folder");
+                }
                 Err(TryLockError::WouldBlock) if started.elapsed() < patience => {
                     std::thread::sleep(Duration::from_millis(50))
                 }
@@ -39,7 +41,9 @@ impl Turn {
                         &state.root,
                         "another ocm is already running on this state folder, so nothing was changed",
                     );
-                    return Err(problem.hint("run the command again once it has finished, or wait longer with --queue"));
+                    return Err(problem.hint(
+                        "run the command again once it has finished, or wait longer with --queue",
+                    ));
                 }
             }
         }
@@ -58,7 +62,9 @@ pub fn catch_signals() {
 
 pub fn carry_on() -> Result<()> {
     if INTERRUPTED.load(Ordering::Relaxed) {
-        return Err(Problem::new("", "interrupted").hint("run the command again").needing_attention());
+        return Err(Problem::new("", "interrupted")
+            .hint("run the command again")
+            .needing_attention());
     }
     Ok(())
 }

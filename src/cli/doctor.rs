@@ -18,7 +18,12 @@ pub struct Doctor {
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<String>,
     /// Check one cron job before it runs, by its name or id
-    #[arg(long, value_name = "JOB", allow_hyphen_values = true, conflicts_with = "sessions")]
+    #[arg(
+        long,
+        value_name = "JOB",
+        allow_hyphen_values = true,
+        conflicts_with = "sessions"
+    )]
     pub job: Option<String>,
     /// The most tokens that the job's session may hold [default: `job_budgets` in the config]
     #[arg(long, value_name = "N", requires = "job", value_parser = RangedU64ValueParser::<u64>::new().range(1..))]

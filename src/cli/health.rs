@@ -47,5 +47,9 @@ pub struct Health {
 /// With no time to answer, every service would look down and be restarted.
 fn parse_timeout(text: &str) -> Result<Duration, String> {
     let span = time::parse_span(text)?;
-    if span.is_zero() || span > time::HOUR { Err("expected more than 0s and at most 1h".to_owned()) } else { Ok(span) }
+    if span.is_zero() || span > time::HOUR {
+        Err("expected more than 0s and at most 1h".to_owned())
+    } else {
+        Ok(span)
+    }
 }

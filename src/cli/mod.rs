@@ -41,7 +41,12 @@ pub struct Global {
     #[arg(long, global = true, value_name = "DIR", conflicts_with_all = ["profile", "all_profiles"])]
     pub state_dir: Option<PathBuf>,
     /// Use ~/.openclaw-NAME
-    #[arg(long, global = true, value_name = "NAME", conflicts_with = "all_profiles")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        conflicts_with = "all_profiles"
+    )]
     pub profile: Option<String>,
     /// Cover every profile in the home folder
     #[arg(long, global = true)]
@@ -79,6 +84,8 @@ pub enum Command {
     /// Print crontab lines that keep the sessions small, or install them
     Schedule(schedule::Schedule),
     /// Print completions for a shell
-    #[command(after_help = "Examples:\n  ocm completions zsh > ~/.zfunc/_ocm\n  source <(ocm completions bash)")]
+    #[command(
+        after_help = "Examples:\n  ocm completions zsh > ~/.zfunc/_ocm\n  source <(ocm completions bash)"
+    )]
     Completions { shell: clap_complete::Shell },
 }

@@ -75,7 +75,12 @@ pub struct Cleanup {
     /// The session that this cron job is bound to, by the job's name or id; may be repeated
     ///
     /// Without --max-tokens, the job's entry in the config's job_budgets is its budget.
-    #[arg(long, value_name = "JOB", allow_hyphen_values = true, conflicts_with = "sessions")]
+    #[arg(
+        long,
+        value_name = "JOB",
+        allow_hyphen_values = true,
+        conflicts_with = "sessions"
+    )]
     pub job: Vec<String>,
     /// The sessions of the enabled cron jobs that run within this span, such as 15m
     #[arg(long, value_name = "SPAN", value_parser = parse_span, conflicts_with = "sessions")]

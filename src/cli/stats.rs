@@ -48,6 +48,13 @@ pub enum Part {
 fn since(text: &str) -> Result<Time, String> {
     // Four digits or more are a year or a date, not days.
     let is_age = text.len() < 4 || text.parse::<u64>().is_err();
-    let ago = || time::parse_age(text).ok().filter(|_| is_age).map(|age| Time::now().minus(age));
-    Time::parse(text).or_else(ago).ok_or_else(|| "expected a date such as 2027-01-31, or an age such as 7d".to_owned())
+    let ago = || {
+        time::parse_age(text)
+            .ok()
+            .filter(|_| is_age)
+            .map(|age| Time::now().minus(age))
+    };
+    Time::parse(text)
+        .or_else(ago)
+        .ok_or_else(|| "expected a date such as 2027-01-31, or an age such as 7d".to_owned())
 }

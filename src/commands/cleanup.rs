@@ -36,7 +36,9 @@ use crate::{
 pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
     let (states, now) = (call.states(&flags.sessions)?, call.env.started);
     if let Some(span) = flags.due_within.filter(|_| flags.job.is_empty())
-        && states.iter().all(|state| is_none_due(&Jobs::load(state, &call.env), span, now))
+        && states
+            .iter()
+            .all(|state| is_none_due(&Jobs::load(state, &call.env), span, now))
     {
         let (run, dry_run) = (history::run_id(states.iter(), now), flags.changing.dry_run);
         return Ok(call.show(&CleanupReport {
@@ -50,15 +52,22 @@ pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
     let mut selected = select(&work.inventories, &flags.sessions, call.agent())?;
     let window = window(call, flags, &work.inventories, &mut selected)?;
     selected.retain(|one| {
-        (one.session.live || one.is_named) && flags.min_size.is_none_or(|least| one.session.bytes >= least.0)
+        (one.session.live || one.is_named)
+            && flags
+                .min_size
+                .is_none_or(|least| one.session.bytes >= least.0)
     });
     selected.sort_by_key(|one| std::cmp::Reverse(one.session.bytes));
 
     let mut report = CleanupReport::new(&work.options);
     for inventory in &work.inventories {
         let run = call.begin(&work.options, inventory, &flags.changing);
-        let own = selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
-        let ruled: Vec<_> = own.map(|one| (*one, rule_for(one, flags, window.budget_of(one)))).collect();
+        let own = selected
+            .iter()
+            .filter(|one| std::ptr::eq(one.inventory, inventory));
+        let ruled: Vec<_> = own
+            .map(|one| (*one, rule_for(one, flags, window.budget_of(one))))
+            .collect();
         let part = clean(call, &run, inventory, &ruled);
         report.add(part);
     }
@@ -77,9 +86,15 @@ fn window<'a>(
     if flags.job.is_empty() && flags.due_within.is_none() {
         return Ok(Window::default());
     }
-    let wanted = Wanted { names: &flags.job, due_within: flags.due_within, agent: call.agent() };
-    let jobs: Vec<_> =
-        inventories.iter().map(|inventory| (inventory, Jobs::load_with_runs(&inventory.state, &call.env))).collect();
+    let wanted = Wanted {
+        names: &flags.job,
+        due_within: flags.due_within,
+        agent: call.agent(),
+    };
+    let jobs: Vec<_> = inventories
+        .iter()
+        .map(|inventory| (inventory, Jobs::load_with_runs(&inventory.state, &call.env)))
+        .collect();
     let window = Window::of(&wanted, &jobs, selected, call.env.started)?;
     *selected = window.sessions.iter().map(|(one, _)| *one).collect();
     Ok(window)
@@ -87,15 +102,24 @@ fn window<'a>(
 
 /// The flags, and a job's budget, replace the tiers.
 fn rule_for(one: &Selected, flags: &Cleanup, budget: Option<u64>) -> Option<Rule> {
-    let given =
-        Rule { keep: flags.keep, max_tokens: flags.max_tokens.or(budget), slim: flags.slim.unwrap_or_default() };
-    let rule =
-        if given == Rule::default() { tier_of(one, one.session.bytes).map(|tier| tier.rule) } else { Some(given) };
+    let given = Rule {
+        keep: flags.keep,
+        max_tokens: flags.max_tokens.or(budget),
+        slim: flags.slim.unwrap_or_default(),
+    };
+    let rule = if given == Rule::default() {
+        tier_of(one, one.session.bytes).map(|tier| tier.rule)
+    } else {
+        Some(given)
+    };
     rule.filter(|_| !one.is_left_alone())
 }
 
 fn tier_of(one: &Selected, bytes: u64) -> Option<Tier> {
-    one.inventory.state.settings.tier_of(&one.session.agent, bytes)
+    one.inventory
+        .state
+        .settings
+        .tier_of(&one.session.agent, bytes)
 }
 
 fn clean<'a>(
@@ -104,11 +128,24 @@ fn clean<'a>(
     inventory: &Inventory,
     ruled: &[(Selected<'a>, Option<Rule>)],
 ) -> CleanupReport<'a> {
-    let (targets, rules): (Vec<_>, Vec<_>) = ruled.iter().filter_map(|(one, rule)| Some((*one, (*rule)?))).unzip();
+    let (targets, rules): (Vec<_>, Vec<_>) = ruled
+        .iter()
+        .filter_map(|(one, rule)| Some((*one, (*rule)?)))
+        .unzip();
     let databases = DatabaseSize::before(inventory);
-    let bar = progress::bytes("cleaning", targets.iter().map(|one| one.session.bytes).sum(), &call.global);
+    let bar = progress::bytes(
+        "cleaning",
+        targets.iter().map(|one| one.session.bytes).sum(),
+        &call.global,
+    );
     let plan = |number: usize, transcript: &Transcript, desk: &mut Desk| {
-        propose(targets[number].session, rules[number], transcript, desk, call.env.started)
+        propose(
+            targets[number].session,
+            rules[number],
+            transcript,
+            desk,
+            call.env.started,
+        )
     };
     let outcomes = rewrite::rewrite(run, &targets, |_| 0, &bar, plan);
     drop(bar);
@@ -119,21 +156,51 @@ fn clean<'a>(
         ..CleanupReport::default()
     };
     for ((one, rule), outcome) in targets.iter().zip(rules).zip(outcomes) {
-        report.errors.extend(outcome.result.as_ref().err().filter(|problem| problem.is_failure()).cloned());
+        report.errors.extend(
+            outcome
+                .result
+                .as_ref()
+                .err()
+                .filter(|problem| problem.is_failure())
+                .cloned(),
+        );
         if let Ok((unreadable @ 1.., Some(_))) = outcome.result {
             let lines = text::plural(unreadable, "unreadable line");
-            report.notes.push(format!("{}: {lines} left out, and kept only in the backup", one.session.name()));
+            report.notes.push(format!(
+                "{}: {lines} left out, and kept only in the backup",
+                one.session.name()
+            ));
         }
         report.sessions.push(row(one, rule, outcome));
     }
     // Only the JSON shows the records of a session that needs nothing, and they take a read to count.
-    report.sessions.par_extend(ruled.par_iter().filter(|(_, rule)| rule.is_none()).map(|(one, _)| {
-        let records = call.global.json.then(|| one.store.count_records(one.session).ok()).flatten();
-        let reason = if one.is_left_alone() { "the config says to leave it alone" } else { "under every tier" };
-        SessionRow { reason: Some(reason.into()), ..SessionRow::unchanged(one.session, one.session.bytes, records) }
-    }));
+    report
+        .sessions
+        .par_extend(
+            ruled
+                .par_iter()
+                .filter(|(_, rule)| rule.is_none())
+                .map(|(one, _)| {
+                    let records = call
+                        .global
+                        .json
+                        .then(|| one.store.count_records(one.session).ok())
+                        .flatten();
+                    let reason = if one.is_left_alone() {
+                        "the config says to leave it alone"
+                    } else {
+                        "under every tier"
+                    };
+                    SessionRow {
+                        reason: Some(reason.into()),
+                        ..SessionRow::unchanged(one.session, one.session.bytes, records)
+                    }
+                }),
+        );
     report.databases = DatabaseSize::after(databases, run);
-    report.backup_dir = run.has_changed_anything().then(|| run.backup_dir().to_owned());
+    report.backup_dir = run
+        .has_changed_anything()
+        .then(|| run.backup_dir().to_owned());
     report.undo.extend(run.undo_command());
     report.add_purge(super::archive::purge_expired(call, run));
     report.sum_up();
@@ -143,24 +210,42 @@ fn clean<'a>(
 }
 
 /// Returns how many unreadable lines the new transcript leaves out.
-fn propose(session: &Session, rule: Rule, transcript: &Transcript, desk: &mut Desk, now: Time) -> Result<usize> {
+fn propose(
+    session: &Session,
+    rule: Rule,
+    transcript: &Transcript,
+    desk: &mut Desk,
+    now: Time,
+) -> Result<usize> {
     let branch = Branch::of(transcript);
-    let rule = plan::cleanup::calibrated(rule, &branch, || Vitals::of(&branch, session, now).context_tokens);
-    let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else { return Ok(0) };
+    let rule = plan::cleanup::calibrated(rule, &branch, || {
+        Vitals::of(&branch, session, now).context_tokens
+    });
+    let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else {
+        return Ok(0);
+    };
     desk.propose(Proposal {
         write: &|out| cleanup.write_to(out).at("", "write the new transcript"),
         check: &|written| cleanup.check(written),
-        entries: if cleanup.changes_context() { EntryEdit::ClearCounters } else { EntryEdit::Keep },
+        entries: if cleanup.changes_context() {
+            EntryEdit::ClearCounters
+        } else {
+            EntryEdit::Keep
+        },
         old_rows: Vec::new(),
     })?;
     Ok(transcript.unreadable.len())
 }
 
 fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRow<'a> {
-    let before = outcome
-        .before
-        .map_or((one.session.bytes, one.session.records), |Figures { bytes, records }| (bytes, Some(records)));
-    let mut row = SessionRow { rule: Some(rule), ..SessionRow::unchanged(one.session, before.0, before.1) };
+    let before = outcome.before.map_or(
+        (one.session.bytes, one.session.records),
+        |Figures { bytes, records }| (bytes, Some(records)),
+    );
+    let mut row = SessionRow {
+        rule: Some(rule),
+        ..SessionRow::unchanged(one.session, before.0, before.1)
+    };
     match outcome.result {
         Err(problem) => {
             row.outcome = Fate::of(&problem);
@@ -170,7 +255,8 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRo
         Ok((_, None)) => row.reason = Some("nothing to trim or slim".into()),
         Ok((_, Some(changed))) => {
             (row.outcome, row.backup) = (Fate::Cleaned, changed.backup);
-            (row.bytes_after, row.records_after) = (changed.after.bytes, Some(changed.after.records));
+            (row.bytes_after, row.records_after) =
+                (changed.after.bytes, Some(changed.after.records));
         }
     }
     if let Some(tier) = tier_of(one, row.bytes_after) {
@@ -178,11 +264,23 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRo
             Slim::None => "--slim".to_owned(),
             Slim::Normal => "--slim=aggressive".to_owned(),
             Slim::Aggressive => {
-                format!("--keep={}", (row.records_after.unwrap_or(0).min(rule.keep.unwrap_or(100)) / 2).max(2))
+                format!(
+                    "--keep={}",
+                    (row.records_after.unwrap_or(0).min(rule.keep.unwrap_or(100)) / 2).max(2)
+                )
             }
         };
-        let command = one.inventory.state.command(&["cleanup", one.session.name()]);
-        row.reason = Some(format!("still over {}; `{command} {flag}` would help", text::size(tier.over)).into());
+        let command = one
+            .inventory
+            .state
+            .command(&["cleanup", one.session.name()]);
+        row.reason = Some(
+            format!(
+                "still over {}; `{command} {flag}` would help",
+                text::size(tier.over)
+            )
+            .into(),
+        );
         row.still_over_tier = true;
     }
     row
@@ -190,11 +288,16 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRo
 
 fn log(run: &Run, report: &CleanupReport) -> Result<()> {
     let mut audit = Audit::new(Log::Cleanup, &run.id);
-    for row in report.sessions.iter().filter(|row| row.outcome != Fate::Unchanged) {
+    for row in report
+        .sessions
+        .iter()
+        .filter(|row| row.outcome != Fate::Unchanged)
+    {
         audit.add_row("cleanup_session", row.outcome, run.dry_run, row);
     }
 
-    let [cleaned, unchanged, skipped] = [Fate::Cleaned, Fate::Unchanged, Fate::Skipped].map(|fate| report.count(fate));
+    let [cleaned, unchanged, skipped] =
+        [Fate::Cleaned, Fate::Unchanged, Fate::Skipped].map(|fate| report.count(fate));
     let summary = serde_json::json!({
         "dry_run": run.dry_run,
         "backup_dir": report.backup_dir,
@@ -205,6 +308,10 @@ fn log(run: &Run, report: &CleanupReport) -> Result<()> {
         "skipped_count": skipped,
         "error_count": report.errors.len(),
     });
-    audit.add("cleanup_sessions", audit::status(cleaned + unchanged + skipped, skipped + report.errors.len()), summary);
+    audit.add(
+        "cleanup_sessions",
+        audit::status(cleaned + unchanged + skipped, skipped + report.errors.len()),
+        summary,
+    );
     audit.write(&run.state)
 }

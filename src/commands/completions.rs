@@ -6,7 +6,12 @@ use crate::{cli::Cli, error::Result, exit::Exit};
 
 pub fn run(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), &*crate::text::PROGRAM_NAME, &mut script);
+    clap_complete::generate(
+        shell,
+        &mut Cli::command(),
+        &*crate::text::PROGRAM_NAME,
+        &mut script,
+    );
     let _ = std::io::stdout().write_all(&script);
     Ok(Exit::Done)
 }

@@ -20,25 +20,47 @@ pub fn run(call: &Call, flags: &Doctor) -> Result<Exit> {
     if !flags.fix {
         let inventories = call.inventories(&flags.sessions)?;
         let mut report = diagnose(call, flags, &inventories, |_, _| {})?;
-        return Ok(call.notify_and_show(&mut report, inventories.iter().map(|inventory| &*inventory.state)));
+        return Ok(call.notify_and_show(
+            &mut report,
+            inventories.iter().map(|inventory| &*inventory.state),
+        ));
     }
-    let work = call.work("doctor", call.states(&flags.sessions)?, &flags.sessions, &flags.changing)?;
-    let mut fix = Fix { run: work.options.id.clone(), dry_run: work.options.dry_run, ..Fix::default() };
+    let work = call.work(
+        "doctor",
+        call.states(&flags.sessions)?,
+        &flags.sessions,
+        &flags.changing,
+    )?;
+    let mut fix = Fix {
+        run: work.options.id.clone(),
+        dry_run: work.options.dry_run,
+        ..Fix::default()
+    };
     let mut errors = Vec::new();
     let mut report = diagnose(call, flags, &work.inventories, |survey, findings| {
         let run = call.begin(&work.options, survey.inventory, &flags.changing);
         let repairs = repair::all(&run, survey, findings, flags.isolate);
-        errors
-            .extend(repairs.iter().filter_map(|repair| repair.problem.clone()).filter(|problem| problem.is_failure()));
+        errors.extend(
+            repairs
+                .iter()
+                .filter_map(|repair| repair.problem.clone())
+                .filter(|problem| problem.is_failure()),
+        );
         errors.extend(repair::log(&run, &repairs).err());
-        fix.backup_dir = fix.backup_dir.take().or(run.backup_dir().exists().then(|| run.backup_dir().to_owned()));
+        fix.backup_dir = fix.backup_dir.take().or(run
+            .backup_dir()
+            .exists()
+            .then(|| run.backup_dir().to_owned()));
         fix.undo.extend(run.undo_command());
         fix.repairs.extend(repairs);
     })?;
     if !fix.dry_run && !fix.repairs.is_empty() {
-        let again =
-            call.inventories(&flags.sessions).and_then(|inventories| diagnose(call, flags, &inventories, |_, _| {}));
-        again.map(|again| report = again).unwrap_or_else(|problem| errors.push(problem));
+        let again = call
+            .inventories(&flags.sessions)
+            .and_then(|inventories| diagnose(call, flags, &inventories, |_, _| {}));
+        again
+            .map(|again| report = again)
+            .unwrap_or_else(|problem| errors.push(problem));
     }
     report.errors.extend(errors);
     report.fix = Some(fix);
@@ -53,26 +75,54 @@ fn diagnose(
     mut treat: impl FnMut(&Survey, &[Finding]),
 ) -> Result<Diagnosis> {
     let selected = select(inventories, &flags.sessions, call.agent())?;
-    let jobs: Vec<_> = inventories.iter().map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env)).collect();
-    let covered = || jobs.iter().flat_map(|jobs| &jobs.all).filter(|job| covers(call.agent(), &job.agent));
-    let mut report = Diagnosis { lists_all: flags.all, ..Diagnosis::default() };
-    report.errors.extend(jobs.iter().flat_map(|jobs| jobs.errors.clone()));
+    let jobs: Vec<_> = inventories
+        .iter()
+        .map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env))
+        .collect();
+    let covered = || {
+        jobs.iter()
+            .flat_map(|jobs| &jobs.all)
+            .filter(|job| covers(call.agent(), &job.agent))
+    };
+    let mut report = Diagnosis {
+        lists_all: flags.all,
+        ..Diagnosis::default()
+    };
+    report
+        .errors
+        .extend(jobs.iter().flat_map(|jobs| jobs.errors.clone()));
     // A job that is not found may be in the file that could not be read.
-    let named = flags.job.as_ref().map(|name| jobs::find(name, covered())).transpose();
-    let named =
-        named.map_err(|problem| report.errors.first().cloned().unwrap_or(problem))?.and_then(|at| covered().nth(at));
+    let named = flags
+        .job
+        .as_ref()
+        .map(|name| jobs::find(name, covered()))
+        .transpose();
+    let named = named
+        .map_err(|problem| report.errors.first().cloned().unwrap_or(problem))?
+        .and_then(|at| covered().nth(at));
 
     for (inventory, jobs) in inventories.iter().zip(&jobs) {
-        let is_wanted =
-            |job: &&jobs::Job| named.map_or(covers(call.agent(), &job.agent), |named| std::ptr::eq(named, *job));
+        let is_wanted = |job: &&jobs::Job| {
+            named.map_or(covers(call.agent(), &job.agent), |named| {
+                std::ptr::eq(named, *job)
+            })
+        };
         let jobs: Vec<_> = jobs.all.iter().filter(is_wanted).collect();
         if named.is_some() && jobs.is_empty() {
             continue;
         }
         let mut own = selected.clone();
-        own.retain(|one| std::ptr::eq(one.inventory, inventory) && (one.session.live || one.is_named));
-        own.retain(|one| named.is_none_or(|job| doctor::may_run_in(&inventory.state, job, one.session)));
-        let bar = progress::bytes("checking", own.iter().map(|one| one.session.bytes).sum(), &call.global);
+        own.retain(|one| {
+            std::ptr::eq(one.inventory, inventory) && (one.session.live || one.is_named)
+        });
+        own.retain(|one| {
+            named.is_none_or(|job| doctor::may_run_in(&inventory.state, job, one.session))
+        });
+        let bar = progress::bytes(
+            "checking",
+            own.iter().map(|one| one.session.bytes).sum(),
+            &call.global,
+        );
         let mut survey = Survey::of_sessions(inventory, &call.env, call.agent(), &own, jobs, &bar);
         drop(bar);
 
@@ -81,7 +131,11 @@ fn diagnose(
             report.preflight = Some(preflight);
             findings
         } else if flags.sessions.is_empty() {
-            survey.widen(&inventory.state.backup_root(flags.changing.backup_dir.as_deref(), &call.env));
+            survey.widen(
+                &inventory
+                    .state
+                    .backup_root(flags.changing.backup_dir.as_deref(), &call.env),
+            );
             doctor::everything(&survey)
         } else {
             doctor::of_named_sessions(&survey)
@@ -90,7 +144,9 @@ fn diagnose(
         report.findings.extend(findings);
         report.sessions_checked += survey.sessions.len();
         report.jobs_checked += survey.jobs.len();
-        report.errors.extend(inventory.errors.iter().cloned().chain(survey.errors));
+        report
+            .errors
+            .extend(inventory.errors.iter().cloned().chain(survey.errors));
     }
     report.sort();
     Ok(report)

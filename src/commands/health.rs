@@ -23,23 +23,51 @@ const USUAL_CONFIRM: Duration = MINUTE;
 pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
     let is_told = flags.url.is_some() || flags.space.is_some();
     if call.global.all_profiles && is_told {
-        return Err(Problem::wrong_call("--url and --space name one service").hint("leave out --all-profiles"));
+        return Err(Problem::wrong_call("--url and --space name one service")
+            .hint("leave out --all-profiles"));
     }
-    let states =
-        if is_told { State::select_despite_openclaws_config(&call.global, &call.env)? } else { call.states(&[])? };
+    let states = if is_told {
+        State::select_despite_openclaws_config(&call.global, &call.env)?
+    } else {
+        call.states(&[])?
+    };
     let run = history::run_id(states.iter(), call.env.started);
-    let mut report = HealthReport { run, dry_run: flags.dry_run, checks: Vec::new(), errors: Vec::new() };
-    let port_variable = call.env.var("OPENCLAW_GATEWAY_PORT").filter(|_| !call.global.all_profiles);
+    let mut report = HealthReport {
+        run,
+        dry_run: flags.dry_run,
+        checks: Vec::new(),
+        errors: Vec::new(),
+    };
+    let port_variable = call
+        .env
+        .var("OPENCLAW_GATEWAY_PORT")
+        .filter(|_| !call.global.all_profiles);
     let mut back = Vec::new();
     for state in &states {
-        match Service::select((flags.url.as_ref(), flags.space.as_ref()), state, &call.env, port_variable) {
-            Ok(service) => back.extend(Checkup { call, flags, state, service, report: &mut report }.run()),
+        match Service::select(
+            (flags.url.as_ref(), flags.space.as_ref()),
+            state,
+            &call.env,
+            port_variable,
+        ) {
+            Ok(service) => back.extend(
+                Checkup {
+                    call,
+                    flags,
+                    state,
+                    service,
+                    report: &mut report,
+                }
+                .run(),
+            ),
             Err(problem) => report.errors.push(problem),
         }
     }
     // Otherwise the next check tells it again.
     if call.notify(&mut report, &states) {
-        report.errors.extend(back.iter().filter_map(|watch| watch.record(None).err()));
+        report
+            .errors
+            .extend(back.iter().filter_map(|watch| watch.record(None).err()));
     }
     Ok(call.show(&report))
 }
@@ -67,7 +95,9 @@ impl<'a> Checkup<'a, '_> {
 
     fn check(&mut self, watch: Option<&Watch>, in_other_run: bool) -> Check {
         let probed = self.service.probe(self.flags.timeout);
-        let reading = probed.clone().unwrap_or_else(|problem| Reading::unknown(&problem));
+        let reading = probed
+            .clone()
+            .unwrap_or_else(|problem| Reading::unknown(&problem));
         self.note(probed);
         self.log("check", &reading);
 
@@ -77,17 +107,31 @@ impl<'a> Checkup<'a, '_> {
         if let Some(watch) = watch {
             self.note(watch.record(outage.as_ref()));
         }
-        let bad_since =
-            outage.filter(|outage| !outage.is_over || reading.condition == Condition::Up).map(|outage| outage.since);
-        let mut check = Check { service: self.service.name(), reading, bad_since, recovery: None, restart_due: None };
+        let bad_since = outage
+            .filter(|outage| !outage.is_over || reading.condition == Condition::Up)
+            .map(|outage| outage.since);
+        let mut check = Check {
+            service: self.service.name(),
+            reading,
+            bad_since,
+            recovery: None,
+            restart_due: None,
+        };
 
-        let wants_restart = self.flags.recover.is_some() && check.reading.condition == Condition::Down;
-        let Some(outage) = outage.filter(|_| wants_restart) else { return check };
+        let wants_restart =
+            self.flags.recover.is_some() && check.reading.condition == Condition::Down;
+        let Some(outage) = outage.filter(|_| wants_restart) else {
+            return check;
+        };
         let due = restart_due(&outage, self.after());
         if in_other_run {
             check.recovery = Some(Recovery::InOtherRun);
         } else if now < due {
-            check.recovery = Some(if outage.restarts == 0 { Recovery::Waiting } else { Recovery::BackingOff });
+            check.recovery = Some(if outage.restarts == 0 {
+                Recovery::Waiting
+            } else {
+                Recovery::BackingOff
+            });
             check.restart_due = Some(due);
         } else if self.flags.dry_run {
             check.recovery = Some(Recovery::WouldRestart);
@@ -117,7 +161,10 @@ impl<'a> Checkup<'a, '_> {
                 check.reading.clone()
             }
             Err(problem) => {
-                let reading = Reading { detail: problem.message.clone(), ..check.reading.clone() };
+                let reading = Reading {
+                    detail: problem.message.clone(),
+                    ..check.reading.clone()
+                };
                 self.report.errors.push(problem);
                 reading
             }
@@ -134,14 +181,26 @@ impl<'a> Checkup<'a, '_> {
     }
 
     fn after(&self) -> Duration {
-        self.flags.after.or(self.state.settings.health.after.map(|span| span.0)).unwrap_or(USUAL_AFTER)
+        self.flags
+            .after
+            .or(self.state.settings.health.after.map(|span| span.0))
+            .unwrap_or(USUAL_AFTER)
     }
 
     fn log(&mut self, action: &str, reading: &Reading) {
-        self.note(health::log(self.state, &self.report.run, action, &self.service.name(), reading, self.flags.dry_run));
+        self.note(health::log(
+            self.state,
+            &self.report.run,
+            action,
+            &self.service.name(),
+            reading,
+            self.flags.dry_run,
+        ));
     }
 
     fn note<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|problem| self.report.errors.push(problem)).ok()
+        result
+            .map_err(|problem| self.report.errors.push(problem))
+            .ok()
     }
 }

@@ -13,13 +13,21 @@ use crate::{
 
 impl Call {
     /// As [`Call::show`], for a command that takes `--notify`.
-    pub fn notify_and_show<'a>(&self, report: &mut impl Notice, states: impl IntoIterator<Item = &'a State>) -> Exit {
+    pub fn notify_and_show<'a>(
+        &self,
+        report: &mut impl Notice,
+        states: impl IntoIterator<Item = &'a State>,
+    ) -> Exit {
         self.notify(report, states);
         self.show(report)
     }
 
     /// Returns whether all who asked have been told. A failed delivery is added to the report's errors.
-    pub fn notify<'a>(&self, report: &mut impl Notice, states: impl IntoIterator<Item = &'a State>) -> bool {
+    pub fn notify<'a>(
+        &self,
+        report: &mut impl Notice,
+        states: impl IntoIterator<Item = &'a State>,
+    ) -> bool {
         let (news, known) = (report.news(), report.errors().len());
         if !news.is_empty() || known > 0 {
             let undelivered = self.send(states, report, news, report.errors());
@@ -32,9 +40,16 @@ impl Call {
     pub fn notify_and_show_failure(&self, problem: Problem) -> Exit {
         let mut problems = vec![problem];
         // Whoever made a wrong call by hand is there to read the answer.
-        if self.notify.is_some() && (problems[0].exit != Exit::WrongCall || self.global.scheduled.is_some()) {
+        if self.notify.is_some()
+            && (problems[0].exit != Exit::WrongCall || self.global.scheduled.is_some())
+        {
             let states = State::select_despite_faults(&self.global, &self.env).unwrap_or_default();
-            problems.extend(self.send(&states, &json!({ "errors": problems }), Vec::new(), &problems));
+            problems.extend(self.send(
+                &states,
+                &json!({ "errors": problems }),
+                Vec::new(),
+                &problems,
+            ));
         }
         report::show_failures(&problems, &self.global)
     }
@@ -46,10 +61,14 @@ impl Call {
         news: Vec<String>,
         errors: &[Problem],
     ) -> Vec<Problem> {
-        let Some((command, flags)) = &self.notify else { return Vec::new() };
+        let Some((command, flags)) = &self.notify else {
+            return Vec::new();
+        };
         let states = Vec::from_iter(states);
         let message = Message::new(command, &states, report, news, errors);
         let targets = notify::targets(flags, &states).into_iter();
-        targets.filter_map(|(target, state)| notify::deliver(target, &message, state, &self.env).err()).collect()
+        targets
+            .filter_map(|(target, state)| notify::deliver(target, &message, state, &self.env).err())
+            .collect()
     }
 }

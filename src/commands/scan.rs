@@ -28,36 +28,77 @@ pub fn run(call: &Call, flags: &Scan) -> Result<Exit> {
     let mut rows = Vec::with_capacity(selected.len());
     for inventory in &inventories {
         let state = &inventory.state;
-        let (jobs, (catalogues, _)) = (Jobs::load(state, &call.env), Catalogue::read_all(inventory));
+        let (jobs, (catalogues, _)) =
+            (Jobs::load(state, &call.env), Catalogue::read_all(inventory));
         let rules = super::archive::usual_rules(call, state, &jobs, &catalogues);
-        for one in selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory)) {
-            let unnamed = Selected { is_named: false, ..*one };
-            let is_cleaned = one.session.live && !unnamed.is_left_alone();
-            let tier = is_cleaned.then(|| state.settings.tier_of(&one.session.agent, one.session.bytes)).flatten();
-            rows.push((*one, SessionRow::new(one, tier.map(|tier| tier.rule), rules.session(&unnamed))));
-        }
-        for store in
-            inventory.stores.iter().filter(|store| flags.sessions.is_empty() && covers(call.agent(), &store.agent))
+        for one in selected
+            .iter()
+            .filter(|one| std::ptr::eq(one.inventory, inventory))
         {
-            let files =
-                store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished));
-            report.leftovers.extend(
-                files.map(|file| Leftover::new(&store.agent, file, rules.leftover(store, file) == Verdict::Take)),
-            );
+            let unnamed = Selected {
+                is_named: false,
+                ..*one
+            };
+            let is_cleaned = one.session.live && !unnamed.is_left_alone();
+            let tier = is_cleaned
+                .then(|| {
+                    state
+                        .settings
+                        .tier_of(&one.session.agent, one.session.bytes)
+                })
+                .flatten();
+            rows.push((
+                *one,
+                SessionRow::new(one, tier.map(|tier| tier.rule), rules.session(&unnamed)),
+            ));
+        }
+        for store in inventory
+            .stores
+            .iter()
+            .filter(|store| flags.sessions.is_empty() && covers(call.agent(), &store.agent))
+        {
+            let files = store
+                .leftovers
+                .iter()
+                .filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished));
+            report.leftovers.extend(files.map(|file| {
+                Leftover::new(
+                    &store.agent,
+                    file,
+                    rules.leftover(store, file) == Verdict::Take,
+                )
+            }));
         }
         report.state_dirs.push(state.root.clone());
         report.notes.extend(store_notes(inventory, call.agent()));
         report.errors.extend(inventory.errors.iter().cloned());
     }
     rows.sort_by_key(|(one, _)| std::cmp::Reverse(one.session.bytes));
-    report.leftovers.sort_by_key(|file| std::cmp::Reverse(file.bytes));
+    report
+        .leftovers
+        .sort_by_key(|file| std::cmp::Reverse(file.bytes));
 
-    let last_over_a_tier = rows.iter().rposition(|(_, row)| row.tier.is_some()).map_or(0, |at| at + 1);
-    report.shown = if flags.all || call.global.json { rows.len() } else { SHOWN.max(last_over_a_tier).min(rows.len()) };
-    let count = |(one, row): &mut (Selected, SessionRow)| {
-        one.store.count_records(one.session).map(|records| row.records = Some(records)).err()
+    let last_over_a_tier = rows
+        .iter()
+        .rposition(|(_, row)| row.tier.is_some())
+        .map_or(0, |at| at + 1);
+    report.shown = if flags.all || call.global.json {
+        rows.len()
+    } else {
+        SHOWN.max(last_over_a_tier).min(rows.len())
     };
-    report.errors.par_extend(rows[..report.shown].par_iter_mut().with_max_len(8).filter_map(count));
+    let count = |(one, row): &mut (Selected, SessionRow)| {
+        one.store
+            .count_records(one.session)
+            .map(|records| row.records = Some(records))
+            .err()
+    };
+    report.errors.par_extend(
+        rows[..report.shown]
+            .par_iter_mut()
+            .with_max_len(8)
+            .filter_map(count),
+    );
     report.sessions = rows.into_iter().map(|(_, row)| row).collect();
     report.commands = inventories
         .first()

@@ -27,14 +27,33 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
         Schedule { test: true, .. } => Action::Test,
         _ => Action::Print,
     };
-    if action != Action::Test && flags.notify.iter().any(|target| matches!(target, Target::Webhook(_))) {
-        return Err(Problem::wrong_call("a webhook's address may be a secret, so it cannot stand in a crontab line")
-            .hint(format!("set `notify` in the state folder's {}", config::FILE)));
+    if action != Action::Test
+        && flags
+            .notify
+            .iter()
+            .any(|target| matches!(target, Target::Webhook(_)))
+    {
+        return Err(Problem::wrong_call(
+            "a webhook's address may be a secret, so it cannot stand in a crontab line",
+        )
+        .hint(format!(
+            "set `notify` in the state folder's {}",
+            config::FILE
+        )));
     }
     let mut report = ScheduleReport::new(action, flags.dry_run);
     if action == Action::Remove {
-        if let Some(gone) = call.global.state_dir.as_ref().filter(|folder| !folder.exists()) {
-            swap_lines(call, [(&*std::path::absolute(gone).at(gone, "find it")?, &[][..])], &mut report)?;
+        if let Some(gone) = call
+            .global
+            .state_dir
+            .as_ref()
+            .filter(|folder| !folder.exists())
+        {
+            swap_lines(
+                call,
+                [(&*std::path::absolute(gone).at(gone, "find it")?, &[][..])],
+                &mut report,
+            )?;
             return Ok(call.show(&report));
         }
         let states = State::select_despite_faults(&call.global, &call.env)?;
@@ -49,11 +68,18 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
     }
     let states = call.states(&[])?;
     let states = Vec::from_iter(&states);
-    let notify = Notify { notify: flags.notify.clone(), no_notify: false };
+    let notify = Notify {
+        notify: flags.notify.clone(),
+        no_notify: false,
+    };
     let targets = notify::targets(&notify, &states);
     if flags.test && targets.is_empty() {
-        return Err(Problem::wrong_call("there is no notification target to test")
-            .hint(format!("give one with --notify, or set `notify` in the state folder's {}", config::FILE)));
+        return Err(
+            Problem::wrong_call("there is no notification target to test").hint(format!(
+                "give one with --notify, or set `notify` in the state folder's {}",
+                config::FILE
+            )),
+        );
     }
     let mut planned = Vec::new();
     for &state in states.iter().filter(|_| action != Action::Test) {
@@ -64,7 +90,11 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
     } else {
         report.lines = planned.into_iter().flat_map(|(_, lines)| lines).collect();
     }
-    report.warnings.extend(targets.iter().filter_map(|(target, state)| unreachable_from_cron(call, target, state)));
+    report.warnings.extend(
+        targets
+            .iter()
+            .filter_map(|(target, state)| unreachable_from_cron(call, target, state)),
+    );
     if flags.test {
         send_trial(call, &states, &targets, &mut report);
     }
@@ -73,7 +103,9 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
 
 /// Runs a command and, where cron has called it, records how it went.
 pub fn recorded(call: &Call, command: impl FnOnce() -> Exit) -> Exit {
-    let Some(task) = call.global.scheduled else { return command() };
+    let Some(task) = call.global.scheduled else {
+        return command();
+    };
     let states = State::select_despite_faults(&call.global, &call.env).unwrap_or_default();
     // A disk too full for a record must not stop the run that frees it; `doctor` will say that a run is missing.
     for state in &states {
@@ -86,23 +118,47 @@ pub fn recorded(call: &Call, command: impl FnOnce() -> Exit) -> Exit {
     exit
 }
 
-fn lines_for(call: &Call, flags: &Schedule, state: &State, report: &mut ScheduleReport) -> Result<Vec<Line>> {
+fn lines_for(
+    call: &Call,
+    flags: &Schedule,
+    state: &State,
+    report: &mut ScheduleReport,
+) -> Result<Vec<Line>> {
     let archive_job = ArchiveJob::load(&state.root)?;
-    let wishes =
-        Wishes { flags, agent: call.agent(), settings: &state.settings.schedule, archive_job: archive_job.as_ref() };
+    let wishes = Wishes {
+        flags,
+        agent: call.agent(),
+        settings: &state.settings.schedule,
+        archive_job: archive_job.as_ref(),
+    };
     if let Some(job) = wishes.deciding_job() {
-        let effect = if job.enabled { "supplies the archive's defaults" } else { "turns the archive off" };
-        report.notes.push(format!("{} {effect}", job.path.display()));
+        let effect = if job.enabled {
+            "supplies the archive's defaults"
+        } else {
+            "turns the archive off"
+        };
+        report
+            .notes
+            .push(format!("{} {effect}", job.path.display()));
     }
     let program = surroundings::program(&call.env)?;
-    let caller = Caller { program: &program, root: &state.root };
+    let caller = Caller {
+        program: &program,
+        root: &state.root,
+    };
     let mut lines = Vec::new();
     for task in Task::ALL {
-        let Some(when) = wishes.when(task)? else { continue };
+        let Some(when) = wishes.when(task)? else {
+            continue;
+        };
         let variables = surroundings::variables(task, wishes.recovers(), state, &call.env);
         lines.push(caller.line(task, when, &variables, &wishes.arguments(task))?);
         if task == Task::Health {
-            report.warnings.extend(surroundings::health_warnings(wishes.recovers(), state, &call.env));
+            report.warnings.extend(surroundings::health_warnings(
+                wishes.recovers(),
+                state,
+                &call.env,
+            ));
         }
     }
     Ok(lines)
@@ -114,11 +170,19 @@ fn put_in_crontab(
     planned: Vec<(&State, Vec<Line>)>,
     report: &mut ScheduleReport,
 ) -> Result<()> {
-    swap_lines(call, planned.iter().map(|(state, lines)| (&*state.root, &lines[..])), report)?;
+    swap_lines(
+        call,
+        planned
+            .iter()
+            .map(|(state, lines)| (&*state.root, &lines[..])),
+        report,
+    )?;
     let options = schedule::options(flags, call.agent());
     for (state, lines) in planned {
         if !report.dry_run {
-            report.errors.extend(apply::schedule::note_installed(state, &lines, &options, call.env.started).err());
+            report.errors.extend(
+                apply::schedule::note_installed(state, &lines, &options, call.env.started).err(),
+            );
         }
         report.lines.extend(lines);
     }
@@ -146,14 +210,28 @@ fn swap_lines<'a>(
 }
 
 fn unreachable_from_cron(call: &Call, target: &Target, state: &State) -> Option<String> {
-    let Target::Telegram(_) = target else { return None };
-    let problem = Secrets::new(state, &call.env).as_under_cron().telegram_token().err()?;
-    Some(format!("cron has none of this shell's variables, and could not notify {target}: {}", problem.reason()))
+    let Target::Telegram(_) = target else {
+        return None;
+    };
+    let problem = Secrets::new(state, &call.env)
+        .as_under_cron()
+        .telegram_token()
+        .err()?;
+    Some(format!(
+        "cron has none of this shell's variables, and could not notify {target}: {}",
+        problem.reason()
+    ))
 }
 
-fn send_trial(call: &Call, states: &[&State], targets: &[(&Target, &State)], report: &mut ScheduleReport) {
+fn send_trial(
+    call: &Call,
+    states: &[&State],
+    targets: &[(&Target, &State)],
+    report: &mut ScheduleReport,
+) {
     let body = json!({ "test": true, "errors": [] });
-    let news = vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
+    let news =
+        vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
     let message = Message::new("schedule", states, &body, news, &[]);
     for (target, state) in targets {
         match notify::deliver(target, &message, state, &call.env) {

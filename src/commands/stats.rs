@@ -22,16 +22,34 @@ pub fn run(call: &Call, flags: &Stats) -> Result<Exit> {
     let inventories = call.inventories(&flags.sessions)?;
     let selected = select(&inventories, &flags.sessions, call.agent())?;
     let scope = Scope::new(&inventories, &selected, &flags.sessions, call.agent());
-    let jobs: Vec<_> = inventories.iter().map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env)).collect();
+    let jobs: Vec<_> = inventories
+        .iter()
+        .map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env))
+        .collect();
 
     let (mut savings, mut errors) = (Savings::default(), Vec::new());
-    let bar = progress::bytes("reading", selected.iter().map(|one| one.session.bytes).sum(), &call.global);
+    let bar = progress::bytes(
+        "reading",
+        selected.iter().map(|one| one.session.bytes).sum(),
+        &call.global,
+    );
     let (survey, disk) = rayon::join(
-        || Survey::of(&scope, flags.since, call.env.started, |bytes| bar.inc(bytes)),
+        || {
+            Survey::of(&scope, flags.since, call.env.started, |bytes| {
+                bar.inc(bytes)
+            })
+        },
         || {
             for (inventory, jobs) in inventories.iter().zip(&jobs) {
                 errors.extend(inventory.errors.iter().chain(&jobs.errors).cloned());
-                errors.extend(add_savings(call, flags, &scope, inventory, jobs, &mut savings));
+                errors.extend(add_savings(
+                    call,
+                    flags,
+                    &scope,
+                    inventory,
+                    jobs,
+                    &mut savings,
+                ));
             }
             Disk::of(&scope)
         },
@@ -39,8 +57,17 @@ pub fn run(call: &Call, flags: &Stats) -> Result<Exit> {
     drop(bar);
 
     let by_state = inventories.iter().zip(&jobs);
-    let jobs = by_state.flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (inventory, job))).collect();
-    let findings = Findings { scope: &scope, survey: &survey, disk, savings, jobs, errors };
+    let jobs = by_state
+        .flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (inventory, job)))
+        .collect();
+    let findings = Findings {
+        scope: &scope,
+        survey: &survey,
+        disk,
+        savings,
+        jobs,
+        errors,
+    };
     Ok(call.show(&StatsReport::new(findings, flags, call.env.started)))
 }
 
@@ -55,9 +82,24 @@ fn add_savings(
     let (catalogues, unlisted) = Catalogue::read_all(inventory);
     let rules = archive::usual_rules(call, &inventory.state, jobs, &catalogues);
     // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
-    let own = scope.selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory));
-    let own: Vec<_> = own.map(|one| Selected { is_named: false, ..*one }).collect();
-    let Choice { candidates, errors, .. } = archive::choose(call, &flags.sessions, inventory, &rules, &own);
+    let own = scope
+        .selected
+        .iter()
+        .filter(|one| std::ptr::eq(one.inventory, inventory));
+    let own: Vec<_> = own
+        .map(|one| Selected {
+            is_named: false,
+            ..*one
+        })
+        .collect();
+    let Choice {
+        candidates, errors, ..
+    } = archive::choose(call, &flags.sessions, inventory, &rules, &own);
     savings.archive.would_free += candidates.iter().map(Candidate::bytes).sum::<u64>();
-    [unlisted, errors, savings.add_history(scope, inventory, &catalogues)].concat()
+    [
+        unlisted,
+        errors,
+        savings.add_history(scope, inventory, &catalogues),
+    ]
+    .concat()
 }

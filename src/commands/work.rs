@@ -34,9 +34,17 @@ impl Call {
         self.list(self.states(named)?, named)
     }
 
-    pub fn work(&self, command: &'static str, states: Vec<State>, named: &[String], flags: &Changing) -> Result<Work> {
+    pub fn work(
+        &self,
+        command: &'static str,
+        states: Vec<State>,
+        named: &[String],
+        flags: &Changing,
+    ) -> Result<Work> {
         let waited_for = states.iter().filter(|_| !flags.dry_run);
-        let turns = waited_for.map(|state| Turn::wait_for(state, flags.queue)).collect::<Result<_>>()?;
+        let turns = waited_for
+            .map(|state| Turn::wait_for(state, flags.queue))
+            .collect::<Result<_>>()?;
         turn::catch_signals();
         let options = Options {
             id: history::run_id(states.iter(), Time::now()),
@@ -44,11 +52,21 @@ impl Call {
             dry_run: flags.dry_run,
             wait: flags.wait,
         };
-        Ok(Work { inventories: self.list(states, named)?, options, _turns: turns })
+        Ok(Work {
+            inventories: self.list(states, named)?,
+            options,
+            _turns: turns,
+        })
     }
 
     pub fn begin(&self, options: &Options, inventory: &Inventory, flags: &Changing) -> Run {
-        Run::begin(options.clone(), inventory, inventory.state.backup_root(flags.backup_dir.as_deref(), &self.env))
+        Run::begin(
+            options.clone(),
+            inventory,
+            inventory
+                .state
+                .backup_root(flags.backup_dir.as_deref(), &self.env),
+        )
     }
 
     /// Lists a state folder afresh, after a step has changed it.
@@ -63,27 +81,46 @@ impl Call {
     }
 
     fn list(&self, states: Vec<State>, named: &[String]) -> Result<Vec<Inventory>> {
-        let mut inventories: Vec<_> =
-            states.into_iter().map(|state| Inventory::of(state, &self.env, self.agent())).collect();
+        let mut inventories: Vec<_> = states
+            .into_iter()
+            .map(|state| Inventory::of(state, &self.env, self.agent()))
+            .collect();
         for path in named.iter().filter_map(|name| select::path_named(name)) {
-            let inside = inventories.iter().position(|inventory| path.starts_with(&inventory.state.root));
+            let inside = inventories
+                .iter()
+                .position(|inventory| path.starts_with(&inventory.state.root));
             inventories[inside.unwrap_or(0)].add_named(&path)?;
         }
         let stores = || inventories.iter().flat_map(|inventory| &inventory.stores);
-        let agents =
-            || stores().flat_map(|store| store.sessions.iter().map(|session| &session.agent).chain([&store.agent]));
-        let has_folder = |agent: &str| {
-            inventories.iter().any(|inventory| inventory.state.root.join("agents").join(agent.to_lowercase()).is_dir())
+        let agents = || {
+            stores().flat_map(|store| {
+                store
+                    .sessions
+                    .iter()
+                    .map(|session| &session.agent)
+                    .chain([&store.agent])
+            })
         };
-        if let Some(agent) =
-            self.agent().filter(|agent| !has_folder(agent) && !agents().any(|known| known.eq_ignore_ascii_case(agent)))
-        {
-            let known: std::collections::BTreeSet<_> =
-                inventories.iter().flat_map(|inventory| inventory.agents.iter().map(String::as_str)).collect();
+        let has_folder = |agent: &str| {
+            inventories.iter().any(|inventory| {
+                inventory
+                    .state
+                    .root
+                    .join("agents")
+                    .join(agent.to_lowercase())
+                    .is_dir()
+            })
+        };
+        if let Some(agent) = self.agent().filter(|agent| {
+            !has_folder(agent) && !agents().any(|known| known.eq_ignore_ascii_case(agent))
+        }) {
+            let known: std::collections::BTreeSet<_> = inventories
+                .iter()
+                .flat_map(|inventory| inventory.agents.iter().map(String::as_str))
+                .collect();
             let known = known.into_iter().collect::<Vec<_>>().join(", ");
-            return Err(
-                Problem::wrong_call(format!("there is no agent {agent:?}")).hint(format!("the agents are: {known}"))
-            );
+            return Err(Problem::wrong_call(format!("there is no agent {agent:?}"))
+                .hint(format!("the agents are: {known}")));
         }
         Ok(inventories)
     }

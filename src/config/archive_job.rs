@@ -64,7 +64,12 @@ impl ArchiveJob {
         if self.schedule.is_null() {
             return Ok(None);
         }
-        let expression = self.schedule.get("expr").unwrap_or(&self.schedule).as_str().unwrap_or_default();
+        let expression = self
+            .schedule
+            .get("expr")
+            .unwrap_or(&self.schedule)
+            .as_str()
+            .unwrap_or_default();
         expression.parse().map(Some).map_err(|cause| {
             Problem::new(&self.path, format!("cannot use its `schedule`: {cause}"))
                 .hint("correct it, or set schedule.archive in ocm/config.json5")

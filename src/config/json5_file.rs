@@ -18,13 +18,19 @@ pub fn read_json5<T: de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         result => result.at(path, "read it")?,
     };
     if !metadata.is_file() || metadata.len() > MOST_BYTES {
-        let message = format!("cannot use it: expected a plain file of at most {}", text::size(MOST_BYTES));
-        return Err(Problem::new(path, message).hint("check that it is the right file, or move it away"));
+        let message = format!(
+            "cannot use it: expected a plain file of at most {}",
+            text::size(MOST_BYTES)
+        );
+        return Err(
+            Problem::new(path, message).hint("check that it is the right file, or move it away")
+        );
     }
     let bytes = fs::read(path).at(path, "read it")?;
     let text = crate::json::readable(&bytes);
     let unusable = |error: json5::Error| {
-        Problem::new(path, format!("cannot use it: {error}")).hint("correct that place; the file is JSON5, in UTF-8")
+        Problem::new(path, format!("cannot use it: {error}"))
+            .hint("correct that place; the file is JSON5, in UTF-8")
     };
     // The parser recurses without a limit, so a first pass that stops in time goes before it.
     match Levels(MOST_LEVELS).deserialize(&mut json5::Deserializer::from_str(&text)) {
@@ -44,7 +50,10 @@ struct Levels(usize);
 
 impl Levels {
     fn inner<E: de::Error>(self) -> Result<Self, E> {
-        self.0.checked_sub(1).map(Self).ok_or_else(|| E::custom(format!("nested over {MOST_LEVELS} levels deep")))
+        self.0
+            .checked_sub(1)
+            .map(Self)
+            .ok_or_else(|| E::custom(format!("nested over {MOST_LEVELS} levels deep")))
     }
 }
 
@@ -85,5 +94,12 @@ impl<'de> Visitor<'de> for Levels {
         Ok(())
     }
 
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 }

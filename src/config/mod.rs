@@ -92,34 +92,53 @@ impl Settings {
             notify: Targets,
         }
         let part: Option<Part> = read_json5(&root.join(FILE)).ok().flatten();
-        Self { notify: part.map(|part| part.notify).unwrap_or_default(), ..Self::default() }
+        Self {
+            notify: part.map(|part| part.notify).unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     fn of_agent(&self, agent: &str) -> Option<&AgentSettings> {
-        self.agents.iter().find(|(name, _)| name.eq_ignore_ascii_case(agent)).map(|(_, settings)| settings)
+        self.agents
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(agent))
+            .map(|(_, settings)| settings)
     }
 
     /// The highest tier that a session of this size is over.
     pub fn tier_of(&self, agent: &str, bytes: u64) -> Option<Tier> {
-        self.tiers_for(agent).into_iter().filter(|tier| bytes > tier.over).max_by_key(|tier| tier.over)
+        self.tiers_for(agent)
+            .into_iter()
+            .filter(|tier| bytes > tier.over)
+            .max_by_key(|tier| tier.over)
     }
 
     pub fn tiers_for(&self, agent: &str) -> Vec<Tier> {
         let own = self.of_agent(agent).and_then(|agent| agent.tiers.as_ref());
         let tier = |tier: &TierSetting| Tier {
             over: tier.over.0,
-            rule: Rule { keep: tier.keep.map(|keep| keep.0 as usize), max_tokens: None, slim: tier.slim },
+            rule: Rule {
+                keep: tier.keep.map(|keep| keep.0 as usize),
+                max_tokens: None,
+                slim: tier.slim,
+            },
         };
-        own.or(self.tiers.as_ref()).map_or_else(Tier::defaults, |tiers| tiers.iter().map(tier).collect())
+        own.or(self.tiers.as_ref())
+            .map_or_else(Tier::defaults, |tiers| tiers.iter().map(tier).collect())
     }
 
     pub fn threshold_for(&self, agent: &str) -> Option<Duration> {
-        self.of_agent(agent).and_then(|agent| agent.threshold).or(self.threshold).map(|age| age.0)
+        self.of_agent(agent)
+            .and_then(|agent| agent.threshold)
+            .or(self.threshold)
+            .map(|age| age.0)
     }
 
     pub fn leaves_alone<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> bool {
         names.any(|name| {
-            self.leave_alone.iter().any(|pattern| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name))
+            self.leave_alone
+                .iter()
+                .any(|pattern| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name))
         })
     }
 }

@@ -22,9 +22,13 @@ impl Chat {
             Some((id, topic)) => (id, Some(topic.parse().ok()?)),
             None => (text, None),
         };
-        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        (id.parse::<i64>().is_ok() || id.strip_prefix('@').is_some_and(is_name))
-            .then(|| Self { id: id.to_owned(), topic })
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        (id.parse::<i64>().is_ok() || id.strip_prefix('@').is_some_and(is_name)).then(|| Self {
+            id: id.to_owned(),
+            topic,
+        })
     }
 }
 
@@ -36,7 +40,9 @@ impl FromStr for Target {
             Some(chat) => Chat::parse(chat).map(Self::Telegram),
             None => text.parse().ok().map(Self::Webhook),
         };
-        target.ok_or_else(|| "expected telegram:CHAT_ID, telegram:CHAT_ID:topic:N or an http(s) address".to_owned())
+        target.ok_or_else(|| {
+            "expected telegram:CHAT_ID, telegram:CHAT_ID:topic:N or an http(s) address".to_owned()
+        })
     }
 }
 
@@ -45,7 +51,10 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Telegram(Chat { id, topic: None }) => write!(f, "telegram:{id}"),
-            Self::Telegram(Chat { id, topic: Some(topic) }) => write!(f, "telegram:{id}:topic:{topic}"),
+            Self::Telegram(Chat {
+                id,
+                topic: Some(topic),
+            }) => write!(f, "telegram:{id}:topic:{topic}"),
             Self::Webhook(url) => write!(f, "the webhook at {url}"),
         }
     }

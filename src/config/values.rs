@@ -20,7 +20,9 @@ macro_rules! read_with {
 }
 
 fn as_typed(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), |text| text.trim().to_owned())
 }
 
 /// Days as a number, or text such as `"36h"`.
@@ -29,7 +31,8 @@ pub struct Age(pub Duration);
 
 read_with!(Age, |value| {
     let age = time::parse_age(&as_typed(&value));
-    age.map(Self).map_err(|_| format!("{value} is no age: expected days, or text such as \"36h\""))
+    age.map(Self)
+        .map_err(|_| format!("{value} is no age: expected days, or text such as \"36h\""))
 });
 
 /// Text such as `"10m"`.
@@ -38,7 +41,8 @@ pub struct Span(pub Duration);
 
 read_with!(Span, |value| {
     let span = time::parse_span(&as_typed(&value));
-    span.map(Self).map_err(|_| format!("{value} is no span: expected text such as \"10m\""))
+    span.map(Self)
+        .map_err(|_| format!("{value} is no span: expected text such as \"10m\""))
 });
 
 /// Bytes as a number, or text such as `"2MB"`.
@@ -48,11 +52,15 @@ pub struct Size(pub u64);
 read_with!(Size, |value| {
     let text = as_typed(&value);
     // Whoever writes `over: 2` means megabytes, and as bytes it would trim every session.
-    if text.parse().is_ok_and(|number: f64| number != 0.0 && number < 1000.0) {
+    if text
+        .parse()
+        .is_ok_and(|number: f64| number != 0.0 && number < 1000.0)
+    {
         return Err(format!("{value} needs a unit, as in \"{text}MB\""));
     }
     let size = text.parse::<ByteSize>();
-    size.map(|size| Self(size.0)).map_err(|_| format!("{value} is no size: expected text such as \"2MB\""))
+    size.map(|size| Self(size.0))
+        .map_err(|_| format!("{value} is no size: expected text such as \"2MB\""))
 });
 
 /// A whole number above zero.
@@ -61,29 +69,45 @@ pub struct Count(pub u64);
 
 read_with!(Count, |value| {
     let count = typed::number(&value).filter(|number| number.fract() == 0.0 && *number >= 1.0);
-    count.map(|count| Self(count as u64)).ok_or_else(|| format!("{value} is no count: expected a nonzero whole number"))
+    count
+        .map(|count| Self(count as u64))
+        .ok_or_else(|| format!("{value} is no count: expected a nonzero whole number"))
 });
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Switch(pub bool);
 
-read_with!(Switch, |value| typed::flag(&value).map(Self).ok_or_else(|| format!("{value} is neither true nor false")));
+read_with!(Switch, |value| typed::flag(&value)
+    .map(Self)
+    .ok_or_else(|| format!("{value} is neither true nor false")));
 
-read_with!(Slim, |value| match as_typed(&value).to_lowercase().as_str() {
-    "none" | "false" | "null" => Ok(Self::None),
-    "normal" | "true" => Ok(Self::Normal),
-    "aggressive" => Ok(Self::Aggressive),
-    _ => Err(format!("{value} is no level of `slim`: expected none, normal or aggressive")),
-});
+read_with!(
+    Slim,
+    |value| match as_typed(&value).to_lowercase().as_str() {
+        "none" | "false" | "null" => Ok(Self::None),
+        "normal" | "true" => Ok(Self::Normal),
+        "aggressive" => Ok(Self::Aggressive),
+        _ => Err(format!(
+            "{value} is no level of `slim`: expected none, normal or aggressive"
+        )),
+    }
+);
 
 /// One target or a list. An error never quotes one, since a webhook's address is often its password.
 #[derive(Debug, Clone, Default)]
 pub struct Targets(pub Vec<Target>);
 
 read_with!(Targets, |value| {
-    let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-    let targets: Result<_, String> = items.iter().map(|item| item.as_str().unwrap_or_default().parse()).collect();
-    targets.map(Self).map_err(|cause| format!("`notify`: {cause}"))
+    let items = value
+        .as_array()
+        .map_or(std::slice::from_ref(&value), Vec::as_slice);
+    let targets: Result<_, String> = items
+        .iter()
+        .map(|item| item.as_str().unwrap_or_default().parse())
+        .collect();
+    targets
+        .map(Self)
+        .map_err(|cause| format!("`notify`: {cause}"))
 });
 
 /// `false`, `true` for the usual time, or a cron expression.

@@ -28,26 +28,43 @@ pub fn find(branch: &Branch) -> Option<Cut> {
 
     let (kind, at) = match branch.end {
         End::Cycle => {
-            return Some(Cut { kind: Break::Cycle, at: earliest, messages: transcript.messages_before(earliest) });
+            return Some(Cut {
+                kind: Break::Cycle,
+                at: earliest,
+                messages: transcript.messages_before(earliest),
+            });
         }
         End::Gap => (Break::Gap, root),
         End::Root if !transcript.is_linked() => return None,
         End::Root if is_stray_root(branch, root) => (Break::NewRoot, root),
         End::Root if transcript.is_in_database_format() => return None,
-        End::Root => (Break::NoParent, *branch.path[1..].iter().rfind(|&&index| lacks_parent(branch, index))?),
+        End::Root => (
+            Break::NoParent,
+            *branch.path[1..]
+                .iter()
+                .rfind(|&&index| lacks_parent(branch, index))?,
+        ),
     };
-    let messages = transcript.messages_before(if kind == Break::NoParent { at } else { earliest });
+    let messages = transcript.messages_before(if kind == Break::NoParent {
+        at
+    } else {
+        earliest
+    });
     (messages > 0).then_some(Cut { kind, at, messages })
 }
 
 /// The position of an assistant message that opens the context, which providers refuse.
 pub fn opening_answer(branch: &Branch) -> Option<usize> {
-    let first = branch.context().find(|&position| !branch.record(position).is(Role::ToolResult))?;
+    let first = branch
+        .context()
+        .find(|&position| !branch.record(position).is(Role::ToolResult))?;
     // OpenClaw also notes what it has delivered to a chat as an assistant message, and never sends that.
-    let is_note = |record: &Object| Some(record.object("message")?.string("provider")? == "openclaw");
+    let is_note =
+        |record: &Object| Some(record.object("message")?.string("provider")? == "openclaw");
     let is_sent = || branch.transcript.inspect(branch.path[first], is_note) != Some(true);
     let has_ids = branch.transcript.is_linked();
-    (has_ids && branch.boundary.is_none() && branch.record(first).is(Role::Assistant) && is_sent()).then_some(first)
+    (has_ids && branch.boundary.is_none() && branch.record(first).is(Role::Assistant) && is_sent())
+        .then_some(first)
 }
 
 pub fn lacks_parent(branch: &Branch, index: usize) -> bool {
@@ -65,11 +82,16 @@ fn is_stray_root(branch: &Branch, root: usize) -> bool {
         (transcript.said(index), transcript.inspect(index, sent))
     };
     let is_copy = || {
-        let first_now = branch.messages().next().map(|position| branch.path[position]);
+        let first_now = branch
+            .messages()
+            .next()
+            .map(|position| branch.path[position]);
         before.iter().position(Record::is_message).map(identity) == first_now.map(identity)
     };
-    matches!(transcript.records[root].kind, Kind::Message(_) | Kind::Setting)
-        && !transcript.records[root].is_side
+    matches!(
+        transcript.records[root].kind,
+        Kind::Message(_) | Kind::Setting
+    ) && !transcript.records[root].is_side
         && before.iter().any(|record| record.is(Role::Assistant))
         && !before.iter().any(|record| record.kind == Kind::Leaf)
         && !is_copy()

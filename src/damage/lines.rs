@@ -22,7 +22,9 @@ pub enum Piece<'a> {
 
 pub fn pieces(line: &[u8]) -> Vec<Piece<'_>> {
     let twin = json::readable(line);
-    let starts: Vec<_> = memmem::find_iter(line, OPENING).filter(|&at| starts_record(&line[at..])).collect();
+    let starts: Vec<_> = memmem::find_iter(line, OPENING)
+        .filter(|&at| starts_record(&line[at..]))
+        .collect();
     let (mut pieces, mut done, mut tears) = (Vec::new(), 0, 0);
     for (number, &start) in starts.iter().enumerate() {
         if start < done || tears == MOST_TEARS {
@@ -53,11 +55,14 @@ pub fn holds_speech(line: &[u8]) -> bool {
 fn starts_record(text: &[u8]) -> bool {
     let type_end = memchr::memchr_iter(b'"', &text[OPENING.len()..text.len().min(48)]).nth(1);
     let alone = type_end.map(|end| [&text[..=OPENING.len() + end], b"}"].concat());
-    alone.and_then(|record| transcript::outline(&record)).is_some_and(|record| record.kind != Kind::Unknown)
+    alone
+        .and_then(|record| transcript::outline(&record))
+        .is_some_and(|record| record.kind != Kind::Unknown)
 }
 
 fn is_speech(record: &[u8]) -> bool {
-    transcript::outline(record).is_some_and(|record| record.is(Role::User) || record.is(Role::Assistant))
+    transcript::outline(record)
+        .is_some_and(|record| record.is(Role::User) || record.is(Role::Assistant))
 }
 
 fn close(torn: &[u8]) -> Option<Piece<'static>> {
@@ -80,25 +85,43 @@ fn close(torn: &[u8]) -> Option<Piece<'static>> {
     }
     let closers = |depth: usize| open[..depth.min(open.len())].iter().rev().copied();
     let ended_at = |end: usize, quote: &str, depth: usize| -> Vec<u8> {
-        text[..end].bytes().chain(quote.bytes()).chain(closers(depth)).collect()
+        text[..end]
+            .bytes()
+            .chain(quote.bytes())
+            .chain(closers(depth))
+            .collect()
     };
     let quote = if in_string { "\"" } else { "" };
-    let ends =
-        [Some((text.len(), quote, open.len())), escape_at.filter(|_| in_string).map(|at| (at, quote, open.len()))];
-    let mut ends = ends.into_iter().flatten().chain(last_comma.map(|(at, depth)| (at, "", depth)));
+    let ends = [
+        Some((text.len(), quote, open.len())),
+        escape_at
+            .filter(|_| in_string)
+            .map(|at| (at, quote, open.len())),
+    ];
+    let mut ends = ends
+        .into_iter()
+        .flatten()
+        .chain(last_comma.map(|(at, depth)| (at, "", depth)));
     let (closed, end, quote) = ends.find_map(|(end, quote, depth)| {
         let closed = ended_at(end, quote, depth);
         is_speech(&closed).then_some((closed, end, quote))
     })?;
     let text_end = last_text_end(&closed)?;
-    Some(Piece::Torn { is_text_cut: !quote.is_empty() && text_end > end, closed })
+    Some(Piece::Torn {
+        is_text_cut: !quote.is_empty() && text_end > end,
+        closed,
+    })
 }
 
 /// Where the last thing that a message says ends; `None` where it says nothing.
 fn last_text_end(record: &[u8]) -> Option<usize> {
     let twin = json::readable(record);
     let content = Object::parse(&twin)?.object("message")?.get("content")?;
-    let texts = json::objects(content).filter(block::is_text).filter_map(|block| block.get("text")).chain([content]);
-    let mut said = texts.filter(|text| json::string(text).is_some_and(|text| !text.trim().is_empty()));
+    let texts = json::objects(content)
+        .filter(block::is_text)
+        .filter_map(|block| block.get("text"))
+        .chain([content]);
+    let mut said =
+        texts.filter(|text| json::string(text).is_some_and(|text| !text.trim().is_empty()));
     said.next_back().map(|text| json::span_in(&twin, text).end)
 }

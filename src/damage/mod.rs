@@ -46,9 +46,14 @@ pub struct Fault {
 /// `is_indexed`: an entry names the transcript, so OpenClaw will open it whatever it holds.
 pub fn find(branch: &Branch, is_indexed: bool) -> Vec<Fault> {
     let transcript = branch.transcript;
-    let mut found = Found { transcript, faults: Vec::new() };
-    let (torn, other): (Vec<_>, Vec<_>) =
-        transcript.unreadable.iter().partition(|span| lines::holds_speech(&transcript.bytes[span.start..span.end]));
+    let mut found = Found {
+        transcript,
+        faults: Vec::new(),
+    };
+    let (torn, other): (Vec<_>, Vec<_>) = transcript
+        .unreadable
+        .iter()
+        .partition(|span| lines::holds_speech(&transcript.bytes[span.start..span.end]));
     found.at_offsets(Flaw::TornMessage, torn.iter().map(|span| span.start));
     found.at_offsets(Flaw::UnreadableLine, other.iter().map(|span| span.start));
     if !is_for_openclaw(transcript, is_indexed) {
@@ -56,29 +61,61 @@ pub fn find(branch: &Branch, is_indexed: bool) -> Vec<Fault> {
     }
 
     let last = transcript.records.len() - 1;
-    let is_unended = transcript.form == Form::Lines && transcript.records[last].span().end == transcript.bytes.len();
+    let is_unended = transcript.form == Form::Lines
+        && transcript.records[last].span().end == transcript.bytes.len();
     found.at_records(Flaw::NoFinalNewline, is_unended.then_some(last));
-    found.at_records(Flaw::NotLines, (is_indexed && transcript.form != Form::Lines).then_some(0));
-    found.at_records(Flaw::NoHeader, (transcript.form == Form::Lines && !transcript.has_header()).then_some(0));
+    found.at_records(
+        Flaw::NotLines,
+        (is_indexed && transcript.form != Form::Lines).then_some(0),
+    );
+    found.at_records(
+        Flaw::NoHeader,
+        (transcript.form == Form::Lines && !transcript.has_header()).then_some(0),
+    );
     found.at_records(Flaw::NoAnswer, lacks_answer(transcript).then_some(last));
     if let Some(cut) = chain::find(branch) {
         let (flaw, line) = (Flaw::Chain(cut.kind), transcript.line_of(cut.at));
-        found.faults.push(Fault { flaw, line, count: cut.messages, may_be_in_flight: false });
+        found.faults.push(Fault {
+            flaw,
+            line,
+            count: cut.messages,
+            may_be_in_flight: false,
+        });
     } else if branch.end == End::Gap {
-        found.at_records(Flaw::LostStart, chain::opening_answer(branch).map(|position| branch.path[position]));
+        found.at_records(
+            Flaw::LostStart,
+            chain::opening_answer(branch).map(|position| branch.path[position]),
+        );
     }
 
-    let on_branch = |positions: Vec<usize>| positions.into_iter().map(|position| branch.path[position]);
+    let on_branch =
+        |positions: Vec<usize>| positions.into_iter().map(|position| branch.path[position]);
     let pairs = tools::BrokenPairs::of(branch);
     found.at_records(Flaw::OrphanResult, on_branch(pairs.orphans));
     for (flaw, is_late) in [(Flaw::UnansweredCall, false), (Flaw::LateResult, true)] {
-        let calls = pairs.open.iter().filter(|call| call.late_result.is_some() == is_late);
+        let calls = pairs
+            .open
+            .iter()
+            .filter(|call| call.late_result.is_some() == is_late);
         found.at_records(flaw, on_branch(calls.map(|call| call.position).collect()));
     }
-    found.at_records(Flaw::MalformedCall, on_branch(tools::with_malformed_calls(branch)));
+    found.at_records(
+        Flaw::MalformedCall,
+        on_branch(tools::with_malformed_calls(branch)),
+    );
     let bad_thinking = thinking::find(branch);
-    for flaw in [Flaw::UnsignedThinking, Flaw::MangledSignature, Flaw::RefusedThinking] {
-        found.at_records(flaw, bad_thinking.iter().filter(|(_, its)| *its == flaw).map(|(index, _)| *index));
+    for flaw in [
+        Flaw::UnsignedThinking,
+        Flaw::MangledSignature,
+        Flaw::RefusedThinking,
+    ] {
+        found.at_records(
+            flaw,
+            bad_thinking
+                .iter()
+                .filter(|(_, its)| *its == flaw)
+                .map(|(index, _)| *index),
+        );
     }
     found.at_records(Flaw::LoneSurrogate, with_lone_surrogates(branch));
     found.faults
@@ -87,7 +124,10 @@ pub fn find(branch: &Branch, is_indexed: bool) -> Vec<Fault> {
 /// A plain log of messages is sent to no model, so only its lines are judged.
 pub fn is_for_openclaw(transcript: &Transcript, is_indexed: bool) -> bool {
     !transcript.records.is_empty()
-        && (is_indexed || transcript.has_header() || transcript.is_linked() || transcript.field(0, "type").is_some())
+        && (is_indexed
+            || transcript.has_header()
+            || transcript.is_linked()
+            || transcript.field(0, "type").is_some())
 }
 
 /// OpenClaw starts such a file afresh, and what the user said goes with it.
@@ -103,19 +143,34 @@ pub fn with_lone_surrogates(branch: &Branch) -> Vec<usize> {
         let text = branch.transcript.text(index);
         let in_details = || {
             let twin = json::readable(text);
-            let details = json::Object::parse(&twin)?.object("message")?.get("details")?;
+            let details = json::Object::parse(&twin)?
+                .object("message")?
+                .get("details")?;
             Some(count(&text[json::span_in(&twin, details)]))
         };
         count(text) > 0 && count(text) > in_details().unwrap_or(0)
     };
-    branch.context().map(|position| branch.path[position]).filter(is_sent).collect()
+    branch
+        .context()
+        .map(|position| branch.path[position])
+        .filter(is_sent)
+        .collect()
 }
 
 /// The provider's words, in lower case, where it refused the newest request. They are matched, never shown.
 pub fn refusal(branch: &Branch) -> Option<String> {
-    let answer = branch.context().rfind(|&position| branch.record(position).is(Role::Assistant))?;
+    let answer = branch
+        .context()
+        .rfind(|&position| branch.record(position).is(Role::Assistant))?;
     branch.record(answer).is_failed.then_some(())?;
-    let said = |record: &json::Object| Some(record.object("message")?.string("errorMessage")?.to_lowercase());
+    let said = |record: &json::Object| {
+        Some(
+            record
+                .object("message")?
+                .string("errorMessage")?
+                .to_lowercase(),
+        )
+    };
     branch.transcript.inspect(branch.path[answer], said)
 }
 
@@ -127,19 +182,33 @@ struct Found<'t> {
 impl Found<'_> {
     fn at_records(&mut self, flaw: Flaw, indices: impl IntoIterator<Item = usize>) {
         let records = &self.transcript.records;
-        self.at_offsets(flaw, indices.into_iter().map(|index| records[index].span().start));
+        self.at_offsets(
+            flaw,
+            indices.into_iter().map(|index| records[index].span().start),
+        );
     }
 
     fn at_offsets(&mut self, flaw: Flaw, mut offsets: impl Iterator<Item = usize>) {
         let Some(first) = offsets.next() else { return };
         let transcript = self.transcript;
-        let mut later = transcript.records.iter().rev().take_while(|record| record.span().start > first);
+        let mut later = transcript
+            .records
+            .iter()
+            .rev()
+            .take_while(|record| record.span().start > first);
         let may_be_in_flight = match flaw {
             Flaw::NoFinalNewline | Flaw::NoAnswer => true,
-            Flaw::UnreadableLine | Flaw::TornMessage => memchr::memchr(b'\n', &transcript.bytes[first..]).is_none(),
+            Flaw::UnreadableLine | Flaw::TornMessage => {
+                memchr::memchr(b'\n', &transcript.bytes[first..]).is_none()
+            }
             Flaw::UnansweredCall => !later.any(|record| record.is(Role::Assistant)),
             _ => false,
         };
-        self.faults.push(Fault { flaw, line: transcript.line_at(first), count: 1 + offsets.count(), may_be_in_flight });
+        self.faults.push(Fault {
+            flaw,
+            line: transcript.line_at(first),
+            count: 1 + offsets.count(),
+            may_be_in_flight,
+        });
     }
 }

@@ -70,7 +70,12 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(check: &'static str, severity: Severity, message: impl Into<String>, fix: String) -> Self {
+    pub fn new(
+        check: &'static str,
+        severity: Severity,
+        message: impl Into<String>,
+        fix: String,
+    ) -> Self {
         Self {
             check,
             severity,
@@ -93,31 +98,54 @@ impl Finding {
 
     pub fn at(self, agent: Option<&str>, path: &Path) -> Self {
         // JSON has no place for a name that is not UTF-8.
-        Self { agent: agent.map(str::to_owned), path: Some(path.to_string_lossy().into_owned().into()), ..self }
+        Self {
+            agent: agent.map(str::to_owned),
+            path: Some(path.to_string_lossy().into_owned().into()),
+            ..self
+        }
     }
 
     pub fn of_session(self, session: &Session) -> Self {
         let key = (!session.entries.is_empty()).then(|| session.name().to_owned());
-        Self { session: Some(session.id.clone()), key, ..self.at(Some(&session.agent), &session.path) }
+        Self {
+            session: Some(session.id.clone()),
+            key,
+            ..self.at(Some(&session.agent), &session.path)
+        }
     }
 
     pub fn of_job(self, job: &Job, session: Option<&Session>) -> Self {
-        let placed = session.into_iter().fold(self, Self::of_session).at(Some(&job.agent), &job.path);
-        Self { job: Some(job.id.clone()), job_name: Some(job.name.clone()), ..placed }
+        let placed = session
+            .into_iter()
+            .fold(self, Self::of_session)
+            .at(Some(&job.agent), &job.path);
+        Self {
+            job: Some(job.id.clone()),
+            job_name: Some(job.name.clone()),
+            ..placed
+        }
     }
 
     pub fn mended_by(self, remedy: Remedy) -> Self {
-        Self { remedy: Some(remedy), ..self }
+        Self {
+            remedy: Some(remedy),
+            ..self
+        }
     }
 
     pub fn all_fixed_by(self, command: String) -> Self {
-        Self { fix_all: Some(command), ..self }
+        Self {
+            fix_all: Some(command),
+            ..self
+        }
     }
 
     /// What a person calls the thing that it is about.
     pub fn subject(&self) -> Option<String> {
         let job = self.job_name.as_ref().map(|name| format!("job {name}"));
         let path = || self.path.as_ref().map(|path| path.display().to_string());
-        job.or_else(|| self.key.clone()).or_else(|| self.session.clone()).or_else(path)
+        job.or_else(|| self.key.clone())
+            .or_else(|| self.session.clone())
+            .or_else(path)
     }
 }

@@ -16,7 +16,10 @@ pub fn check(survey: &Survey) -> Vec<Finding> {
     let state = survey.state();
     let finding = |heartbeat: jobs::Heartbeat| {
         let examined = survey.session(heartbeat.bound_key.as_ref()?)?;
-        let (tokens, beats) = (examined.vitals.context_tokens, heartbeat.active_for.div_duration_f64(heartbeat.every));
+        let (tokens, beats) = (
+            examined.vitals.context_tokens,
+            heartbeat.active_for.div_duration_f64(heartbeat.every),
+        );
         let daily = (tokens as f64 * beats) as u64;
         (tokens >= LARGE_CONTEXT && daily >= COSTLY_TOKENS_A_DAY).then_some(())?;
         let message = format!(
@@ -29,7 +32,13 @@ pub fn check(survey: &Survey) -> Vec<Finding> {
         // Without a task in HEARTBEAT.md, OpenClaw skips the beats that nobody set up.
         let severity = Severity::warning_if(heartbeat.is_configured || examined.has_heartbeats);
         let fix = state.openclaw_command(&["config", "set", &heartbeat.isolating_setting, "true"]);
-        Some(Finding::new("heartbeat-cost", severity, message, fix).of_session(examined.selected.session))
+        Some(
+            Finding::new("heartbeat-cost", severity, message, fix)
+                .of_session(examined.selected.session),
+        )
     };
-    jobs::heartbeats(&state.openclaw).into_iter().filter_map(finding).collect()
+    jobs::heartbeats(&state.openclaw)
+        .into_iter()
+        .filter_map(finding)
+        .collect()
 }

@@ -25,10 +25,21 @@ use crate::{jobs::Job, schedule};
 
 /// The whole state folder.
 pub fn everything(survey: &Survey) -> Vec<Finding> {
-    let lapse = |lapse: &schedule::Lapse| Finding::warning(lapse.check, &lapse.message, lapse.fix.clone());
+    let lapse =
+        |lapse: &schedule::Lapse| Finding::warning(lapse.check, &lapse.message, lapse.fix.clone());
     let mut findings = of_sessions(survey);
-    findings.extend(survey.stores.iter().flat_map(|store| index::check(survey, store)));
-    findings.extend(survey.stores.iter().flat_map(|store| entries::check(survey, store)));
+    findings.extend(
+        survey
+            .stores
+            .iter()
+            .flat_map(|store| index::check(survey, store)),
+    );
+    findings.extend(
+        survey
+            .stores
+            .iter()
+            .flat_map(|store| entries::check(survey, store)),
+    );
     findings.extend(disk::check(survey));
     findings.extend(paths::check(survey));
     findings.extend(heartbeat::check(survey));
@@ -45,10 +56,16 @@ pub fn everything(survey: &Survey) -> Vec<Finding> {
 
 /// The surveyed sessions, their locks and the jobs that run in them.
 pub fn of_named_sessions(survey: &Survey) -> Vec<Finding> {
-    let is_there =
-        |job: &&Job| job.is_enabled && binding::Binding::of(survey, job).is_some_and(|it| it.session.is_some());
+    let is_there = |job: &&Job| {
+        job.is_enabled && binding::Binding::of(survey, job).is_some_and(|it| it.session.is_some())
+    };
     let mut findings = of_sessions(survey);
-    findings.extend(survey.stores.iter().flat_map(|store| index::stale_locks(survey, store)));
+    findings.extend(
+        survey
+            .stores
+            .iter()
+            .flat_map(|store| index::stale_locks(survey, store)),
+    );
     findings.extend(heartbeat::check(survey));
     findings.extend(
         survey
@@ -62,15 +79,27 @@ pub fn of_named_sessions(survey: &Survey) -> Vec<Finding> {
 }
 
 fn of_sessions(survey: &Survey) -> Vec<Finding> {
-    survey.sessions.iter().flat_map(|examined| sessions::check(survey.state(), examined)).collect()
+    survey
+        .sessions
+        .iter()
+        .flat_map(|examined| sessions::check(survey.state(), examined))
+        .collect()
 }
 
 fn of_job(survey: &Survey, job: &Job, budget: Option<u64>) -> Vec<Finding> {
     let binding = binding::Binding::of(survey, job);
 
     let target = target::bad_target(survey, job);
-    let bound = binding.iter().flat_map(|binding| binding.check(survey, job, budget));
-    let findings = target.into_iter().chain(bound).chain(job_runs::check(survey, job, binding.as_ref()));
+    let bound = binding
+        .iter()
+        .flat_map(|binding| binding.check(survey, job, budget));
+    let findings =
+        target
+            .into_iter()
+            .chain(bound)
+            .chain(job_runs::check(survey, job, binding.as_ref()));
     let session = binding.as_ref().and_then(|binding| binding.session);
-    findings.map(|finding| finding.of_job(job, session.map(|examined| examined.selected.session))).collect()
+    findings
+        .map(|finding| finding.of_job(job, session.map(|examined| examined.selected.session)))
+        .collect()
 }

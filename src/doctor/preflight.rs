@@ -54,8 +54,11 @@ impl Preflight {
                 _ => finding.severity.max(Severity::Warning),
             };
         }
-        let fails =
-            |check| findings.iter().any(|finding| finding.check == check && finding.severity == Severity::Error);
+        let fails = |check| {
+            findings
+                .iter()
+                .any(|finding| finding.check == check && finding.severity == Severity::Error)
+        };
 
         let mut runs = newest(job, RUNS_TO_JUDGE_BY);
         runs.retain(|run| run.outcome != Outcome::Failed && !was_moved(survey, job));
@@ -75,10 +78,15 @@ impl Preflight {
             within_budget: !fails("job-over-budget"),
             timeout_seconds: job.timeout.map(|limit| limit.as_secs_f64()),
             expected_seconds: expected.map(|took| took.as_secs_f64()),
-            fits_timeout: expected
-                .map(|took| runs[0].outcome != Outcome::TimedOut && job.timeout.is_none_or(|limit| took < limit)),
+            fits_timeout: expected.map(|took| {
+                runs[0].outcome != Outcome::TimedOut && job.timeout.is_none_or(|limit| took < limit)
+            }),
         };
-        findings.extend(examined.into_iter().flat_map(|examined| sessions::check(survey.state(), examined)));
+        findings.extend(
+            examined
+                .into_iter()
+                .flat_map(|examined| sessions::check(survey.state(), examined)),
+        );
         (preflight, findings)
     }
 }

@@ -42,7 +42,9 @@ impl Repaired {
             Ok(false) => Fate::Unchanged,
             Err(problem) => Fate::of(problem),
         };
-        let problem = result.err().map(|problem| problem.in_file(first.path.clone().unwrap_or_default()));
+        let problem = result
+            .err()
+            .map(|problem| problem.in_file(first.path.clone().unwrap_or_default()));
         Self {
             agent: first.agent.clone(),
             id: first.session.clone(),
@@ -58,7 +60,14 @@ impl Repaired {
     }
 
     pub fn of_index(findings: &[&Finding], result: Result<bool>) -> Self {
-        let subject = format!("the index of {}", findings[0].agent.as_deref().unwrap_or_default());
-        Self { id: None, subject, ..Self::of(findings, result) }
+        let subject = format!(
+            "the index of {}",
+            findings[0].agent.as_deref().unwrap_or_default()
+        );
+        Self {
+            id: None,
+            subject,
+            ..Self::of(findings, result)
+        }
     }
 }

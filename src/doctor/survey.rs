@@ -64,20 +64,32 @@ impl<'a> Survey<'a> {
     ) -> Self {
         let now = Time::now();
         let examined = selected.par_iter().map(|&selected| {
-            let examined = examine(selected, now).map_err(|problem| problem.in_file(&selected.session.path));
+            let examined =
+                examine(selected, now).map_err(|problem| problem.in_file(&selected.session.path));
             bar.inc(selected.session.bytes);
             examined
         });
         let (sessions, errors) = partition(examined.collect::<Vec<_>>());
         let names = sessions.iter().enumerate().flat_map(|(at, examined)| {
             let session = examined.selected.session;
-            session.keys().chain([session.id.as_str()]).map(move |name| (name.to_lowercase(), at))
+            session
+                .keys()
+                .chain([session.id.as_str()])
+                .map(move |name| (name.to_lowercase(), at))
         });
-        let locks: HashSet<_> = selected.iter().map(|one| lock::path_for(&one.session.path)).collect();
-        let stores = inventory.stores.iter().filter(|store| covers(only_agent, &store.agent));
+        let locks: HashSet<_> = selected
+            .iter()
+            .map(|one| lock::path_for(&one.session.path))
+            .collect();
+        let stores = inventory
+            .stores
+            .iter()
+            .filter(|store| covers(only_agent, &store.agent));
         Self {
             by_name: names.collect(),
-            stores: stores.map(|store| StoreFacts::of(store, |lock| locks.contains(lock))).collect(),
+            stores: stores
+                .map(|store| StoreFacts::of(store, |lock| locks.contains(lock)))
+                .collect(),
             inventory,
             env,
             now,
@@ -95,7 +107,11 @@ impl<'a> Survey<'a> {
     /// Adds all that belongs to no single session.
     pub fn widen(&mut self, backup_root: &Path) {
         let state = &self.inventory.state;
-        let read: Vec<_> = self.stores.par_iter_mut().map(|facts| facts.widen(self.inventory)).collect();
+        let read: Vec<_> = self
+            .stores
+            .par_iter_mut()
+            .map(|facts| facts.widen(self.inventory))
+            .collect();
         self.errors.extend(read.into_iter().filter_map(Result::err));
         if self.only_agent.is_none() {
             self.backups = folder_size(backup_root);
@@ -111,12 +127,19 @@ impl<'a> Survey<'a> {
 
     /// By key or id.
     pub fn session(&self, name: &str) -> Option<&Examined<'a>> {
-        self.by_name.get(&name.to_lowercase()).map(|&at| &self.sessions[at])
+        self.by_name
+            .get(&name.to_lowercase())
+            .map(|&at| &self.sessions[at])
     }
 }
 
 fn examine(selected: Selected, now: Time) -> Result<Examined> {
-    let Selected { inventory, store, session, .. } = selected;
+    let Selected {
+        inventory,
+        store,
+        session,
+        ..
+    } = selected;
     let bytes = store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes)?;
     let branch = Branch::of(&transcript);
@@ -130,7 +153,10 @@ fn examine(selected: Selected, now: Time) -> Result<Examined> {
             held: None,
         };
         let activity = store.activity(session).unwrap_or_else(as_listed);
-        if inventory.ensure_idle(&activity, Tail::of(&transcript)).is_err() {
+        if inventory
+            .ensure_idle(&activity, Tail::of(&transcript))
+            .is_err()
+        {
             faults.retain(|fault| !fault.may_be_in_flight);
         }
     }
@@ -138,7 +164,11 @@ fn examine(selected: Selected, now: Time) -> Result<Examined> {
         selected,
         vitals: Vitals::of(&branch, session, now),
         refusal: damage::refusal(&branch),
-        has_heartbeats: transcript.tally.sources.iter().any(|(_, source)| *source == Source::Heartbeat),
+        has_heartbeats: transcript
+            .tally
+            .sources
+            .iter()
+            .any(|(_, source)| *source == Source::Heartbeat),
         faults,
     })
 }

@@ -8,8 +8,13 @@ use crate::{
 
 pub fn bad_target(survey: &Survey, job: &Job) -> Option<Finding> {
     let state = survey.state();
-    let agents: Vec<_> = configured_agents(&state.openclaw).into_iter().map(|(id, _)| id).collect();
-    let kind = job.definition["payload"]["kind"].as_str().unwrap_or_default();
+    let agents: Vec<_> = configured_agents(&state.openclaw)
+        .into_iter()
+        .map(|(id, _)| id)
+        .collect();
+    let kind = job.definition["payload"]["kind"]
+        .as_str()
+        .unwrap_or_default();
     let edit = |flags: &[&str]| state.openclaw_command(&isolate::edit_words(&job.id, flags));
     let isolated = || edit(&["--session", "isolated"]);
     let (severity, message, fix) = match &job.target {
@@ -18,19 +23,33 @@ pub fn bad_target(survey: &Survey, job: &Job) -> Option<Finding> {
             format!("its sessionTarget {written:?} is not isolated, main, current or session:KEY"),
             isolated(),
         ),
-        Target::Main if kind == "agentTurn" => {
-            (Severity::Error, "the main session takes no agentTurn payload".into(), isolated())
-        }
-        Target::Isolated | Target::Session(_) if kind == "systemEvent" => {
-            (Severity::Error, "only the main session takes a systemEvent payload".into(), edit(&["--session", "main"]))
-        }
-        _ if !agents.is_empty() && !agents.contains(&job.agent) => {
-            (Severity::Error, format!("its agent {} is not in the config", job.agent), edit(&["--clear-agent"]))
-        }
+        Target::Main if kind == "agentTurn" => (
+            Severity::Error,
+            "the main session takes no agentTurn payload".into(),
+            isolated(),
+        ),
+        Target::Isolated | Target::Session(_) if kind == "systemEvent" => (
+            Severity::Error,
+            "only the main session takes a systemEvent payload".into(),
+            edit(&["--session", "main"]),
+        ),
+        _ if !agents.is_empty() && !agents.contains(&job.agent) => (
+            Severity::Error,
+            format!("its agent {} is not in the config", job.agent),
+            edit(&["--clear-agent"]),
+        ),
         target => {
-            let key = job.bound_key.as_ref().filter(|key| is_known_to_be_missing(survey, job, key))?;
-            if matches!(target, Target::Session(name) if !name.contains(':')) && job.runs.is_empty() {
-                (Severity::Info, format!("there is no session {key} yet; its first run makes it"), isolated())
+            let key = job
+                .bound_key
+                .as_ref()
+                .filter(|key| is_known_to_be_missing(survey, job, key))?;
+            if matches!(target, Target::Session(name) if !name.contains(':')) && job.runs.is_empty()
+            {
+                (
+                    Severity::Info,
+                    format!("there is no session {key} yet; its first run makes it"),
+                    isolated(),
+                )
             } else {
                 (
                     Severity::Error,
@@ -46,9 +65,14 @@ pub fn bad_target(survey: &Survey, job: &Job) -> Option<Finding> {
 fn is_known_to_be_missing(survey: &Survey, job: &Job, key: &str) -> bool {
     let inventory = survey.inventory;
     let sessions = inventory.stores.iter().flat_map(|store| &store.sessions);
-    let mut entries =
-        sessions.flat_map(|session| &session.entries).chain(inventory.stores.iter().flat_map(|store| &store.unfiled));
-    let has_lost_index = |store: &Store| store.files().is_some_and(|files| matches!(files.health, Health::Unusable(_)));
+    let mut entries = sessions
+        .flat_map(|session| &session.entries)
+        .chain(inventory.stores.iter().flat_map(|store| &store.unfiled));
+    let has_lost_index = |store: &Store| {
+        store
+            .files()
+            .is_some_and(|files| matches!(files.health, Health::Unusable(_)))
+    };
     survey.session(key).is_none()
         && inventory.errors.is_empty()
         && !inventory.stores.iter().any(has_lost_index)

@@ -56,7 +56,11 @@ pub struct Reading {
 
 impl Reading {
     pub fn unknown(problem: &Problem) -> Self {
-        Self { condition: Condition::Unknown, status: "UNKNOWN".to_owned(), detail: problem.message.clone() }
+        Self {
+            condition: Condition::Unknown,
+            status: "UNKNOWN".to_owned(),
+            detail: problem.message.clone(),
+        }
     }
 }
 
@@ -69,17 +73,27 @@ impl Service {
         port_variable: Option<&str>,
     ) -> Result<Self> {
         let space = |id| Space::new(id, &Secrets::new(state, env)).map(Self::Space);
-        let faulty = |cause: String| Problem::new(state.root.join(config::FILE), cause).hint("correct `health` there");
+        let faulty = |cause: String| {
+            Problem::new(state.root.join(config::FILE), cause).hint("correct `health` there")
+        };
         let settings = &state.settings.health;
         match (url, id, &settings.url, &settings.space) {
             (Some(url), ..) => Ok(Self::Address(url.clone())),
             (_, Some(id), ..) => space(id.clone()),
-            (.., Some(_), Some(_)) => Err(faulty("health.url and health.space exclude each other".to_owned())),
-            (.., Some(url), _) => {
-                url.parse().map(Self::Address).map_err(|cause| faulty(format!("health.url: {cause}")))
+            (.., Some(_), Some(_)) => Err(faulty(
+                "health.url and health.space exclude each other".to_owned(),
+            )),
+            (.., Some(url), _) => url
+                .parse()
+                .map(Self::Address)
+                .map_err(|cause| faulty(format!("health.url: {cause}"))),
+            (.., Some(id)) => space(
+                id.parse()
+                    .map_err(|cause| faulty(format!("health.space: {cause}")))?,
+            ),
+            _ => {
+                gateway::address(state, &Secrets::new(state, env), port_variable).map(Self::Gateway)
             }
-            (.., Some(id)) => space(id.parse().map_err(|cause| faulty(format!("health.space: {cause}")))?),
-            _ => gateway::address(state, &Secrets::new(state, env), port_variable).map(Self::Gateway),
         }
     }
 
@@ -109,18 +123,34 @@ impl Service {
             // The gateway signs its own certificate, and this request carries no secret.
             Self::Gateway(url) => {
                 let tls = TlsConfig::builder().disable_verification(true).build();
-                (url, http::client(timeout).proxy(None).max_redirects(0).tls_config(tls))
+                (
+                    url,
+                    http::client(timeout)
+                        .proxy(None)
+                        .max_redirects(0)
+                        .tls_config(tls),
+                )
             }
         };
         let outcome = client.build().new_agent().get(url.uri()).call();
         let is_tls_fault = outcome.as_ref().is_err_and(http::is_tls_fault);
         let (condition, status, detail) = match http::reply(outcome) {
-            Ok(reply) if reply.status.is_success() => (Condition::Up, "RUNNING", format!("HTTP {}", reply.status)),
-            Ok(reply) => (Condition::Down, "UNHEALTHY", format!("HTTP {}", reply.status)),
+            Ok(reply) if reply.status.is_success() => {
+                (Condition::Up, "RUNNING", format!("HTTP {}", reply.status))
+            }
+            Ok(reply) => (
+                Condition::Down,
+                "UNHEALTHY",
+                format!("HTTP {}", reply.status),
+            ),
             // Something answers, so a restart would only interrupt it.
             Err(cause) if is_tls_fault => (Condition::Broken, "TLS_ERROR", cause),
             Err(cause) => (Condition::Down, "UNREACHABLE", cause),
         };
-        Ok(Reading { condition, status: status.to_owned(), detail })
+        Ok(Reading {
+            condition,
+            status: status.to_owned(),
+            detail,
+        })
     }
 }

@@ -22,19 +22,34 @@ pub struct Outage {
 
 impl Outage {
     pub fn beginning(now: Time) -> Self {
-        Self { version: FORMAT_VERSION, since: now, last_seen: now, restarts: 0, last_restart: None, is_over: false }
+        Self {
+            version: FORMAT_VERSION,
+            since: now,
+            last_seen: now,
+            restarts: 0,
+            last_restart: None,
+            is_over: false,
+        }
     }
 
     pub fn over(self) -> Self {
-        Self { is_over: true, ..self }
+        Self {
+            is_over: true,
+            ..self
+        }
     }
 
     pub fn path(state: &State, service: &Service) -> PathBuf {
-        state.ocm_dir().join(format!("health/{:016x}.json", service.fingerprint()))
+        state
+            .ocm_dir()
+            .join(format!("health/{:016x}.json", service.fingerprint()))
     }
 
     /// A damaged record counts as none, which can only put a restart off.
     pub fn read(path: &Path) -> Option<Self> {
-        read_json5::<Self>(path).ok().flatten().filter(|outage| outage.version == FORMAT_VERSION)
+        read_json5::<Self>(path)
+            .ok()
+            .flatten()
+            .filter(|outage| outage.version == FORMAT_VERSION)
     }
 }

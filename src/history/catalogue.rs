@@ -53,7 +53,10 @@ impl From<Item> for Checked {
 fn parse<Items: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Option<Items>> {
     let bytes = json::without_bom(bytes);
     let (version, items) = match serde_json::from_slice::<Stored<Items>>(bytes) {
-        Ok(stored) => ((stored.format == FORMAT).then_some(stored.version), Some(stored.items)),
+        Ok(stored) => (
+            (stored.format == FORMAT).then_some(stored.version),
+            Some(stored.items),
+        ),
         Err(_) => (
             serde_json::from_slice::<Stored<IgnoredAny>>(bytes)
                 .ok()
@@ -62,7 +65,9 @@ fn parse<Items: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Option<It
             None,
         ),
     };
-    version.map_or(Ok(None), |version| check_version(version).map(|()| items)).map_err(|problem| problem.in_file(path))
+    version
+        .map_or(Ok(None), |version| check_version(version).map(|()| items))
+        .map_err(|problem| problem.in_file(path))
 }
 
 /// The items of a catalogue as text, so that more can be added without holding these in memory.
@@ -77,7 +82,9 @@ impl Listed {
     /// `is_checked`: this run has read every item in it before, or written it.
     pub fn in_folder(folder: &Path, is_checked: bool) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        let Some((bytes, _)) = index::load(&path)? else { return Ok(Self::Nothing) };
+        let Some((bytes, _)) = index::load(&path)? else {
+            return Ok(Self::Nothing);
+        };
         let foreign = || Ok(Self::Foreign(Catalogue::read(folder)?.items));
         if !is_checked && parse::<Vec<Checked>>(&path, &bytes)?.is_none() {
             return foreign();
@@ -95,14 +102,25 @@ impl Listed {
     }
 
     /// These and `more`, one item a line, so that `grep` finds a session.
-    pub fn write_with<'a>(&'a self, more: impl Iterator<Item = &'a Item>, out: &mut impl Write) -> io::Result<()> {
-        write!(out, r#"{{"format":"{FORMAT}","version":{FORMAT_VERSION},"items":["#)?;
+    pub fn write_with<'a>(
+        &'a self,
+        more: impl Iterator<Item = &'a Item>,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        write!(
+            out,
+            r#"{{"format":"{FORMAT}","version":{FORMAT_VERSION},"items":["#
+        )?;
         let mut separator = "\n";
         if let Self::Text(bytes, inside) = self {
             out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
             out.write_all(&bytes[inside.clone()])?;
         }
-        let saved = if let Self::Foreign(saved) = self { &saved[..] } else { &[] };
+        let saved = if let Self::Foreign(saved) = self {
+            &saved[..]
+        } else {
+            &[]
+        };
         for item in saved.iter().chain(more).filter(|item| !item.run.is_empty()) {
             out.write_all(std::mem::replace(&mut separator, ",\n").as_bytes())?;
             serde_json::to_writer(&mut *out, item)?;
@@ -113,9 +131,17 @@ impl Listed {
 
 /// Where a store's sessions are archived. Nothing goes where OpenClaw's importer looks.
 pub fn folder_for(inventory: &Inventory, store: &Store) -> PathBuf {
-    match store.files().and_then(|files| files.folders.first()).filter(|_| !store.is_superseded) {
+    match store
+        .files()
+        .and_then(|files| files.folders.first())
+        .filter(|_| !store.is_superseded)
+    {
         Some(sessions) => sessions.join("archived"),
-        None => inventory.state.ocm_dir().join("archived").join(&store.agent),
+        None => inventory
+            .state
+            .ocm_dir()
+            .join("archived")
+            .join(&store.agent),
     }
 }
 
@@ -128,15 +154,26 @@ pub fn folders(inventory: &Inventory) -> BTreeSet<PathBuf> {
         .flat_map(|files| &files.folders)
         .map(|folder| folder.join("archived"));
     let own = paths_in(&inventory.state.ocm_dir().join("archived"));
-    beside_sessions.chain(own).filter(|folder| folder.is_dir()).collect()
+    beside_sessions
+        .chain(own)
+        .filter(|folder| folder.is_dir())
+        .collect()
 }
 
 impl Catalogue {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        let mut catalogue = Self { folder: folder.to_owned(), items: Vec::new(), is_foreign: false, damage: None };
-        let Some((bytes, _)) = index::load(&path)? else { return Ok(catalogue) };
-        let is_ours = memchr::memmem::find(&bytes[..bytes.len().min(100)], FORMAT.as_bytes()).is_some();
+        let mut catalogue = Self {
+            folder: folder.to_owned(),
+            items: Vec::new(),
+            is_foreign: false,
+            damage: None,
+        };
+        let Some((bytes, _)) = index::load(&path)? else {
+            return Ok(catalogue);
+        };
+        let is_ours =
+            memchr::memmem::find(&bytes[..bytes.len().min(100)], FORMAT.as_bytes()).is_some();
         match parse::<Box<[Item]>>(&path, &bytes)? {
             Some(items) => catalogue.items = items.into(),
             None => {
@@ -145,11 +182,18 @@ impl Catalogue {
                     let lines = bytes
                         .split(|&byte| byte == b'\n')
                         .map(|line| line.trim_ascii_end().strip_suffix(b",").unwrap_or(line));
-                    catalogue.items = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+                    catalogue.items = lines
+                        .filter_map(|line| serde_json::from_slice(line).ok())
+                        .collect();
                     let whole = crate::text::plural(catalogue.items.len(), "item");
                     let hint = "the rest open with `tar --zstd -xf`; the next write keeps this file as archived_sessions.before-RUN.json";
-                    catalogue.damage =
-                        Some(Problem::new(&path, format!("it is damaged, and lists only {whole} whole")).hint(hint));
+                    catalogue.damage = Some(
+                        Problem::new(
+                            &path,
+                            format!("it is damaged, and lists only {whole} whole"),
+                        )
+                        .hint(hint),
+                    );
                 }
             }
         }
@@ -158,8 +202,13 @@ impl Catalogue {
 
     /// Those of a state folder. One that cannot be read spoils no other.
     pub fn read_all(inventory: &Inventory) -> (Vec<Self>, Vec<Problem>) {
-        let (catalogues, mut problems) = partition(folders(inventory).iter().map(|folder| Self::read(folder)));
-        problems.extend(catalogues.iter().filter_map(|catalogue| catalogue.damage.clone()));
+        let (catalogues, mut problems) =
+            partition(folders(inventory).iter().map(|folder| Self::read(folder)));
+        problems.extend(
+            catalogues
+                .iter()
+                .filter_map(|catalogue| catalogue.damage.clone()),
+        );
         (catalogues, problems)
     }
 
@@ -171,17 +220,31 @@ impl Catalogue {
 
     /// Adds the items that the file has gained since this was read. The others keep their places.
     pub fn catch_up(&mut self, now: Self) {
-        let known: BTreeSet<_> = self.items.iter().map(|item| (item.run.clone(), item.number)).collect();
-        self.items.extend(now.items.into_iter().filter(|item| !known.contains(&(item.run.clone(), item.number))));
+        let known: BTreeSet<_> = self
+            .items
+            .iter()
+            .map(|item| (item.run.clone(), item.number))
+            .collect();
+        self.items.extend(
+            now.items
+                .into_iter()
+                .filter(|item| !known.contains(&(item.run.clone(), item.number))),
+        );
         self.is_foreign = now.is_foreign;
     }
 
     /// A file of this folder. A stored name cannot lead out of it.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
-        if matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)]) {
+        if matches!(
+            Path::new(name).components().collect::<Vec<_>>()[..],
+            [Component::Normal(_)]
+        ) {
             return Ok(self.folder.join(name));
         }
-        Err(Problem::new(self.folder.join(FILE_NAME), format!("it names a file outside the archive: {name:?}"))
-            .hint("correct that item"))
+        Err(Problem::new(
+            self.folder.join(FILE_NAME),
+            format!("it names a file outside the archive: {name:?}"),
+        )
+        .hint("correct that item"))
     }
 }

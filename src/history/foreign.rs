@@ -17,32 +17,51 @@ use crate::{
 
 pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
     let sessions = catalogue.folder.parent().unwrap_or(&catalogue.folder);
-    let Some(store) =
-        inventory.stores.iter().find(|store| store.files().is_some_and(|files| files.has_folder(sessions)))
-    else {
+    let Some(store) = inventory.stores.iter().find(|store| {
+        store
+            .files()
+            .is_some_and(|files| files.has_folder(sessions))
+    }) else {
         return Vec::new();
     };
     let ours: HashSet<_> = catalogue.items.iter().flat_map(Item::file_names).collect();
     let mut paths: Vec<_> = paths_in(&catalogue.folder)
         .filter(|path| {
-            FileKind::of(name_of(path), INDEX_NAME) == Some(FileKind::Transcript) && !ours.contains(name_of(path))
+            FileKind::of(name_of(path), INDEX_NAME) == Some(FileKind::Transcript)
+                && !ours.contains(name_of(path))
         })
         .collect();
     paths.sort();
     if paths.is_empty() {
         return Vec::new();
     }
-    let (entries, left_entries) = (entries(&catalogue.folder), files::by_transcript(store.unfiled.clone()));
+    let (entries, left_entries) = (
+        entries(&catalogue.folder),
+        files::by_transcript(store.unfiled.clone()),
+    );
 
     let item = |path: &std::path::PathBuf| {
-        let (metadata, bytes) = (path.symlink_metadata().ok()?, files::read(path).ok()?.transcript);
-        let (file, transcript) =
-            (OtherFile::new(FileKind::Transcript, path.clone(), &metadata), Transcript::read(&bytes).ok());
+        let (metadata, bytes) = (
+            path.symlink_metadata().ok()?,
+            files::read(path).ok()?.transcript,
+        );
+        let (file, transcript) = (
+            OtherFile::new(FileKind::Transcript, path.clone(), &metadata),
+            Transcript::read(&bytes).ok(),
+        );
         // A script may have moved the file and left its entries.
         let left = left_entries.get(file.name()).map_or(&[][..], Vec::as_slice);
-        let id = left.first().map_or(family_of(file.name()), |entry| &entry.session_id).to_owned();
+        let id = left
+            .first()
+            .map_or(family_of(file.name()), |entry| &entry.session_id)
+            .to_owned();
         let listed = entries.get(&id).into_iter().flatten().map(|(key, _)| key);
-        let keys: BTreeSet<_> = left.iter().map(|entry| &entry.key).chain(listed).cloned().collect();
+        let keys: BTreeSet<_> = left
+            .iter()
+            .map(|entry| &entry.key)
+            .chain(listed)
+            .cloned()
+            .collect();
         let part = Part {
             role: Role::Main,
             path: inventory.state.relative(&sessions.join(file.name())),
@@ -62,7 +81,9 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
             archived_at: file.modified,
             started: transcript.as_ref().and_then(Transcript::started),
             last_active: file.modified,
-            opening: transcript.map(|transcript| transcript.opening()).unwrap_or_default(),
+            opening: transcript
+                .map(|transcript| transcript.opening())
+                .unwrap_or_default(),
             frame: None,
             parts: vec![part],
             restored_at: None,
@@ -73,18 +94,30 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
 
 /// An entry for each of an item's keys: the one in the script's own index, or else a bare one.
 pub fn saved(folder: &Path, item: &Item) -> Saved {
-    let listed: HashMap<_, _> = entries(folder).remove(&item.id).into_iter().flatten().collect();
+    let listed: HashMap<_, _> = entries(folder)
+        .remove(&item.id)
+        .into_iter()
+        .flatten()
+        .collect();
     let bare = serde_json::json!({ "sessionId": item.id });
-    let entry =
-        |key: &String| Some((key.clone(), serde_json::value::to_raw_value(listed.get(key).unwrap_or(&bare)).ok()?));
-    Saved { entries: item.keys.iter().filter_map(entry).collect(), rows: Vec::new() }
+    let entry = |key: &String| {
+        Some((
+            key.clone(),
+            serde_json::value::to_raw_value(listed.get(key).unwrap_or(&bare)).ok()?,
+        ))
+    };
+    Saved {
+        entries: item.keys.iter().filter_map(entry).collect(),
+        rows: Vec::new(),
+    }
 }
 
 /// Keys and entries by session id. Scripts differ in layout, so any object with a `sessionId` and a key counts.
 fn entries(folder: &Path) -> HashMap<String, Vec<(String, Value)>> {
     let indexes = paths_in(folder).filter(|path| name_of(path).starts_with("archived_sessions."));
-    let mut unvisited: Vec<(String, Value)> =
-        indexes.filter_map(|path| Some((String::new(), crate::config::read_json5(&path).ok()??))).collect();
+    let mut unvisited: Vec<(String, Value)> = indexes
+        .filter_map(|path| Some((String::new(), crate::config::read_json5(&path).ok()??)))
+        .collect();
     let mut found = HashMap::<_, Vec<_>>::default();
     while let Some((name, value)) = unvisited.pop() {
         let key = ["key", "sessionKey", "session_key"]
@@ -92,12 +125,16 @@ fn entries(folder: &Path) -> HashMap<String, Vec<(String, Value)>> {
             .find_map(|field| value[field].as_str())
             .unwrap_or(&name)
             .to_owned();
-        let id = ["sessionId", "session_id"].iter().find_map(|field| value[field].as_str()).map(str::to_owned);
+        let id = ["sessionId", "session_id"]
+            .iter()
+            .find_map(|field| value[field].as_str())
+            .map(str::to_owned);
         match (id, value) {
             (Some(id), Value::Object(mut entry)) if key.starts_with("agent:") => {
                 // The script's own fields stay behind. OpenClaw would refuse messages on `archivedAt`.
                 entry.retain(|field, _| {
-                    !field.contains('_') && !["key", "sessionKey", "archivedAt"].contains(&field.as_str())
+                    !field.contains('_')
+                        && !["key", "sessionKey", "archivedAt"].contains(&field.as_str())
                 });
                 entry.insert("sessionId".into(), id.clone().into());
                 found.entry(id).or_default().push((key, entry.into()));

@@ -39,7 +39,11 @@ fn with_codec<T>(work: impl FnOnce(&mut Codec) -> io::Result<T>) -> io::Result<T
         None => {
             let mut compressor = Compressor::new(LEVEL)?;
             compressor.include_checksum(true)?;
-            work(codec.insert(Codec { compressor, decompressor: Decompressor::new()?, unpacked: Vec::new() }))
+            work(codec.insert(Codec {
+                compressor,
+                decompressor: Decompressor::new()?,
+                unpacked: Vec::new(),
+            }))
         }
     })
 }
@@ -50,30 +54,48 @@ pub fn verified_frame(bytes: &[u8]) -> io::Result<Vec<u8>> {
         let frame = codec.compressor.compress(bytes)?;
         codec.unpacked.clear();
         codec.unpacked.reserve(bytes.len());
-        codec.decompressor.decompress_to_buffer(&frame, &mut codec.unpacked)?;
+        codec
+            .decompressor
+            .decompress_to_buffer(&frame, &mut codec.unpacked)?;
         if codec.unpacked == bytes {
             Ok(frame)
         } else {
-            Err(io::Error::other("the compressed copy differs from the original"))
+            Err(io::Error::other(
+                "the compressed copy differs from the original",
+            ))
         }
     })
 }
 
-pub fn pack(bytes: &[u8], out: &mut (impl Write + Send), on_progress: impl Fn(u64) + Sync) -> io::Result<()> {
+pub fn pack(
+    bytes: &[u8],
+    out: &mut (impl Write + Send),
+    on_progress: impl Fn(u64) + Sync,
+) -> io::Result<()> {
     if bytes.len() <= FRAME_BYTES {
         on_progress(bytes.len() as u64);
         return out.write_all(&verified_frame(bytes)?);
     }
-    in_order(bytes.chunks(FRAME_BYTES), out, |chunk| verified_frame(chunk).inspect(|_| on_progress(chunk.len() as u64)))
+    in_order(bytes.chunks(FRAME_BYTES), out, |chunk| {
+        verified_frame(chunk).inspect(|_| on_progress(chunk.len() as u64))
+    })
 }
 
 pub fn packed(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    Ok(bytes.par_chunks(FRAME_BYTES).map(verified_frame).collect::<io::Result<Vec<_>>>()?.concat())
+    Ok(bytes
+        .par_chunks(FRAME_BYTES)
+        .map(verified_frame)
+        .collect::<io::Result<Vec<_>>>()?
+        .concat())
 }
 
 /// As [`packed`], on this thread alone: for a caller that holds a mutex, which another task could want.
 pub fn packed_here(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    Ok(bytes.chunks(FRAME_BYTES).map(verified_frame).collect::<io::Result<Vec<_>>>()?.concat())
+    Ok(bytes
+        .chunks(FRAME_BYTES)
+        .map(verified_frame)
+        .collect::<io::Result<Vec<_>>>()?
+        .concat())
 }
 
 /// Converts pieces in parallel, and writes each as soon as those before it are written.
@@ -83,23 +105,30 @@ fn in_order<'a>(
     convert: impl Fn(&[u8]) -> io::Result<Vec<u8>> + Sync,
 ) -> io::Result<()> {
     let queue = Mutex::new((0, BTreeMap::new(), out));
-    pieces.enumerate().par_bridge().try_for_each(|(number, piece)| {
-        let converted = convert(piece)?;
-        let (next, waiting, out) = &mut *queue.lock();
-        waiting.insert(number, converted);
-        while let Some(bytes) = waiting.remove(next) {
-            out.write_all(&bytes)?;
-            *next += 1;
-        }
-        Ok(())
-    })
+    pieces
+        .enumerate()
+        .par_bridge()
+        .try_for_each(|(number, piece)| {
+            let converted = convert(piece)?;
+            let (next, waiting, out) = &mut *queue.lock();
+            waiting.insert(number, converted);
+            while let Some(bytes) = waiting.remove(next) {
+                out.write_all(&bytes)?;
+                *next += 1;
+            }
+            Ok(())
+        })
 }
 
 /// The whole frames at the start of `bytes`. A crash can leave part of one after them.
 fn whole_frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> + Send {
     std::iter::from_fn(move || {
         let frame;
-        (frame, bytes) = bytes.split_at_checked(find_frame_compressed_size(bytes).ok().filter(|&size| size > 0)?)?;
+        (frame, bytes) = bytes.split_at_checked(
+            find_frame_compressed_size(bytes)
+                .ok()
+                .filter(|&size| size > 0)?,
+        )?;
         Some(frame)
     })
 }
@@ -138,7 +167,9 @@ impl Backup {
         let mut out = super::Digesting::new(out);
         match in_order(whole_frames(&frames), &mut out, unpack_frame) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(damaged(path, &error)),
-            Ok(()) if out.digest() != self.content => Err(damaged(path, &"its content is not what was backed up")),
+            Ok(()) if out.digest() != self.content => {
+                Err(damaged(path, &"its content is not what was backed up"))
+            }
             result => result.at("", "write the restored transcript"),
         }
     }

@@ -83,7 +83,9 @@ pub struct Saved {
 }
 
 /// A list grows by more than it needs, and there can be 100,000 of them.
-fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     Box::<[T]>::deserialize(deserializer).map(Vec::from)
 }
 

@@ -32,19 +32,35 @@ pub struct Page {
 /// The message's key (see `Spend`), its time, indices into `models` and
 /// `sources`, tokens (input, output, cache read, cache write), cost, and its `record_id`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Row(pub u64, pub i64, pub u32, pub u32, pub [u64; 4], pub f64, pub u64);
+pub struct Row(
+    pub u64,
+    pub i64,
+    pub u32,
+    pub u32,
+    pub [u64; 4],
+    pub f64,
+    pub u64,
+);
 
 impl Page {
     pub fn of(agent: &str, id: &str, keys: Vec<String>, tally: &Tally) -> Self {
         let mut sources = IndexSet::<_, foldhash::fast::RandomState>::default();
         let rows = tally.spends.iter().map(|spend| {
-            let (source, tokens) = (sources.insert_full(tally.source_of(spend.record)).0 as u32, spend.tokens);
+            let (source, tokens) = (
+                sources.insert_full(tally.source_of(spend.record)).0 as u32,
+                spend.tokens,
+            );
             Row(
                 spend.key,
                 spend.at.0,
                 spend.model,
                 source,
-                [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write],
+                [
+                    tokens.input,
+                    tokens.output,
+                    tokens.cache_read,
+                    tokens.cache_write,
+                ],
                 spend.cost,
                 spend.record_id,
             )
@@ -83,9 +99,13 @@ pub fn paths(state: &State) -> Vec<PathBuf> {
 
 pub fn read(path: &Path) -> Result<Vec<Page>> {
     let lines = frames::read_log(path)?;
-    let pages = serde_json::Deserializer::from_slice(&lines).into_iter::<Page>().map(|page| {
-        let page = page.map_err(|error| super::unreadable_line(path, &lines, &error))?;
-        check_version(page.version).map(|()| page).map_err(|problem| problem.in_file(path))
-    });
+    let pages = serde_json::Deserializer::from_slice(&lines)
+        .into_iter::<Page>()
+        .map(|page| {
+            let page = page.map_err(|error| super::unreadable_line(path, &lines, &error))?;
+            check_version(page.version)
+                .map(|()| page)
+                .map_err(|problem| problem.in_file(path))
+        });
     pages.collect()
 }

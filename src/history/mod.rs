@@ -10,8 +10,8 @@ mod run;
 use std::{io, path::Path};
 
 pub use run::{
-    Backup, Change, EntryChange, FileChange, Line, Marks, Move, Moved, Placement, Rewrite, RunRecord, read_runs,
-    run_id, started_at,
+    Backup, Change, EntryChange, FileChange, Line, Marks, Move, Moved, Placement, Rewrite,
+    RunRecord, read_runs, run_id, started_at,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,7 +24,10 @@ pub const FORMAT_VERSION: u32 = 1;
 
 pub fn check_version(version: u32) -> Result<()> {
     if version > FORMAT_VERSION {
-        return Err(Problem::new("", format!("it is in format {version}, from a newer ocm")).hint("update ocm"));
+        return Err(
+            Problem::new("", format!("it is in format {version}, from a newer ocm"))
+                .hint("update ocm"),
+        );
     }
     Ok(())
 }
@@ -36,9 +39,19 @@ fn unreadable_line(path: &Path, lines: &[u8], error: &serde_json::Error) -> Prob
         .next()
         .and_then(Result::ok)
         .unwrap_or_default();
-    let version = first["version"].as_u64().or(first["run"]["version"].as_u64()).unwrap_or_default();
-    let newer = check_version(version as u32).err().map(|problem| problem.in_file(path));
-    newer.unwrap_or_else(|| frames::damaged(path, &format!("line {} is not what ocm writes there", error.line())))
+    let version = first["version"]
+        .as_u64()
+        .or(first["run"]["version"].as_u64())
+        .unwrap_or_default();
+    let newer = check_version(version as u32)
+        .err()
+        .map(|problem| problem.in_file(path));
+    newer.unwrap_or_else(|| {
+        frames::damaged(
+            path,
+            &format!("line {} is not what ocm writes there", error.line()),
+        )
+    })
 }
 
 /// Tells one content from another. It guards against accidents, not attackers.
@@ -51,13 +64,18 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
-        Self { bytes: bytes.len() as u64, xxh3: xxh3_64(bytes) }
+        Self {
+            bytes: bytes.len() as u64,
+            xxh3: xxh3_64(bytes),
+        }
     }
 
     /// Whether `bytes` are this content, perhaps with more after it. An empty content starts only itself.
     pub fn starts(self, bytes: &[u8]) -> bool {
         (self.bytes > 0 || bytes.is_empty())
-            && bytes.get(..self.bytes as usize).is_some_and(|start| Self::of(start) == self)
+            && bytes
+                .get(..self.bytes as usize)
+                .is_some_and(|start| Self::of(start) == self)
     }
 }
 
@@ -70,11 +88,18 @@ pub struct Digesting<W> {
 
 impl<W> Digesting<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Default::default(), bytes: 0 }
+        Self {
+            inner,
+            hasher: Default::default(),
+            bytes: 0,
+        }
     }
 
     pub fn digest(&self) -> Digest {
-        Digest { bytes: self.bytes, xxh3: self.hasher.digest() }
+        Digest {
+            bytes: self.bytes,
+            xxh3: self.hasher.digest(),
+        }
     }
 
     pub fn bytes(&self) -> u64 {

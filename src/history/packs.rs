@@ -28,18 +28,33 @@ pub fn read_each<T: Send>(
     visit: impl Fn(usize, Vec<Bytes>) -> Result<T> + Sync,
 ) -> Vec<Result<T>> {
     let mut order: Vec<_> = (0..items.len()).collect();
-    order.sort_by_key(|&at| (&items[at].frame, items[at].parts.first().map(|part| part.offset)));
-    let same_frame = |a: &usize, b: &usize| items[*a].frame.is_some() && items[*a].frame == items[*b].frame;
+    order.sort_by_key(|&at| {
+        (
+            &items[at].frame,
+            items[at].parts.first().map(|part| part.offset),
+        )
+    });
+    let same_frame =
+        |a: &usize, b: &usize| items[*a].frame.is_some() && items[*a].frame == items[*b].frame;
     let read_group = |group: &[usize]| -> Vec<_> {
         let mut stream = None;
         let mut read = |item: &Item| {
-            item.parts.iter().map(|part| read_part(catalogue, item, part, &mut stream)).collect::<Result<Vec<_>>>()
+            item.parts
+                .iter()
+                .map(|part| read_part(catalogue, item, part, &mut stream))
+                .collect::<Result<Vec<_>>>()
         };
-        group.iter().map(|&at| (at, read(items[at]).and_then(|contents| visit(at, contents)))).collect()
+        group
+            .iter()
+            .map(|&at| (at, read(items[at]).and_then(|contents| visit(at, contents))))
+            .collect()
     };
     // A large frame may need the largest window, and only one of those fits in memory.
     let is_large = |group: &&[usize]| {
-        group.iter().flat_map(|&at| &items[at].parts).any(|part| part.offset + part.content.bytes > 16 << 20)
+        group
+            .iter()
+            .flat_map(|&at| &items[at].parts)
+            .any(|part| part.offset + part.content.bytes > 16 << 20)
     };
     let (large, small): (Vec<_>, Vec<_>) = order.chunk_by(same_frame).partition(is_large);
     let mut results: Vec<_> = small.into_par_iter().flat_map_iter(read_group).collect();
@@ -48,9 +63,18 @@ pub fn read_each<T: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-fn read_part(catalogue: &Catalogue, item: &Item, part: &Part, stream: &mut Option<Stream>) -> Result<Bytes> {
-    let path = catalogue
-        .file(part.plain.as_ref().or(item.frame.as_ref().map(|frame| &frame.pack)).map_or("", String::as_str))?;
+fn read_part(
+    catalogue: &Catalogue,
+    item: &Item,
+    part: &Part,
+    stream: &mut Option<Stream>,
+) -> Result<Bytes> {
+    let path = catalogue.file(
+        part.plain
+            .as_ref()
+            .or(item.frame.as_ref().map(|frame| &frame.pack))
+            .map_or("", String::as_str),
+    )?;
     let content = match &item.frame {
         None => files::read(&path)?.transcript,
         Some(frame) => {
@@ -85,11 +109,17 @@ impl Stream {
             file.seek(SeekFrom::Start(frame.offset))?;
             zstd::Decoder::new(file.take(frame.bytes))
         };
-        Ok(Self { decoder: open().at(pack, "read the archive")?, position: 0 })
+        Ok(Self {
+            decoder: open().at(pack, "read the archive")?,
+            position: 0,
+        })
     }
 
     fn take(&mut self, part: &Part) -> io::Result<Bytes> {
-        io::copy(&mut (&mut self.decoder).take(part.offset - self.position), &mut io::sink())?;
+        io::copy(
+            &mut (&mut self.decoder).take(part.offset - self.position),
+            &mut io::sink(),
+        )?;
         self.position = part.offset.saturating_add(part.content.bytes);
         let mut content = io::BufReader::with_capacity(
             part.content.bytes.min(1 << 17) as usize,

@@ -64,7 +64,11 @@ impl Change {
     }
 
     pub fn rewrite(&self) -> Option<&Rewrite> {
-        if let Self::Rewrite(rewrite) = self { Some(rewrite) } else { None }
+        if let Self::Rewrite(rewrite) = self {
+            Some(rewrite)
+        } else {
+            None
+        }
     }
 
     pub fn backups_mut(&mut self) -> impl Iterator<Item = &mut Backup> {
@@ -191,7 +195,9 @@ pub fn run_id<'a>(states: impl Iterator<Item = &'a State>, now: Time) -> String 
         .flat_map(|state| logs_in(&runs_dir(state)))
         .filter_map(|path| started_at(name_of(&path).strip_suffix(ENDING)?))
         .max();
-    newest.map_or(now, |newest| now.max(Time(newest.0 + 1))).format(ID_PATTERN)
+    newest
+        .map_or(now, |newest| now.max(Time(newest.0 + 1)))
+        .format(ID_PATTERN)
 }
 
 pub fn started_at(run: &str) -> Option<Time> {
@@ -200,7 +206,9 @@ pub fn started_at(run: &str) -> Option<Time> {
 
 /// The run records or the ledgers in a folder, oldest first.
 pub(super) fn logs_in(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = paths_in(folder).filter(|path| name_of(path).ends_with(ENDING)).collect();
+    let mut paths: Vec<_> = paths_in(folder)
+        .filter(|path| name_of(path).ends_with(ENDING))
+        .collect();
     paths.sort();
     paths
 }
@@ -208,7 +216,12 @@ pub(super) fn logs_in(folder: &Path) -> Vec<PathBuf> {
 /// The runs that changed something, oldest first, and the records that could not be read.
 pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
     let read = |path: &PathBuf| RunRecord::read(path).map_err(|problem| problem.in_file(path));
-    let (mut runs, problems) = partition(logs_in(&runs_dir(state)).par_iter().map(read).collect::<Vec<_>>());
+    let (mut runs, problems) = partition(
+        logs_in(&runs_dir(state))
+            .par_iter()
+            .map(read)
+            .collect::<Vec<_>>(),
+    );
     runs.retain(|run| !run.changes.is_empty());
     (runs, problems)
 }
@@ -236,7 +249,12 @@ impl RunRecord {
         let lines = frames::read_log(path)?;
         for line in serde_json::Deserializer::from_slice(&lines).into_iter() {
             match line.map_err(|error| super::unreadable_line(path, &lines, &error))? {
-                Line::Run { version, command, started, state_dir } => {
+                Line::Run {
+                    version,
+                    command,
+                    started,
+                    state_dir,
+                } => {
                     check_version(version)?;
                     (run.command, run.started, run.state_dir) = (command, started, state_dir);
                 }

@@ -12,7 +12,8 @@ use crate::{
 
 const RUN_LOGS: &str = "SELECT job_id, entry_json, '{}' FROM cron_run_logs";
 /// The columns stand in for a `detail_json` that is missing, as it is after a crash.
-const TASK_RUNS: &str = "SELECT source_id, detail_json, json_object('status', status, 'error', error,
+const TASK_RUNS: &str =
+    "SELECT source_id, detail_json, json_object('status', status, 'error', error,
     'runAtMs', started_at, 'durationMs', ended_at - started_at, 'sessionKey', child_session_key)
     FROM task_runs WHERE runtime = 'cron' AND source_id IS NOT NULL";
 
@@ -26,24 +27,42 @@ pub fn jobs(state: &State) -> Result<Vec<Stored>> {
         if !has_table(&connection, "cron_jobs")? {
             return Ok(Vec::new());
         }
-        let layout = if has_table(&connection, "cron_run_logs")? { Layout::RunLogs } else { Layout::TaskRuns };
+        let layout = if has_table(&connection, "cron_run_logs")? {
+            Layout::RunLogs
+        } else {
+            Layout::TaskRuns
+        };
         let stored = |row: &Row| {
             let (definition, mut state) = (json_in(row, "job_json")?, json_in(row, "state_json")?);
             // Some versions keep this in a column alone.
-            if let (Ok(since), Some(state)) = (row.get::<_, i64>("running_at_ms"), state.as_object_mut()) {
+            if let (Ok(since), Some(state)) =
+                (row.get::<_, i64>("running_at_ms"), state.as_object_mut())
+            {
                 state.insert("runningAtMs".into(), since.into());
             }
-            Ok(Stored { path: path.clone(), layout, definition, state, fallback_id: row.get("job_id")? })
+            Ok(Stored {
+                path: path.clone(),
+                layout,
+                definition,
+                state,
+                fallback_id: row.get("job_id")?,
+            })
         };
-        connection.prepare("SELECT * FROM cron_jobs")?.query_map([], stored)?.collect()
+        connection
+            .prepare("SELECT * FROM cron_jobs")?
+            .query_map([], stored)?
+            .collect()
     };
     let jobs: rusqlite::Result<Vec<_>> = read();
     jobs.at(&path, "read the cron jobs")
 }
 
 pub fn add_runs(jobs: &mut [Job]) -> Result<()> {
-    let Some(job) = jobs.iter().find(|job| job.layout != Layout::Files) else { return Ok(()) };
-    let mut runs = runs(&open_to_read(&job.path)?, job.layout).at(&job.path, "read the jobs' runs")?;
+    let Some(job) = jobs.iter().find(|job| job.layout != Layout::Files) else {
+        return Ok(());
+    };
+    let mut runs =
+        runs(&open_to_read(&job.path)?, job.layout).at(&job.path, "read the jobs' runs")?;
     for job in jobs {
         job.runs = runs.remove(&job.id).unwrap_or_default();
     }
@@ -55,7 +74,11 @@ fn runs(connection: &Connection, layout: Layout) -> rusqlite::Result<HashMap<Str
     if layout == Layout::TaskRuns && !has_table(connection, "task_runs")? {
         return Ok(runs);
     }
-    let mut statement = connection.prepare(if layout == Layout::RunLogs { RUN_LOGS } else { TASK_RUNS })?;
+    let mut statement = connection.prepare(if layout == Layout::RunLogs {
+        RUN_LOGS
+    } else {
+        TASK_RUNS
+    })?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let mut entry = json_in(row, 2)?;
@@ -68,7 +91,9 @@ fn runs(connection: &Connection, layout: Layout) -> rusqlite::Result<HashMap<Str
 }
 
 fn has_table(connection: &Connection, name: &str) -> rusqlite::Result<bool> {
-    connection.prepare("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1")?.exists([name])
+    connection
+        .prepare("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1")?
+        .exists([name])
 }
 
 fn json_in(row: &Row, column: impl rusqlite::RowIndex) -> rusqlite::Result<Value> {

@@ -31,7 +31,10 @@ pub fn heartbeats(config: &Value) -> Vec<Heartbeat> {
     let defaults = &config["agents"]["defaults"]["heartbeat"];
     let mut agents = configured_agents(config);
     // Once any agent has a heartbeat of its own, only such agents have one.
-    if agents.iter().any(|(_, agent)| agent["heartbeat"].is_object()) {
+    if agents
+        .iter()
+        .any(|(_, agent)| agent["heartbeat"].is_object())
+    {
         agents.retain(|(_, agent)| agent["heartbeat"].is_object());
     } else if let Some(agent) = text(&defaults["agentId"]) {
         agents = vec![(agent.to_lowercase(), &Value::Null)];
@@ -42,9 +45,10 @@ pub fn heartbeats(config: &Value) -> Vec<Heartbeat> {
         let own = &settings["heartbeat"];
         let setting = |name: &str| own.get(name).unwrap_or(&defaults[name]);
         let key = routing.key(&agent, text(setting("session")).unwrap_or("main"));
-        let listed = config["agents"]["list"]
-            .as_array()
-            .and_then(|list| list.iter().position(|listed| std::ptr::eq(listed, settings)));
+        let listed = config["agents"]["list"].as_array().and_then(|list| {
+            list.iter()
+                .position(|listed| std::ptr::eq(listed, settings))
+        });
         let owner = match listed {
             _ if own.get("isolatedSession").is_none() => "defaults".to_owned(),
             Some(at) => format!("list[{at}]"),

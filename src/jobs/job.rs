@@ -64,12 +64,16 @@ impl Target {
                 _ => Self::Isolated,
             };
         };
-        let (word, name) = written.split_once(':').map_or((written, None), |(word, name)| (word, Some(name.trim())));
+        let (word, name) = written
+            .split_once(':')
+            .map_or((written, None), |(word, name)| (word, Some(name.trim())));
         match (word.to_ascii_lowercase().as_str(), name) {
             ("isolated", None) => Self::Isolated,
             ("main", None) => Self::Main,
             ("current", None) => Self::Current,
-            ("session", Some(name)) if !name.is_empty() && !name.contains('\0') => Self::Session(name.to_owned()),
+            ("session", Some(name)) if !name.is_empty() && !name.contains('\0') => {
+                Self::Session(name.to_owned())
+            }
             _ => Self::Invalid(written.to_owned()),
         }
     }
@@ -89,10 +93,24 @@ impl Target {
 
 impl Job {
     pub(super) fn of(stored: Stored, routing: &Routing) -> Self {
-        let Stored { path, layout, definition, state, fallback_id } = stored;
-        let state = if state.is_object() { &state } else { &definition["state"] };
-        let id = ["id", "jobId", "name"].iter().find_map(|field| text(&definition[field])).unwrap_or(&fallback_id);
-        let agent = text(&definition["agentId"]).map_or(routing.default_agent.clone(), str::to_lowercase);
+        let Stored {
+            path,
+            layout,
+            definition,
+            state,
+            fallback_id,
+        } = stored;
+        let state = if state.is_object() {
+            &state
+        } else {
+            &definition["state"]
+        };
+        let id = ["id", "jobId", "name"]
+            .iter()
+            .find_map(|field| text(&definition[field]))
+            .unwrap_or(&fallback_id);
+        let agent =
+            text(&definition["agentId"]).map_or(routing.default_agent.clone(), str::to_lowercase);
         let target = Target::of(&definition);
         let own_key = text(&definition["sessionKey"]).map(|name| routing.key(&agent, name));
         // An isolated job's `sessionKey` only says where its report goes.
@@ -137,12 +155,18 @@ impl Job {
     pub fn next_run(&self, now: Time) -> Option<Time> {
         // A planned time in the past is stale: the gateway is down, or the job is running.
         let planned = self.planned.filter(|planned| *planned >= now);
-        planned.or_else(|| self.schedule.next_after(now)).filter(|_| self.is_enabled)
+        planned
+            .or_else(|| self.schedule.next_after(now))
+            .filter(|_| self.is_enabled)
     }
 
     /// An overdue job counts: OpenClaw runs it as soon as it can.
     pub fn is_due_by(&self, now: Time, deadline: Time) -> bool {
-        self.is_enabled && self.planned.or_else(|| self.next_run(now)).is_some_and(|next| next <= deadline)
+        self.is_enabled
+            && self
+                .planned
+                .or_else(|| self.next_run(now))
+                .is_some_and(|next| next <= deadline)
     }
 
     /// Whether its runs go to this session, by its target or in fact.
@@ -151,7 +175,9 @@ impl Job {
     }
 
     pub fn is_bound_to(&self, session: &Session) -> bool {
-        self.bound_key.as_ref().is_some_and(|bound| session.keys().any(|key| key.to_lowercase() == *bound))
+        self.bound_key
+            .as_ref()
+            .is_some_and(|bound| session.keys().any(|key| key.to_lowercase() == *bound))
     }
 
     /// Whether `key` is one that OpenClaw makes for this job's isolated runs.
@@ -162,28 +188,52 @@ impl Job {
     /// The id of the session that the newest runs all used, although the job is not bound to one.
     pub fn reused_session(&self) -> Option<&str> {
         const RUNS_TO_BE_SURE: usize = 3;
-        let ids: Vec<_> =
-            self.runs.iter().rev().filter_map(|run| run.session_id.as_deref()).take(RUNS_TO_BE_SURE).collect();
-        (self.bound_key.is_none() && ids.len() == RUNS_TO_BE_SURE && ids.iter().all(|id| *id == ids[0])).then(|| ids[0])
+        let ids: Vec<_> = self
+            .runs
+            .iter()
+            .rev()
+            .filter_map(|run| run.session_id.as_deref())
+            .take(RUNS_TO_BE_SURE)
+            .collect();
+        (self.bound_key.is_none()
+            && ids.len() == RUNS_TO_BE_SURE
+            && ids.iter().all(|id| *id == ids[0]))
+        .then(|| ids[0])
     }
 
     /// Its entry in the config's `job_budgets`.
     pub fn budget(&self, settings: &crate::config::Settings) -> Option<u64> {
-        let named = |name: &str| settings.job_budgets.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        named(&self.id).or_else(|| named(&self.name)).map(|(_, tokens)| tokens.0)
+        let named = |name: &str| {
+            settings
+                .job_budgets
+                .iter()
+                .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        };
+        named(&self.id)
+            .or_else(|| named(&self.name))
+            .map(|(_, tokens)| tokens.0)
     }
 }
 
 /// The payload's kind in lower case; empty where there is no payload.
 fn kind_of(job: &Value) -> String {
     let payload = &job["payload"];
-    let implied = || text(&payload["message"]).map(|_| "agentTurn").or(text(&payload["text"]).map(|_| "systemEvent"));
-    text(&payload["kind"]).or_else(implied).unwrap_or_default().to_ascii_lowercase()
+    let implied = || {
+        text(&payload["message"])
+            .map(|_| "agentTurn")
+            .or(text(&payload["text"]).map(|_| "systemEvent"))
+    };
+    text(&payload["kind"])
+        .or_else(implied)
+        .unwrap_or_default()
+        .to_ascii_lowercase()
 }
 
 fn timeout_of(job: &Value) -> Option<Duration> {
     match number(&job["payload"]["timeoutSeconds"]).or_else(|| number(&job["timeoutSeconds"])) {
-        Some(seconds) => Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero()),
+        Some(seconds) => Duration::try_from_secs_f64(seconds)
+            .ok()
+            .filter(|limit| !limit.is_zero()),
         None => Some(match kind_of(job).as_str() {
             "agentturn" => HOUR,
             "script" => 5 * MINUTE,

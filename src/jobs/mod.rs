@@ -67,8 +67,11 @@ impl Jobs {
         let routing = Routing::of(&state.openclaw);
         let mut ids = foldhash::HashSet::default();
         // A file that has been imported may still lie there; the database's copy is the one that runs.
-        jobs.all =
-            stored.into_iter().map(|job| Job::of(job, &routing)).filter(|job| ids.insert(job.id.clone())).collect();
+        jobs.all = stored
+            .into_iter()
+            .map(|job| Job::of(job, &routing))
+            .filter(|job| ids.insert(job.id.clone()))
+            .collect();
         jobs
     }
 
@@ -91,8 +94,15 @@ impl Jobs {
 
 /// The position of the one job that `name` is the id or name of, or else a prefix of.
 pub fn find<'a>(name: &str, jobs: impl IntoIterator<Item = &'a Job>) -> Result<usize> {
-    let names = |job: &'a Job| Names { id: &job.id, keys: vec![&job.name], is_preferred: job.is_enabled };
-    let noun = Noun { name: "job", where_listed: "`ocm stats --show jobs` lists the jobs" };
+    let names = |job: &'a Job| Names {
+        id: &job.id,
+        keys: vec![&job.name],
+        is_preferred: job.is_enabled,
+    };
+    let noun = Noun {
+        name: "job",
+        where_listed: "`ocm stats --show jobs` lists the jobs",
+    };
     find_as(noun, name, &jobs.into_iter().map(names).collect::<Vec<_>>())
 }
 

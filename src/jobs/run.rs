@@ -50,7 +50,8 @@ impl Run {
             delivery_status: owned("deliveryStatus").map(|status| status.to_ascii_lowercase()),
             delivered: flag(&entry["delivered"]),
             // Up to 2026.7, a best-effort report that has nowhere to go is only noted here.
-            delivery_error: owned("deliveryError").or(text(&entry["delivery"]["resolved"]["error"]).map(str::to_owned)),
+            delivery_error: owned("deliveryError")
+                .or(text(&entry["delivery"]["resolved"]["error"]).map(str::to_owned)),
             session_id: owned("sessionId"),
             session_key: owned("sessionKey"),
         })
@@ -78,7 +79,9 @@ fn outcome_of(entry: &Value) -> Option<Outcome> {
         "ok" | "succeeded" | "success" => Outcome::Ok,
         "skipped" | "cancelled" => Outcome::Skipped,
         "timed_out" | "timeout" => Outcome::TimedOut,
-        _ if lower("errorReason") == "timeout" || lower("error").contains("timed out") => Outcome::TimedOut,
+        _ if lower("errorReason") == "timeout" || lower("error").contains("timed out") => {
+            Outcome::TimedOut
+        }
         _ => Outcome::Failed,
     })
 }

@@ -18,20 +18,39 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(env: &Env) -> Self {
-        Self { env: env.clone(), listed: OnceLock::new() }
+        Self {
+            env: env.clone(),
+            listed: OnceLock::new(),
+        }
     }
 
     /// When a run under one of these keys started that has not finished, or is to start within moments.
     pub fn running_since(&self, state: &State, keys: &[&str]) -> Option<Time> {
         let uses = |job: &Job, key: &str| {
-            job.bound_key.as_ref().is_some_and(|bound| key.to_lowercase() == *bound)
+            job.bound_key
+                .as_ref()
+                .is_some_and(|bound| key.to_lowercase() == *bound)
                 || (job.owns_key(key) && !keys::is_cron_run(key))
         };
         let uses_it = |job: &&Job| keys.iter().any(|key| uses(job, key));
-        self.listed.get_or_init(|| Jobs::load(state, &self.env)).all.iter().find(uses_it)?;
+        self.listed
+            .get_or_init(|| Jobs::load(state, &self.env))
+            .all
+            .iter()
+            .find(uses_it)?;
         let now = Time::now();
         let is_near = |planned: &Time| (now.minus(NEAR)..now.plus(NEAR)).contains(planned);
-        let start = |job: &Job| job.running_since.max(job.planned.filter(|planned| job.is_enabled && is_near(planned)));
-        Jobs::load(state, &self.env).all.iter().filter(uses_it).filter_map(start).max()
+        let start = |job: &Job| {
+            job.running_since.max(
+                job.planned
+                    .filter(|planned| job.is_enabled && is_near(planned)),
+            )
+        };
+        Jobs::load(state, &self.env)
+            .all
+            .iter()
+            .filter(uses_it)
+            .filter_map(start)
+            .max()
     }
 }

@@ -27,14 +27,29 @@ pub enum Schedule {
 impl Schedule {
     pub(super) fn of(job: &Value) -> Self {
         let schedule = &job["schedule"];
-        if let Some(expression) = [schedule, &schedule["expr"], &schedule["cron"]].into_iter().find_map(text) {
-            let zone = [&schedule["tz"], &job["tz"], &job["timezone"]].into_iter().find_map(text);
-            Self::Cron { expression: expression.to_owned(), zone: zone.map(str::to_owned) }
-        } else if let Some(interval) = millis(&schedule["everyMs"]).filter(|interval| !interval.is_zero()) {
+        if let Some(expression) = [schedule, &schedule["expr"], &schedule["cron"]]
+            .into_iter()
+            .find_map(text)
+        {
+            let zone = [&schedule["tz"], &job["tz"], &job["timezone"]]
+                .into_iter()
+                .find_map(text);
+            Self::Cron {
+                expression: expression.to_owned(),
+                zone: zone.map(str::to_owned),
+            }
+        } else if let Some(interval) =
+            millis(&schedule["everyMs"]).filter(|interval| !interval.is_zero())
+        {
             let anchor = time(&schedule["anchorMs"]).or_else(|| time(&job["createdAtMs"]));
-            Self::Every { interval, anchor: anchor.unwrap_or_default() }
+            Self::Every {
+                interval,
+                anchor: anchor.unwrap_or_default(),
+            }
         } else {
-            time(&schedule["at"]).or_else(|| time(&schedule["atMs"])).map_or(Self::Other, Self::Once)
+            time(&schedule["at"])
+                .or_else(|| time(&schedule["atMs"]))
+                .map_or(Self::Other, Self::Once)
         }
     }
 
@@ -47,7 +62,10 @@ impl Schedule {
         match self {
             Self::Cron { expression, zone } => {
                 let cron = expression.parse().ok()?;
-                zone.as_ref().map_or_else(|| now.next_local(&cron), |zone| now.next_in_zone(&cron, zone))
+                zone.as_ref().map_or_else(
+                    || now.next_local(&cron),
+                    |zone| now.next_in_zone(&cron, zone),
+                )
             }
             Self::Every { anchor, .. } if *anchor > now => Some(*anchor),
             Self::Every { interval, anchor } => {
@@ -63,9 +81,17 @@ impl Schedule {
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cron { expression, zone: Some(zone) } => write!(f, "{expression} ({zone})"),
-            Self::Cron { expression, zone: None } => f.write_str(expression),
-            Self::Every { interval, .. } => write!(f, "every {}", humantime::format_duration(*interval)),
+            Self::Cron {
+                expression,
+                zone: Some(zone),
+            } => write!(f, "{expression} ({zone})"),
+            Self::Cron {
+                expression,
+                zone: None,
+            } => f.write_str(expression),
+            Self::Every { interval, .. } => {
+                write!(f, "every {}", humantime::format_duration(*interval))
+            }
             Self::Once(at) => write!(f, "at {}", at.rfc3339()),
             Self::Other => f.write_str("none"),
         }

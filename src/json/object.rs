@@ -13,7 +13,10 @@ pub fn elements(array: &str) -> Option<Vec<&str>> {
 
 /// The elements of an array that are objects.
 pub fn objects(array: &str) -> impl DoubleEndedIterator<Item = Object<'_>> {
-    elements(array).into_iter().flatten().filter_map(Object::parse)
+    elements(array)
+        .into_iter()
+        .flatten()
+        .filter_map(Object::parse)
 }
 
 pub struct Member<'a> {
@@ -31,11 +34,16 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     /// `None` for text that is not one whole object.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let text = Some(text.trim_start_matches('\u{feff}').trim_ascii()).filter(|text| text.starts_with('{'))?;
+        let text = Some(text.trim_start_matches('\u{feff}').trim_ascii())
+            .filter(|text| text.starts_with('{'))?;
         let (mut scanner, mut members) = (Scanner::new(text), Vec::with_capacity(8));
         scanner.items(b'{', b'}', |scanner| {
             let (key, value) = scanner.member()?;
-            members.push(Member { name: string(key)?, key, value });
+            members.push(Member {
+                name: string(key)?,
+                key,
+                value,
+            });
             Some(())
         })?;
         scanner.is_at_end().then_some(Self { text, members })
@@ -43,7 +51,11 @@ impl<'a> Object<'a> {
 
     /// Of two members with one name the last counts, as in JavaScript.
     pub fn get(&self, name: &str) -> Option<&'a str> {
-        self.members.iter().rev().find(|member| member.name == name).map(|member| member.value)
+        self.members
+            .iter()
+            .rev()
+            .find(|member| member.name == name)
+            .map(|member| member.value)
     }
 
     pub fn string(&self, name: &str) -> Option<Cow<'a, str>> {

@@ -7,9 +7,11 @@ use std::borrow::Cow;
 const ESCAPE_LENGTH: usize = r"\ud83d".len();
 
 pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
-    let mut text = simdutf8::basic::from_utf8(bytes).map_or_else(|_| Cow::Owned(mask_invalid(bytes)), Cow::Borrowed);
+    let mut text = simdutf8::basic::from_utf8(bytes)
+        .map_or_else(|_| Cow::Owned(mask_invalid(bytes)), Cow::Borrowed);
     for at in lone_surrogates(bytes) {
-        text.to_mut().replace_range(at..at + ESCAPE_LENGTH, r"\ufffd");
+        text.to_mut()
+            .replace_range(at..at + ESCAPE_LENGTH, r"\ufffd");
     }
     text
 }
@@ -31,7 +33,15 @@ pub fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = usize> {
     };
     let mut paired = None;
     memchr::memmem::find_iter(json, br"\u").filter(move |&at| {
-        let is_escaped = || json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+        let is_escaped = || {
+            json[..at]
+                .iter()
+                .rev()
+                .take_while(|&&byte| byte == b'\\')
+                .count()
+                % 2
+                == 1
+        };
         match unit(at) {
             Some(0xD800..=0xDFFF) if paired == Some(at) || is_escaped() => false,
             Some(0xD800..=0xDBFF) if matches!(unit(at + ESCAPE_LENGTH), Some(0xDC00..=0xDFFF)) => {

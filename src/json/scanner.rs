@@ -27,7 +27,11 @@ pub fn is_too_deep(text: &str) -> bool {
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, is_too_deep: false }
+        Self {
+            text,
+            at: 0,
+            is_too_deep: false,
+        }
     }
 
     pub fn is_at_end(&mut self) -> bool {
@@ -83,7 +87,12 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn items(&mut self, open: u8, close: u8, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+    pub(super) fn items(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut read: impl FnMut(&mut Self) -> Option<()>,
+    ) -> Option<()> {
         if !self.take(open) {
             return self.skip();
         }
@@ -135,7 +144,8 @@ impl<'a> Scanner<'a> {
         (self.peek()? == b'"').then_some(())?;
         let (end, may_have_escapes) = string_end(self.text.as_bytes(), self.at + 1)?;
         let key = self.text.get(std::mem::replace(&mut self.at, end)..end)?;
-        self.take(b':').then(|| (key, may_have_escapes && key.contains('\\')))
+        self.take(b':')
+            .then(|| (key, may_have_escapes && key.contains('\\')))
     }
 
     #[inline(always)]
@@ -150,7 +160,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn skip_word(&mut self, word: &str) -> Option<()> {
-        self.text.as_bytes()[self.at..].starts_with(word.as_bytes()).then(|| self.at += word.len())
+        self.text.as_bytes()[self.at..]
+            .starts_with(word.as_bytes())
+            .then(|| self.at += word.len())
     }
 
     fn skip_number(&mut self) -> Option<()> {
@@ -169,7 +181,10 @@ impl<'a> Scanner<'a> {
     }
 
     fn skip_digits(&mut self) -> Option<()> {
-        let digits = self.text.as_bytes()[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let digits = self.text.as_bytes()[self.at..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
         self.at += digits;
         (digits > 0).then_some(())
     }
@@ -222,12 +237,17 @@ mod tests {
     const STRING: &str = r#""(x{0,70}|é|\\\\|\\"|\\[nt/bfr]|\\u(00e9|D83d)){0,12}""#;
 
     fn json() -> impl Strategy<Value = String> {
-        let scalar = prop_oneof![STRING, r"-?(0|[1-9][0-9]?)(\.[0-9])?([eE][+-]?[0-9])?|true|false|null"];
+        let scalar = prop_oneof![
+            STRING,
+            r"-?(0|[1-9][0-9]?)(\.[0-9])?([eE][+-]?[0-9])?|true|false|null"
+        ];
         scalar.prop_recursive(4, 20, 4, |inner| {
             let member = (STRING, inner.clone()).prop_map(|(key, value)| format!("{key} :{value}"));
             prop_oneof![
-                prop::collection::vec(inner, 0..4).prop_map(|values| format!("[{}]", values.join(", "))),
-                prop::collection::vec(member, 0..4).prop_map(|members| format!("{{{}}}", members.join(","))),
+                prop::collection::vec(inner, 0..4)
+                    .prop_map(|values| format!("[{}]", values.join(", "))),
+                prop::collection::vec(member, 0..4)
+                    .prop_map(|members| format!("{{{}}}", members.join(","))),
             ]
         })
     }
@@ -252,7 +272,9 @@ mod tests {
 
     #[test]
     fn a_run_of_backslashes_is_paired_wherever_a_block_ends() {
-        for (before, backslashes) in (0..150).flat_map(|before| (0..70).map(move |run| (before, run))) {
+        for (before, backslashes) in
+            (0..150).flat_map(|before| (0..70).map(move |run| (before, run)))
+        {
             let text = format!("\"{}{}\"", "x".repeat(before), "\\".repeat(backslashes));
             assert!(agrees_with_serde(&text), "{text}");
         }

@@ -12,7 +12,10 @@ pub fn string_end(text: &[u8], from: usize) -> Option<(usize, bool)> {
     // Names and most values are short and plain.
     if let Some(lane) = text.get(from..)?.first_chunk::<LANE>() {
         let lane = u8x16::new(*lane);
-        let (quotes, others) = (is(lane, b'"').to_bitmask(), (is(lane, b'\\') | is_control(lane)).to_bitmask());
+        let (quotes, others) = (
+            is(lane, b'"').to_bitmask(),
+            (is(lane, b'\\') | is_control(lane)).to_bitmask(),
+        );
         if quotes.trailing_zeros() < others.trailing_zeros() {
             return Some((from + quotes.trailing_zeros() as usize + 1, false));
         }
@@ -24,7 +27,9 @@ fn long_string_end(text: &[u8], from: usize) -> Option<usize> {
     let (mut start, mut starts_escaped) = (from, false);
     loop {
         let rest = text.get(start..)?;
-        let block = rest.first_chunk().map_or_else(|| Block::of(&padded(rest)), Block::of);
+        let block = rest
+            .first_chunk()
+            .map_or_else(|| Block::of(&padded(rest)), Block::of);
         let escapes = block.escapes(starts_escaped);
         let escaped = escapes << 1 | u64::from(starts_escaped);
         let stops = block.stoppers & !escaped;
@@ -53,7 +58,9 @@ fn padded(rest: &[u8]) -> [u8; BLOCK] {
 /// Given what follows the backslash.
 fn is_valid_escape(rest: &[u8]) -> bool {
     match rest {
-        [b'u', digits @ ..] => digits.get(..4).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)),
+        [b'u', digits @ ..] => digits
+            .get(..4)
+            .is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)),
         _ => matches!(rest, [b'/' | b'b' | b'f' | b'r', ..]),
     }
 }

@@ -21,19 +21,46 @@ pub struct Message<'a, R> {
 }
 
 impl<'a, R> Message<'a, R> {
-    pub fn new(command: &'a str, states: &[&State], report: &'a R, news: Vec<String>, errors: &[Problem]) -> Self {
+    pub fn new(
+        command: &'a str,
+        states: &[&State],
+        report: &'a R,
+        news: Vec<String>,
+        errors: &[Problem],
+    ) -> Self {
         let time = Time::now();
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
         let state_dirs: Vec<_> = states.iter().map(|state| text::path(&state.root)).collect();
         let heading = format!("ocm {command}, {}", time.minute());
         let place = format!("{host}: {}", state_dirs.join(", "));
-        let errors = errors.iter().map(|problem| match Path::new(&problem.path).file_name() {
-            Some(file) => format!("Error: {}: {}", file.display(), problem.reason()),
-            None => format!("Error: {}", problem.reason()),
-        });
-        let lines = [vec![heading, place], at_most(MOST_ERRORS, errors.collect()), at_most(MOST_NEWS, news)].concat();
-        let summary = lines.iter().map(|line| text::printable(line)).collect::<Vec<_>>().join("\n");
-        Self { command, time, host, state_dirs, summary, report }
+        let errors = errors
+            .iter()
+            .map(|problem| match Path::new(&problem.path).file_name() {
+                Some(file) => format!("Error: {}: {}", file.display(), problem.reason()),
+                None => format!("Error: {}", problem.reason()),
+            });
+        let lines = [
+            vec![heading, place],
+            at_most(MOST_ERRORS, errors.collect()),
+            at_most(MOST_NEWS, news),
+        ]
+        .concat();
+        let summary = lines
+            .iter()
+            .map(|line| text::printable(line))
+            .collect::<Vec<_>>()
+            .join("\n");
+        Self {
+            command,
+            time,
+            host,
+            state_dirs,
+            summary,
+            report,
+        }
     }
 }
 

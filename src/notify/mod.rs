@@ -34,7 +34,11 @@ pub trait Notice: Report {
 pub fn targets<'a>(flags: &'a Notify, states: &[&'a State]) -> Vec<(&'a Target, &'a State)> {
     let mut targets: Vec<(&Target, &State)> = Vec::new();
     for &state in states.iter().filter(|_| !flags.no_notify) {
-        for target in if flags.notify.is_empty() { &state.settings.notify.0 } else { &flags.notify } {
+        for target in if flags.notify.is_empty() {
+            &state.settings.notify.0
+        } else {
+            &flags.notify
+        } {
             if targets.iter().all(|(known, _)| *known != target) {
                 targets.push((target, state));
             }
@@ -43,12 +47,20 @@ pub fn targets<'a>(flags: &'a Notify, states: &[&'a State]) -> Vec<(&'a Target, 
     targets
 }
 
-pub fn deliver(target: &Target, message: &Message<impl Serialize>, state: &State, env: &Env) -> Result<()> {
+pub fn deliver(
+    target: &Target,
+    message: &Message<impl Serialize>,
+    state: &State,
+    env: &Env,
+) -> Result<()> {
     let delivered = match target {
         Target::Telegram(chat) => telegram::send(chat, &message.summary, &Secrets::new(state, env)),
         Target::Webhook(url) => post_to_webhook(url, message),
     };
-    delivered.map_err(|problem| Problem { message: format!("cannot notify {target}: {}", problem.message), ..problem })
+    delivered.map_err(|problem| Problem {
+        message: format!("cannot notify {target}: {}", problem.message),
+        ..problem
+    })
 }
 
 fn post_to_webhook(url: &Url, message: &impl Serialize) -> Result<()> {

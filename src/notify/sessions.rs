@@ -14,11 +14,24 @@ impl Notice for CleanupReport<'_> {
         let mut news = Vec::new();
         if !self.dry_run && self.count(Fate::Cleaned) > 0 {
             news.push(self.summary());
-            news.extend(self.backup_dir.iter().map(|folder| format!("Backup: {}", text::path(folder))));
+            news.extend(
+                self.backup_dir
+                    .iter()
+                    .map(|folder| format!("Backup: {}", text::path(folder))),
+            );
             news.extend(undo(&self.undo));
             news.extend(with(Fate::Cleaned).map(|row| {
-                let remark = row.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-                format!("{}: {} → {}{remark}", row.name, size(row.bytes_before), size(row.bytes_after))
+                let remark = row
+                    .reason
+                    .as_ref()
+                    .map(|reason| format!(" ({reason})"))
+                    .unwrap_or_default();
+                format!(
+                    "{}: {} → {}{remark}",
+                    row.name,
+                    size(row.bytes_before),
+                    size(row.bytes_after)
+                )
             }));
         }
         news.extend(with(Fate::Skipped).map(|row| skipped(row.name, row.reason.as_deref())));
@@ -38,9 +51,14 @@ impl Notice for ArchiveReport {
         if !self.dry_run && self.archived_count > 0 {
             let sessions = plural(with(Fate::Archived).count(), "session");
             let leftovers = plural(self.leftovers.len(), "leftover");
-            news.push(format!("Archived {sessions} and {leftovers}, {}.", size(self.bytes)));
+            news.push(format!(
+                "Archived {sessions} and {leftovers}, {}.",
+                size(self.bytes)
+            ));
             news.extend(undo(&self.undo));
-            news.extend(with(Fate::Archived).map(|row| format!("{}: {}", row.name, size(row.bytes))));
+            news.extend(
+                with(Fate::Archived).map(|row| format!("{}: {}", row.name, size(row.bytes))),
+            );
         }
         if self.has_busy {
             news.push("Something was skipped and needs attention.".to_owned());
@@ -76,6 +94,11 @@ fn skipped(name: &str, reason: Option<&str>) -> String {
 
 fn deleted(purged: &[Purged], dry_run: bool) -> Option<String> {
     let bytes = purged.iter().map(|file| file.bytes).sum();
-    (!dry_run && !purged.is_empty())
-        .then(|| format!("Deleted for good: {}, {}.", plural(purged.len(), "old file"), size(bytes)))
+    (!dry_run && !purged.is_empty()).then(|| {
+        format!(
+            "Deleted for good: {}, {}.",
+            plural(purged.len(), "old file"),
+            size(bytes)
+        )
+    })
 }

@@ -25,7 +25,8 @@ pub fn send(chat: &Chat, text: &str, secrets: &Secrets) -> Result<()> {
             body["message_thread_id"] = topic.into();
         }
         let reply = post::json(&url, &body).map_err(|cause| {
-            Problem::new("", token.hide_in(&cause)).hint(format!("check that this machine reaches {url}"))
+            Problem::new("", token.hide_in(&cause))
+                .hint(format!("check that this machine reaches {url}"))
         })?;
         if reply.json["ok"] != true {
             return Err(refusal(&reply, &token));
@@ -35,10 +36,15 @@ pub fn send(chat: &Chat, text: &str, secrets: &Secrets) -> Result<()> {
 }
 
 fn endpoint(token: &Token, secrets: &Secrets) -> Result<Url> {
-    let root = secrets.telegram_setting("apiRoot").map_or(API_ROOT, |root| secrets.resolve(root).unwrap_or_default());
-    root.parse::<Url>().and_then(|root| root.join(&format!("bot{}/sendMessage", token.reveal()))).map_err(|cause| {
-        Problem::new("", format!("channels.telegram.apiRoot: {cause}")).hint("correct it in OpenClaw's config")
-    })
+    let root = secrets
+        .telegram_setting("apiRoot")
+        .map_or(API_ROOT, |root| secrets.resolve(root).unwrap_or_default());
+    root.parse::<Url>()
+        .and_then(|root| root.join(&format!("bot{}/sendMessage", token.reveal())))
+        .map_err(|cause| {
+            Problem::new("", format!("channels.telegram.apiRoot: {cause}"))
+                .hint("correct it in OpenClaw's config")
+        })
 }
 
 fn refusal(reply: &Reply, token: &Token) -> Problem {
@@ -46,7 +52,10 @@ fn refusal(reply: &Reply, token: &Token) -> Problem {
         Some(description) => text::fit(&token.hide_in(description), 200).into_owned(),
         None => format!("it answered {}, and not as the Bot API does", reply.status),
     };
-    let hint = match (reply.json["parameters"]["migrate_to_chat_id"].as_i64(), reply.status.as_u16()) {
+    let hint = match (
+        reply.json["parameters"]["migrate_to_chat_id"].as_i64(),
+        reply.status.as_u16(),
+    ) {
         (Some(id), _) => format!("the group has become a supergroup: notify telegram:{id}"),
         (_, 401 | 404) => "check the bot token and channels.telegram.apiRoot".to_owned(),
         (_, 429 | 500..) => "try again later with `schedule --test`".to_owned(),
@@ -80,7 +89,11 @@ mod tests {
         let text = vec!["😀".repeat(100); 50].join("\n");
         let parts = parts(&text);
         assert_eq!(parts.len(), 3);
-        assert!(parts.iter().all(|part| part.encode_utf16().count() <= MOST_UNITS));
+        assert!(
+            parts
+                .iter()
+                .all(|part| part.encode_utf16().count() <= MOST_UNITS)
+        );
         assert_eq!(parts.join("\n"), text);
     }
 

@@ -9,7 +9,10 @@ use crate::{
     jobs::{Jobs, Routing, configured_agents},
     paths::name_of,
     state::State,
-    store::{Entry, FileKind, INDEX_NAME, OtherFile, Session, Store, index::Health, keys, select::Selected},
+    store::{
+        Entry, FileKind, INDEX_NAME, OtherFile, Session, Store, index::Health, keys,
+        select::Selected,
+    },
     text,
     time::{DAY, Time},
 };
@@ -73,46 +76,83 @@ impl<'a> Rules<'a> {
         now: Time,
     ) -> Self {
         let mut restored = HashMap::<_, Time>::default();
-        for (item, at) in
-            catalogues.iter().flat_map(|catalogue| &catalogue.items).filter_map(|item| Some((item, item.restored_at?)))
+        for (item, at) in catalogues
+            .iter()
+            .flat_map(|catalogue| &catalogue.items)
+            .filter_map(|item| Some((item, item.restored_at?)))
         {
-            let path = item.part(Role::Main).map(|part| state.root.join(&part.path).to_string_lossy().into_owned());
+            let path = item
+                .part(Role::Main)
+                .map(|part| state.root.join(&part.path).to_string_lossy().into_owned());
             for name in path.into_iter().chain([item.id.clone()]) {
-                restored.entry(name).and_modify(|known| *known = at.max(*known)).or_insert(at);
+                restored
+                    .entry(name)
+                    .and_modify(|known| *known = at.max(*known))
+                    .or_insert(at);
             }
         }
-        Self { state, jobs, routing: Routing::of(&state.openclaw), restored, thresholds, now }
+        Self {
+            state,
+            jobs,
+            routing: Routing::of(&state.openclaw),
+            restored,
+            thresholds,
+            now,
+        }
     }
 
     pub fn threshold(&self, agent: &str) -> Duration {
-        self.thresholds.0.or(self.state.settings.threshold_for(agent)).unwrap_or(self.thresholds.1)
+        self.thresholds
+            .0
+            .or(self.state.settings.threshold_for(agent))
+            .unwrap_or(self.thresholds.1)
     }
 
     pub fn cutoff(&self, agent: &str) -> Time {
-        self.now.minus(self.threshold(agent)).plus(Duration::from_millis(1))
+        self.now
+            .minus(self.threshold(agent))
+            .plus(Duration::from_millis(1))
     }
 
     /// A session named without `--threshold` is taken whatever its age.
     pub fn cutoff_for(&self, one: &Selected) -> Time {
-        if one.is_named && self.thresholds.0.is_none() { Time(i64::MAX) } else { self.cutoff(&one.session.agent) }
+        if one.is_named && self.thresholds.0.is_none() {
+            Time(i64::MAX)
+        } else {
+            self.cutoff(&one.session.agent)
+        }
     }
 
     pub fn session(&self, one: &Selected) -> Verdict {
         let Selected { store, session, .. } = *one;
-        if let Some(active) = self.activity(session.last_active(), &session.path, &session.id, self.cutoff_for(one)) {
+        if let Some(active) = self.activity(
+            session.last_active(),
+            &session.path,
+            &session.id,
+            self.cutoff_for(one),
+        ) {
             return active;
         }
         if store.is_superseded {
-            return Verdict::Spared("OpenClaw has yet to import it into SQLite; run `openclaw doctor --fix`".into());
+            return Verdict::Spared(
+                "OpenClaw has yet to import it into SQLite; run `openclaw doctor --fix`".into(),
+            );
         }
         if one.is_named {
             return Verdict::Take;
         }
         let main_key = self.routing.main_key(&session.agent);
-        let job = self.jobs.all.iter().find(|job| job.is_enabled && job.is_bound_to(session));
+        let job = self
+            .jobs
+            .all
+            .iter()
+            .find(|job| job.is_enabled && job.is_bound_to(session));
         Verdict::Spared(if has_lost_its_index(store) {
             "its index is empty or unreadable, so it may be in use; run `ocm doctor`".into()
-        } else if session.keys().any(|key| key.eq_ignore_ascii_case(&main_key) || key == "main" || key == "global") {
+        } else if session
+            .keys()
+            .any(|key| key.eq_ignore_ascii_case(&main_key) || key == "main" || key == "global")
+        {
             "it is the agent's main session".into()
         } else if session.is_borrowed {
             "another agent's index names it".into()
@@ -134,16 +174,29 @@ impl<'a> Rules<'a> {
     pub fn leftover(&self, store: &Store, file: &OtherFile) -> Verdict {
         if !file.kind.is_archivable() {
             Verdict::Spared(
-                if file.kind == FileKind::Unknown { "its kind is unknown" } else { "it is evidence for a recovery" }
-                    .into(),
+                if file.kind == FileKind::Unknown {
+                    "its kind is unknown"
+                } else {
+                    "it is evidence for a recovery"
+                }
+                .into(),
             )
-        } else if let Some(active) = self.activity(file.modified, &file.path, file.name(), self.cutoff(&store.agent)) {
+        } else if let Some(active) = self.activity(
+            file.modified,
+            &file.path,
+            file.name(),
+            self.cutoff(&store.agent),
+        ) {
             active
         } else if has_lost_its_index(store)
             && (file.kind == FileKind::Checkpoint || file.name().starts_with(INDEX_NAME))
         {
-            Verdict::Spared("the index is empty or unreadable, so it may be needed; run `ocm doctor`".into())
-        } else if matches!(file.kind, FileKind::Reset | FileKind::Deleted) && self.is_searched(&store.agent) {
+            Verdict::Spared(
+                "the index is empty or unreadable, so it may be needed; run `ocm doctor`".into(),
+            )
+        } else if matches!(file.kind, FileKind::Reset | FileKind::Deleted)
+            && self.is_searched(&store.agent)
+        {
             Verdict::Spared(SEARCHED.into())
         } else {
             Verdict::Take
@@ -151,8 +204,15 @@ impl<'a> Rules<'a> {
     }
 
     pub fn takes_entry(&self, store: &Store, entry: &Entry) -> bool {
-        let is_idle =
-            || self.activity(entry.updated, Path::new(""), &entry.session_id, self.cutoff(&store.agent)).is_none();
+        let is_idle = || {
+            self.activity(
+                entry.updated,
+                Path::new(""),
+                &entry.session_id,
+                self.cutoff(&store.agent),
+            )
+            .is_none()
+        };
         store.files().is_some()
             && !store.is_superseded
             && keys::is_cron_run(&entry.key)
@@ -161,12 +221,14 @@ impl<'a> Rules<'a> {
     }
 
     pub fn takes_traces(&self, agent: &str, id: &str) -> bool {
-        self.activity(Time::default(), Path::new(""), id, self.cutoff(agent)).is_none()
+        self.activity(Time::default(), Path::new(""), id, self.cutoff(agent))
+            .is_none()
     }
 
     fn activity(&self, last: Time, path: &Path, id: &str, cutoff: Time) -> Option<Verdict> {
-        let restored =
-            [path.to_str().unwrap_or_default(), id].into_iter().filter_map(|name| self.restored.get(name).copied());
+        let restored = [path.to_str().unwrap_or_default(), id]
+            .into_iter()
+            .filter_map(|name| self.restored.get(name).copied());
         let last = restored.fold(last, Time::max);
         (last >= cutoff).then(|| Verdict::Active(self.now.since(last)))
     }
@@ -175,7 +237,9 @@ impl<'a> Rules<'a> {
     fn is_searched(&self, agent: &str) -> bool {
         let config = &self.state.openclaw;
 
-        let own = configured_agents(config).into_iter().find(|(id, _)| id.eq_ignore_ascii_case(agent));
+        let own = configured_agents(config)
+            .into_iter()
+            .find(|(id, _)| id.eq_ignore_ascii_case(agent));
         let own = own.map_or(&Value::Null, |(_, settings)| settings);
         let layers = [
             &own["memory"]["search"],
@@ -183,15 +247,25 @@ impl<'a> Rules<'a> {
             &config["memory"]["search"],
             &config["agents"]["defaults"]["memorySearch"],
         ];
-        let setting = |pointer| layers.iter().find_map(|layer| layer.pointer(pointer)).unwrap_or(&Value::Null);
-        let has_source = setting("/sources").as_array().is_some_and(|sources| sources.contains(&"sessions".into()));
+        let setting = |pointer| {
+            layers
+                .iter()
+                .find_map(|layer| layer.pointer(pointer))
+                .unwrap_or(&Value::Null)
+        };
+        let has_source = setting("/sources")
+            .as_array()
+            .is_some_and(|sources| sources.contains(&"sessions".into()));
         let reads_sessions = has_source || setting("/rememberAcrossConversations") == true;
-        (reads_sessions && setting("/enabled") != false) || config["memory"]["qmd"]["sessions"]["enabled"] == true
+        (reads_sessions && setting("/enabled") != false)
+            || config["memory"]["qmd"]["sessions"]["enabled"] == true
     }
 }
 
 fn has_lost_its_index(store: &Store) -> bool {
-    store.files().is_some_and(|files| matches!(files.health, Health::NoEntries | Health::Unusable(_)))
+    store
+        .files()
+        .is_some_and(|files| matches!(files.health, Health::NoEntries | Health::Unusable(_)))
 }
 
 const SEARCHED: &str = "the agent's memory search reads it";
@@ -199,7 +273,14 @@ const SEARCHED: &str = "the agent's memory search reads it";
 impl Candidate<'_> {
     pub fn bytes(&self) -> u64 {
         match &self.what {
-            What::Session(session) => session.bytes + session.side_files.iter().map(|file| file.bytes).sum::<u64>(),
+            What::Session(session) => {
+                session.bytes
+                    + session
+                        .side_files
+                        .iter()
+                        .map(|file| file.bytes)
+                        .sum::<u64>()
+            }
             What::Leftover(file) => file.bytes,
             What::Entry(_) => 0,
             What::Traces(_, bytes) => *bytes,
@@ -207,7 +288,11 @@ impl Candidate<'_> {
     }
 
     pub fn agent(&self) -> &str {
-        if let What::Session(session) = self.what { &session.agent } else { &self.store.agent }
+        if let What::Session(session) = self.what {
+            &session.agent
+        } else {
+            &self.store.agent
+        }
     }
 
     pub fn id(&self) -> &str {

@@ -28,7 +28,13 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    pub fn line(&self, task: Task, when: When, variables: &[(&str, String)], arguments: &[String]) -> Result<Line> {
+    pub fn line(
+        &self,
+        task: Task,
+        when: When,
+        variables: &[(&str, String)],
+        arguments: &[String],
+    ) -> Result<Line> {
         let mut words = Vec::new();
         for (name, value) in variables {
             words.push(format!("{name}={}", word(value)?));
@@ -39,10 +45,17 @@ impl Caller<'_> {
         }
         let command = format!("{} --quiet{}{task}", words.join(" "), mark(self.root)?);
         if command.len() > MOST_COMMAND_BYTES {
-            let message = format!("the {task} line would be over the {MOST_COMMAND_BYTES} bytes that cron takes");
-            return Err(Problem::new(self.root, message).hint("move the state folder or the program to a shorter path"));
+            let message = format!(
+                "the {task} line would be over the {MOST_COMMAND_BYTES} bytes that cron takes"
+            );
+            return Err(Problem::new(self.root, message)
+                .hint("move the state folder or the program to a shorter path"));
         }
-        Ok(Line { text: format!("{when} {command}"), task, when })
+        Ok(Line {
+            text: format!("{when} {command}"),
+            task,
+            when,
+        })
     }
 }
 
@@ -56,8 +69,11 @@ fn path_word(path: &Path) -> Result<String> {
 }
 
 fn unfit(path: impl AsRef<Path>) -> Problem {
-    Problem::new(path, "a crontab line cannot hold a line break, a control character or invalid UTF-8")
-        .hint("rename it")
+    Problem::new(
+        path,
+        "a crontab line cannot hold a line break, a control character or invalid UTF-8",
+    )
+    .hint("rename it")
 }
 
 /// A shell word that also gets through cron, which takes `%` for a line break
@@ -66,7 +82,13 @@ fn word(text: &str) -> Result<String> {
     if text.contains(char::is_control) {
         return Err(unfit(text));
     }
-    let quote = |piece: &str| piece.split('\\').map(text::shell_word).collect::<Vec<_>>().join(r"'\'");
+    let quote = |piece: &str| {
+        piece
+            .split('\\')
+            .map(text::shell_word)
+            .collect::<Vec<_>>()
+            .join(r"'\'")
+    };
     Ok(text.split('%').map(quote).collect::<Vec<_>>().join(r"\%"))
 }
 
@@ -78,9 +100,17 @@ pub struct Swap {
 /// `lines` take the place of the folder's earlier lines. One that the user has commented out is theirs.
 pub fn swap(crontab: &[u8], root: &Path, lines: &[Line]) -> Result<Swap> {
     let mark = mark(root)?;
-    let is_ours = |line: &[u8]| !line.trim_ascii().starts_with(b"#") && memmem::find(line, mark.as_bytes()).is_some();
-    let mut new: Vec<u8> = lines.iter().flat_map(|line| [line.text.as_bytes(), b"\n"].concat()).collect();
-    let mut swap = Swap { crontab: Vec::new(), removed: 0 };
+    let is_ours = |line: &[u8]| {
+        !line.trim_ascii().starts_with(b"#") && memmem::find(line, mark.as_bytes()).is_some()
+    };
+    let mut new: Vec<u8> = lines
+        .iter()
+        .flat_map(|line| [line.text.as_bytes(), b"\n"].concat())
+        .collect();
+    let mut swap = Swap {
+        crontab: Vec::new(),
+        removed: 0,
+    };
     for line in crontab.split_inclusive(|&byte| byte == b'\n') {
         if is_ours(line) {
             swap.crontab.append(&mut new);

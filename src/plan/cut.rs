@@ -22,8 +22,13 @@ impl Cut {
 
 /// The cut that keeps most within the rule. `None` where all may stay or no cut is sound.
 pub fn choose(branch: &Branch, rule: Rule) -> Option<Cut> {
-    let last_answer = branch.messages().rfind(|&position| branch.record(position).is(Role::Assistant))?;
-    let users: Vec<_> = branch.messages().filter(|&position| branch.record(position).is(Role::User)).collect();
+    let last_answer = branch
+        .messages()
+        .rfind(|&position| branch.record(position).is(Role::Assistant))?;
+    let users: Vec<_> = branch
+        .messages()
+        .filter(|&position| branch.record(position).is(Role::User))
+        .collect();
     let parts_a_pair = inside_pairs(branch);
     let tokens_at = |position| {
         if rule.max_tokens.is_some() && branch.in_context(position) {
@@ -33,7 +38,8 @@ pub fn choose(branch: &Branch, rule: Rule) -> Option<Cut> {
         }
     };
     let fits = |messages: usize, tokens: u64| {
-        rule.keep.is_none_or(|most| messages <= most) && rule.max_tokens.is_none_or(|most| tokens <= most)
+        rule.keep.is_none_or(|most| messages <= most)
+            && rule.max_tokens.is_none_or(|most| tokens <= most)
     };
 
     // The summary stays wherever the cut falls.
@@ -43,22 +49,45 @@ pub fn choose(branch: &Branch, rule: Rule) -> Option<Cut> {
     for from in (0..branch.path.len()).rev() {
         let record = branch.record(from);
         messages += usize::from(record.is_message());
-        tokens += if branch.boundary == Some(from) { 0 } else { tokens_at(from) };
+        tokens += if branch.boundary == Some(from) {
+            0
+        } else {
+            tokens_at(from)
+        };
         if best.is_some() && !fits(messages, tokens) {
             break;
         }
-        if !record.is_message() || record.is(Role::ToolResult) || parts_a_pair[from] || from > last_answer {
+        if !record.is_message()
+            || record.is(Role::ToolResult)
+            || parts_a_pair[from]
+            || from > last_answer
+        {
             continue;
         }
-        let Some(&opener) = users[..users.partition_point(|&user| user <= from)].last() else { continue };
-        let (_, extra) = *opener_tokens
-            .insert(opener_tokens.filter(|&(known, _)| known == opener).unwrap_or_else(|| (opener, tokens_at(opener))));
-        let within_rule = if opener == from { fits(messages, tokens) } else { fits(messages + 1, tokens + extra) };
+        let Some(&opener) = users[..users.partition_point(|&user| user <= from)].last() else {
+            continue;
+        };
+        let (_, extra) = *opener_tokens.insert(
+            opener_tokens
+                .filter(|&(known, _)| known == opener)
+                .unwrap_or_else(|| (opener, tokens_at(opener))),
+        );
+        let within_rule = if opener == from {
+            fits(messages, tokens)
+        } else {
+            fits(messages + 1, tokens + extra)
+        };
         if within_rule || best.is_none() {
-            best = Some(Cut { opener, from, exceeds_rule: !within_rule });
+            best = Some(Cut {
+                opener,
+                from,
+                exceeds_rule: !within_rule,
+            });
         }
     }
-    best.filter(|cut| !fits(messages, tokens) && branch.messages().any(|position| !cut.keeps(position)))
+    best.filter(|cut| {
+        !fits(messages, tokens) && branch.messages().any(|position| !cut.keeps(position))
+    })
 }
 
 /// For each position, whether a cut just before it would part a call from its result.
@@ -80,6 +109,9 @@ fn inside_pairs(branch: &Branch) -> Vec<bool> {
 
 fn tokens_after(branch: &Branch, position: usize, slim: Slim) -> u64 {
     let edited = Edit::slim(slim).apply(branch.transcript.text(branch.path[position]));
-    let slimmed = edited.content_slimmed.then(|| transcript::outline(&edited.text)).flatten();
+    let slimmed = edited
+        .content_slimmed
+        .then(|| transcript::outline(&edited.text))
+        .flatten();
     u64::from(slimmed.unwrap_or(*branch.record(position)).tokens)
 }

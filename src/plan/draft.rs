@@ -19,11 +19,17 @@ pub struct Step<'a> {
 
 impl<'a> Step<'a> {
     pub fn copy(from: &Transcript<'a>, index: usize) -> Self {
-        Self { text: from.text(index).into(), edit: Edit::default() }
+        Self {
+            text: from.text(index).into(),
+            edit: Edit::default(),
+        }
     }
 
     pub fn new(text: Vec<u8>) -> Self {
-        Self { text: text.into(), edit: Edit::default() }
+        Self {
+            text: text.into(),
+            edit: Edit::default(),
+        }
     }
 
     /// Sets a top-level field to this JSON.
@@ -44,22 +50,45 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub const LINES: Self = Self { opening: b"", separator: b"\n", closing: b"\n" };
+    pub const LINES: Self = Self {
+        opening: b"",
+        separator: b"\n",
+        closing: b"\n",
+    };
 
     /// The form and the line ends of `model`.
     pub fn of(model: &Transcript<'a>) -> Self {
         let bytes = model.bytes;
-        if let (Form::Array, Some(first), Some(last)) = (model.form, model.records.first(), model.records.last()) {
-            let between = model.records.get(1).map(|second| &bytes[first.span().end..second.span().start]);
-            let separator = between.filter(|between| between.trim_ascii() == b",").unwrap_or(b",");
-            return Self { opening: &bytes[..first.span().start], separator, closing: &bytes[last.span().end..] };
+        if let (Form::Array, Some(first), Some(last)) =
+            (model.form, model.records.first(), model.records.last())
+        {
+            let between = model
+                .records
+                .get(1)
+                .map(|second| &bytes[first.span().end..second.span().start]);
+            let separator = between
+                .filter(|between| between.trim_ascii() == b",")
+                .unwrap_or(b",");
+            return Self {
+                opening: &bytes[..first.span().start],
+                separator,
+                closing: &bytes[last.span().end..],
+            };
         }
         let is_crlf = memchr::memchr(b'\n', bytes).is_some_and(|end| bytes[..end].ends_with(b"\r"));
         let newline: &[u8] = if is_crlf { b"\r\n" } else { b"\n" };
-        Self { opening: b"", separator: newline, closing: newline }
+        Self {
+            opening: b"",
+            separator: newline,
+            closing: newline,
+        }
     }
 
-    pub fn write<'s>(&self, mut steps: impl Iterator<Item = Step<'s>>, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write<'s>(
+        &self,
+        mut steps: impl Iterator<Item = Step<'s>>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut out = io::BufWriter::with_capacity(1 << 18, out);
         out.write_all(self.opening)?;
         let mut separator: &[u8] = b"";
@@ -68,8 +97,11 @@ impl<'a> Layout<'a> {
             if stretch.is_empty() {
                 break;
             }
-            let texts: Vec<_> =
-                stretch.par_iter().with_min_len(32).map(|step| step.edit.apply(&step.text).text).collect();
+            let texts: Vec<_> = stretch
+                .par_iter()
+                .with_min_len(32)
+                .map(|step| step.edit.apply(&step.text).text)
+                .collect();
             for text in texts {
                 out.write_all(std::mem::replace(&mut separator, self.separator))?;
                 out.write_all(&text)?;

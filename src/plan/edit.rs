@@ -30,7 +30,10 @@ pub struct Edited<'a> {
 
 impl Edit {
     pub fn slim(slim: Slim) -> Self {
-        Self { slim, ..Self::default() }
+        Self {
+            slim,
+            ..Self::default()
+        }
     }
 
     /// For a record of a context that has changed, before it or after.
@@ -40,13 +43,20 @@ impl Edit {
     }
 
     pub fn apply<'a>(&self, original: &'a [u8]) -> Edited<'a> {
-        let unchanged = Edited { text: original.into(), content_slimmed: false };
+        let unchanged = Edited {
+            text: original.into(),
+            content_slimmed: false,
+        };
         if *self == Self::default() {
             return unchanged;
         }
         let text = json::readable(original);
-        let Some(record) = Object::parse(&text) else { return unchanged };
-        let nested = record.object("message").filter(|_| record.get("role").is_none());
+        let Some(record) = Object::parse(&text) else {
+            return unchanged;
+        };
+        let nested = record
+            .object("message")
+            .filter(|_| record.get("role").is_none());
         let message = nested.as_ref().unwrap_or(&record);
 
         let mut splices = Splices::new(&text);
@@ -63,11 +73,22 @@ impl Edit {
         if let Some(usage) = message.object("usage").filter(|_| self.zero_usage) {
             zero(&usage, &mut splices);
         }
-        if splices.count() == 0 { unchanged } else { Edited { text: splices.apply(original).into(), content_slimmed } }
+        if splices.count() == 0 {
+            unchanged
+        } else {
+            Edited {
+                text: splices.apply(original).into(),
+                content_slimmed,
+            }
+        }
     }
 }
 
-pub(super) fn drop_thinking(message: &Object, goes: impl Fn(&Object) -> bool, splices: &mut Splices) {
+pub(super) fn drop_thinking(
+    message: &Object,
+    goes: impl Fn(&Object) -> bool,
+    splices: &mut Splices,
+) {
     // OpenAI refuses a message id whose reasoning is gone.
     for block in drop_blocks(message, "thinking", goes, splices) {
         splices.update(&block, &[("textSignature", None::<&str>)]);
@@ -81,9 +102,18 @@ pub(super) fn drop_blocks<'a>(
     goes: impl Fn(&Object) -> bool,
     splices: &mut Splices,
 ) -> Vec<Object<'a>> {
-    let elements = message.get("content").and_then(json::elements).unwrap_or_default();
-    let blocks: Vec<_> = elements.iter().map(|element| Object::parse(element)).collect();
-    let is_gone: Vec<_> = blocks.iter().map(|block| block.as_ref().is_some_and(&goes)).collect();
+    let elements = message
+        .get("content")
+        .and_then(json::elements)
+        .unwrap_or_default();
+    let blocks: Vec<_> = elements
+        .iter()
+        .map(|element| Object::parse(element))
+        .collect();
+    let is_gone: Vec<_> = blocks
+        .iter()
+        .map(|block| block.as_ref().is_some_and(&goes))
+        .collect();
     if !is_gone.contains(&true) {
         return Vec::new();
     }
@@ -95,11 +125,19 @@ pub(super) fn drop_blocks<'a>(
         splices.replace(elements[0], text_block(&shorten::marker_for(bytes, what)));
         splices.retain_elements(&elements, |at| at == 0);
     }
-    blocks.into_iter().zip(is_gone).filter_map(|(block, is_gone)| block.filter(|_| !is_gone)).collect()
+    blocks
+        .into_iter()
+        .zip(is_gone)
+        .filter_map(|(block, is_gone)| block.filter(|_| !is_gone))
+        .collect()
 }
 
 fn is_signed_thinking(block: &Object) -> bool {
-    let has = |name| block.string(name).is_some_and(|signature| !signature.is_empty());
+    let has = |name| {
+        block
+            .string(name)
+            .is_some_and(|signature| !signature.is_empty())
+    };
     match BlockKind::of(block) {
         BlockKind::Thinking => has("thinkingSignature") || has("signature"),
         kind => kind == BlockKind::RedactedThinking,
@@ -108,8 +146,16 @@ fn is_signed_thinking(block: &Object) -> bool {
 
 fn zero(usage: &Object, splices: &mut Splices) {
     splices.update(usage, &[("contextUsage", None::<&str>)]);
-    let inner: Vec<_> = usage.members.iter().filter_map(|member| Object::parse(member.value)).collect();
-    for member in [usage].into_iter().chain(&inner).flat_map(|object| &object.members) {
+    let inner: Vec<_> = usage
+        .members
+        .iter()
+        .filter_map(|member| Object::parse(member.value))
+        .collect();
+    for member in [usage]
+        .into_iter()
+        .chain(&inner)
+        .flat_map(|object| &object.members)
+    {
         if json::number(member.value).is_some_and(|number| number != 0.0) {
             splices.replace(member.value, "0");
         }

@@ -38,8 +38,9 @@ impl EntryEdit {
                     change.before == entry || change.after == Digest::of(entry.as_bytes())
                 };
                 let mut own = changes.iter().filter(|change| change.key == key);
-                let undone =
-                    own.try_fold(entry, |entry, change| take_back(entry, change).then_some(change.before.as_str()));
+                let undone = own.try_fold(entry, |entry, change| {
+                    take_back(entry, change).then_some(change.before.as_str())
+                });
                 undone.map_or_else(|| without_counters(entry), str::to_owned)
             }
         }
@@ -47,13 +48,20 @@ impl EntryEdit {
 }
 
 pub fn without_counters(entry: &str) -> String {
-    updated(entry, |_| COUNTERS.map(|name| (name.to_owned(), None)).into())
+    updated(entry, |_| {
+        COUNTERS.map(|name| (name.to_owned(), None)).into()
+    })
 }
 
 /// Sets the fields that `changes` names to JSON, or removes them.
-pub fn updated(entry: &str, changes: impl FnOnce(&Object) -> Vec<(String, Option<String>)>) -> String {
+pub fn updated(
+    entry: &str,
+    changes: impl FnOnce(&Object) -> Vec<(String, Option<String>)>,
+) -> String {
     let text = json::readable(entry.as_bytes());
-    let Some(object) = Object::parse(&text) else { return entry.to_owned() };
+    let Some(object) = Object::parse(&text) else {
+        return entry.to_owned();
+    };
     let mut splices = Splices::new(&text);
     splices.update(&object, &changes(&object));
     String::from_utf8_lossy(&splices.apply(entry.as_bytes())).into_owned()
@@ -105,39 +113,75 @@ const FRESHNESS: [&str; 3] = ["updatedAt", "sessionStartedAt", "lastInteractionA
 
 /// An entry without its history, counters and cached bulk.
 pub fn without_history(entry: &str) -> String {
-    updated(entry, |_| COUNTERS.iter().chain(&HISTORY).map(|name| ((*name).to_owned(), None)).collect())
+    updated(entry, |_| {
+        COUNTERS
+            .iter()
+            .chain(&HISTORY)
+            .map(|name| ((*name).to_owned(), None))
+            .collect()
+    })
 }
 
 /// Whether an entry must outlive its transcript: a muted group must stay muted.
 pub fn holds_settings(key: &str, entry: &str) -> bool {
-    let is_setting = |name: &str| SETTINGS.contains(&name) || name.ends_with("Override") || name.starts_with("queue");
-    let has_any = |entry: Object| entry.members.iter().any(|member| is_setting(&member.name) && member.value != "null");
+    let is_setting = |name: &str| {
+        SETTINGS.contains(&name) || name.ends_with("Override") || name.starts_with("queue")
+    };
+    let has_any = |entry: Object| {
+        entry
+            .members
+            .iter()
+            .any(|member| is_setting(&member.name) && member.value != "null")
+    };
     !keys::is_cron_run(key) && Object::parse(&json::readable(entry.as_bytes())).is_some_and(has_any)
 }
 
 /// An archived entry, back in the place of `current`. Settings changed meanwhile are kept.
 /// `renewed` is the time from which it counts as fresh, `file` where its transcript now lies.
-pub fn reinstated(saved: &str, current: Option<&str>, file: Option<&str>, renewed: Option<Time>) -> String {
-    let entry = match current.filter(|current| *current != saved && *current != without_history(saved)) {
-        None => saved.to_owned(),
-        Some(current) => {
-            let saved = json::readable(saved.as_bytes());
-            let saved = Object::parse(&saved);
-            let from_saved = |name: &&str| {
-                ((*name).to_owned(), saved.as_ref().and_then(|saved| saved.get(name)).map(|value| value.to_owned()))
-            };
-            updated(current, |_| COUNTERS.iter().chain(&HISTORY).chain(&["sessionId"]).map(from_saved).collect())
-        }
-    };
+pub fn reinstated(
+    saved: &str,
+    current: Option<&str>,
+    file: Option<&str>,
+    renewed: Option<Time>,
+) -> String {
+    let entry =
+        match current.filter(|current| *current != saved && *current != without_history(saved)) {
+            None => saved.to_owned(),
+            Some(current) => {
+                let saved = json::readable(saved.as_bytes());
+                let saved = Object::parse(&saved);
+                let from_saved = |name: &&str| {
+                    (
+                        (*name).to_owned(),
+                        saved
+                            .as_ref()
+                            .and_then(|saved| saved.get(name))
+                            .map(|value| value.to_owned()),
+                    )
+                };
+                updated(current, |_| {
+                    COUNTERS
+                        .iter()
+                        .chain(&HISTORY)
+                        .chain(&["sessionId"])
+                        .map(from_saved)
+                        .collect()
+                })
+            }
+        };
     updated(&entry, |entry| {
         let is_implied = |file: &&str| {
             entry.get("sessionFile").is_none()
-                && entry.string("sessionId").is_some_and(|id| file.ends_with(&format!("/{id}.jsonl")))
+                && entry
+                    .string("sessionId")
+                    .is_some_and(|id| file.ends_with(&format!("/{id}.jsonl")))
         };
-        let file =
-            file.filter(|file| !is_implied(file)).map(|file| ("sessionFile".to_owned(), Some(json::encode(file))));
-        let times =
-            renewed.into_iter().flat_map(|now| FRESHNESS.map(|name| (name.to_owned(), Some(now.0.to_string()))));
+        let file = file
+            .filter(|file| !is_implied(file))
+            .map(|file| ("sessionFile".to_owned(), Some(json::encode(file))));
+        let times = renewed
+            .into_iter()
+            .flat_map(|now| FRESHNESS.map(|name| (name.to_owned(), Some(now.0.to_string()))));
         file.into_iter().chain(times).collect()
     })
 }

@@ -21,7 +21,9 @@ pub fn outage_after(earlier: Option<Outage>, condition: Condition, now: Time) ->
         Condition::Down | Condition::Broken => {
             let mut outage = earlier
                 .filter(|outage| {
-                    !outage.is_over && outage.last_seen <= now && now.since(outage.last_seen) <= LONGEST_GAP
+                    !outage.is_over
+                        && outage.last_seen <= now
+                        && now.since(outage.last_seen) <= LONGEST_GAP
                 })
                 .unwrap_or(Outage::beginning(now));
             outage.last_seen = now;
@@ -33,7 +35,9 @@ pub fn outage_after(earlier: Option<Outage>, condition: Condition, now: Time) ->
 pub fn restart_due(outage: &Outage, after: Duration) -> Time {
     let doublings = 2u32.saturating_pow(outage.restarts.saturating_sub(1));
     let backoff = FIRST_BACKOFF.saturating_mul(doublings).min(LONGEST_BACKOFF);
-    outage.last_restart.map_or(outage.since.plus(after), |restart| restart.plus(backoff))
+    outage
+        .last_restart
+        .map_or(outage.since.plus(after), |restart| restart.plus(backoff))
 }
 
 #[cfg(test)]
@@ -62,7 +66,11 @@ mod tests {
 
     #[test]
     fn a_start_between_two_crashes_keeps_the_count() {
-        let starting = outage_after(Some(Outage::beginning(START)), Condition::Starting, START.plus(MINUTE));
+        let starting = outage_after(
+            Some(Outage::beginning(START)),
+            Condition::Starting,
+            START.plus(MINUTE),
+        );
         let crashed = outage_after(starting, Condition::Down, START.plus(MINUTE * 2));
         assert_eq!(crashed.map(|outage| outage.since), Some(START));
     }

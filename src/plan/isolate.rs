@@ -21,17 +21,24 @@ impl Move {
         let before = Placement::of(job)?;
         let delivery = &job.definition["delivery"];
         let is_announced = !matches!(text(&delivery["mode"]), Some("none" | "webhook"));
-        let has_address =
-            text(&delivery["to"]).is_some() && text(&delivery["channel"]).is_some_and(|name| name != "last");
+        let has_address = text(&delivery["to"]).is_some()
+            && text(&delivery["channel"]).is_some_and(|name| name != "last");
         let session_key = match &job.target {
             // These versions take the report's route, thread and account from the target's session, and else from
             // `sessionKey`. The older ones only ever look at `sessionKey`.
-            Target::Session(name) if is_announced && job.layout != Layout::Files => Some(name.clone()),
+            Target::Session(name) if is_announced && job.layout != Layout::Files => {
+                Some(name.clone())
+            }
             Target::Session(_) | Target::Current => before.session_key.clone(),
-            Target::Isolated if job.layout == Layout::Files && (!is_announced || has_address) => None,
+            Target::Isolated if job.layout == Layout::Files && (!is_announced || has_address) => {
+                None
+            }
             _ => return None,
         };
-        let after = Placement { target: "isolated".to_owned(), session_key };
+        let after = Placement {
+            target: "isolated".to_owned(),
+            session_key,
+        };
         (after != before).then(|| Self {
             agent: job.agent.clone(),
             id: job.id.clone(),
@@ -42,7 +49,11 @@ impl Move {
     }
 
     pub fn reversed(&self) -> Self {
-        Self { before: self.after.clone(), after: self.before.clone(), ..self.clone() }
+        Self {
+            before: self.after.clone(),
+            after: self.before.clone(),
+            ..self.clone()
+        }
     }
 
     /// The arguments of `openclaw`. `cron edit` patches only the fields that it is given.
@@ -50,7 +61,12 @@ impl Move {
         let mut flags = vec!["--session", &self.after.target];
         if self.after.session_key != self.before.session_key {
             flags.extend(
-                self.after.session_key.as_ref().map_or(vec!["--clear-session-key"], |key| vec!["--session-key", key]),
+                self.after
+                    .session_key
+                    .as_ref()
+                    .map_or(vec!["--clear-session-key"], |key| {
+                        vec!["--session-key", key]
+                    }),
             );
         }
         edit_words(&self.id, &flags)

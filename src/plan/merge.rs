@@ -16,7 +16,9 @@ pub fn marks_of(written: &Transcript) -> Marks {
     Marks {
         by_id,
         has_messages: written.message_count() > 0,
-        hashes: body(written).map(|index| mark(written, index, by_id)).collect(),
+        hashes: body(written)
+            .map(|index| mark(written, index, by_id))
+            .collect(),
     }
 }
 
@@ -32,7 +34,14 @@ fn mark(transcript: &Transcript, index: usize, by_id: bool) -> u64 {
     } else if record.at.known().is_some() {
         xxh3_64_with_seed(&record.at.0.to_le_bytes(), u64::from(record.is_message()))
     } else {
-        xxh3_64(&transcript.text(index).iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect::<Vec<_>>())
+        xxh3_64(
+            &transcript
+                .text(index)
+                .iter()
+                .copied()
+                .filter(|byte| !byte.is_ascii_whitespace())
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -45,13 +54,19 @@ pub fn arrivals(current: &Transcript, written: &Marks) -> Option<Vec<usize>> {
     let mut is_known = |index: usize| {
         let hash = mark(current, index, written.by_id);
         let first = hashes.partition_point(|&other| other < hash);
-        let is_left = met.get(first).is_some_and(|&met| hashes.get(first + met as usize) == Some(&hash));
+        let is_left = met
+            .get(first)
+            .is_some_and(|&met| hashes.get(first + met as usize) == Some(&hash));
         is_left.then(|| met[first] += 1).is_some()
     };
     let (known, mut arrivals): (Vec<_>, Vec<_>) = body(current).partition(|&index| is_known(index));
     // A system prompt or a setting in common does not make it the same conversation; an id does.
-    let first_shared = known.into_iter().find(|&index| written.by_id || current.records[index].is_message());
-    arrivals.retain(|&index| current.records[index].is_message() || first_shared.is_none_or(|first| index > first));
+    let first_shared = known
+        .into_iter()
+        .find(|&index| written.by_id || current.records[index].is_message());
+    arrivals.retain(|&index| {
+        current.records[index].is_message() || first_shared.is_none_or(|first| index > first)
+    });
     (first_shared.is_some() || !written.has_messages).then_some(arrivals)
 }
 
@@ -67,7 +82,12 @@ pub fn write_merged(
         arrivals.retain(|index| on_branch.contains(index));
         in_file_order(old, current, &arrivals)
     } else {
-        let known: HashSet<_> = old.records.iter().map(|record| record.id).filter(|id| id.is_set()).collect();
+        let known: HashSet<_> = old
+            .records
+            .iter()
+            .map(|record| record.id)
+            .filter(|id| id.is_set())
+            .collect();
         arrivals.retain(|&index| !known.contains(&current.records[index].id));
         linked(old, current, &arrivals, known)
     };
@@ -76,24 +96,47 @@ pub fn write_merged(
         step.edit.drop_signed_thinking = current.records[index].has_thinking;
         step
     });
-    let steps = (0..old.records.len()).map(|index| Step::copy(old, index)).chain(added);
-    Layout::of(if current.form == Form::Array { current } else { old }).write(steps, out)
+    let steps = (0..old.records.len())
+        .map(|index| Step::copy(old, index))
+        .chain(added);
+    Layout::of(if current.form == Form::Array {
+        current
+    } else {
+        old
+    })
+    .write(steps, out)
 }
 
 /// Hangs each arrival whose parent the old transcript lacks on its nearest ancestor there.
-fn linked<'a>(old: &Transcript, current: &Transcript<'a>, arrivals: &[usize], mut known: HashSet<Id>) -> Vec<Step<'a>> {
+fn linked<'a>(
+    old: &Transcript,
+    current: &Transcript<'a>,
+    arrivals: &[usize],
+    mut known: HashSet<Id>,
+) -> Vec<Step<'a>> {
     known.extend(arrivals.iter().map(|&index| current.records[index].id));
-    let by_id =
-        LazyCell::new(|| body(current).map(|index| (current.records[index].id, index)).collect::<HashMap<_, _>>());
+    let by_id = LazyCell::new(|| {
+        body(current)
+            .map(|index| (current.records[index].id, index))
+            .collect::<HashMap<_, _>>()
+    });
     let parent_of = |&index: &usize| {
-        Some(current.records[index].parent).filter(|id| id.is_set()).and_then(|id| by_id.get(&id).copied())
+        Some(current.records[index].parent)
+            .filter(|id| id.is_set())
+            .and_then(|id| by_id.get(&id).copied())
     };
-    let old_leaf = LazyCell::new(|| Branch::of(old).path.last().and_then(|&leaf| old.field(leaf, "id")));
+    let old_leaf = LazyCell::new(|| {
+        Branch::of(old)
+            .path
+            .last()
+            .and_then(|&leaf| old.field(leaf, "id"))
+    });
     let step = |&index: &usize| {
         let mut step = Step::copy(current, index);
         let parent = current.records[index].parent;
         if parent.is_set() && !known.contains(&parent) {
-            let mut ancestors = std::iter::successors(parent_of(&index), parent_of).take(current.records.len());
+            let mut ancestors =
+                std::iter::successors(parent_of(&index), parent_of).take(current.records.len());
             let nearest = ancestors.find(|&ancestor| known.contains(&current.records[ancestor].id));
             step.set(
                 "parentId",
@@ -109,11 +152,21 @@ fn linked<'a>(old: &Transcript, current: &Transcript<'a>, arrivals: &[usize], mu
 }
 
 /// Writes arrivals in format 1, which OpenClaw then migrates together with the rest.
-fn in_file_order<'a>(old: &Transcript, current: &Transcript<'a>, arrivals: &[usize]) -> Vec<Step<'a>> {
+fn in_file_order<'a>(
+    old: &Transcript,
+    current: &Transcript<'a>,
+    arrivals: &[usize],
+) -> Vec<Step<'a>> {
     let branch = Branch::of(current);
     let new_index = |index: usize| {
-        let in_old = || body(old).rfind(|&candidate| mark(old, candidate, false) == mark(current, index, false));
-        arrivals.binary_search(&index).ok().map(|at| old.records.len() + at).or_else(in_old)
+        let in_old = || {
+            body(old).rfind(|&candidate| mark(old, candidate, false) == mark(current, index, false))
+        };
+        arrivals
+            .binary_search(&index)
+            .ok()
+            .map(|at| old.records.len() + at)
+            .or_else(in_old)
     };
     let step = |&index: &usize| {
         let mut step = Step::copy(current, index);
@@ -127,7 +180,10 @@ fn in_file_order<'a>(old: &Transcript, current: &Transcript<'a>, arrivals: &[usi
             step.remove("firstKeptEntryId");
             step.set(
                 "firstKeptEntryIndex",
-                new_index(branch.path[branch.context_from]).or(new_index(index)).unwrap_or_default().to_string(),
+                new_index(branch.path[branch.context_from])
+                    .or(new_index(index))
+                    .unwrap_or_default()
+                    .to_string(),
             );
         }
         step

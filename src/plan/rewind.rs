@@ -33,11 +33,18 @@ pub fn rewound<'a>(
     chain: &[&'a Rewrite],
     unpack: impl Fn(&Backup) -> Result<Bytes>,
 ) -> Result<Option<Rewound<'a>>> {
-    let mut now =
-        Rewound { content: Content::Current(current), digest: Digest::of(current), arrivals: None, was_edited: false };
+    let mut now = Rewound {
+        content: Content::Current(current),
+        digest: Digest::of(current),
+        arrivals: None,
+        was_edited: false,
+    };
     for change in chain {
         let (before, after) = (change.backup.content, change.after);
-        let exact = Rewound { was_edited: now.was_edited, ..Rewound::to(&change.backup) };
+        let exact = Rewound {
+            was_edited: now.was_edited,
+            ..Rewound::to(&change.backup)
+        };
         if now.digest == after {
             now = exact;
             continue;
@@ -56,10 +63,12 @@ pub fn rewound<'a>(
         if now.digest == before || (before.starts(bytes) && !has_only_grown) {
             continue;
         }
-        let reread = (!matches!(now.content, Content::Current(_))).then(|| Transcript::read(bytes)).transpose()?;
+        let reread = (!matches!(now.content, Content::Current(_)))
+            .then(|| Transcript::read(bytes))
+            .transpose()?;
         let transcript = reread.as_ref().unwrap_or(outline);
-        let Some(arrivals) =
-            merge::arrivals(transcript, &change.written).filter(|_| transcript.session_id() == change.header_id)
+        let Some(arrivals) = merge::arrivals(transcript, &change.written)
+            .filter(|_| transcript.session_id() == change.header_id)
         else {
             return Ok(None);
         };
@@ -67,13 +76,21 @@ pub fn rewound<'a>(
         let was_edited = now.was_edited || (!has_only_grown && !is_array && reread.is_none());
         // Around an array there can be other fields, which stay as they are now.
         if arrivals.is_empty() && !is_array {
-            now = Rewound { was_edited, ..exact };
+            now = Rewound {
+                was_edited,
+                ..exact
+            };
             continue;
         }
-        let messages = arrivals.iter().filter(|&&index| transcript.records[index].is_message()).count();
+        let messages = arrivals
+            .iter()
+            .filter(|&&index| transcript.records[index].is_message())
+            .count();
         let old = unpack(&change.backup)?;
         let old = Transcript::read(&old)?;
-        let merged = in_spool(Spool::filled(|spool| merge::write_merged(&old, transcript, arrivals, spool)))?;
+        let merged = in_spool(Spool::filled(|spool| {
+            merge::write_merged(&old, transcript, arrivals, spool)
+        }))?;
         now = Rewound {
             digest: Digest::of(&merged),
             content: Content::Merged(merged),
@@ -86,16 +103,29 @@ pub fn rewound<'a>(
 
 impl<'a> Rewound<'a> {
     pub fn to(backup: &'a Backup) -> Self {
-        Self { content: Content::Backup(backup), digest: backup.content, arrivals: None, was_edited: false }
+        Self {
+            content: Content::Backup(backup),
+            digest: backup.content,
+            arrivals: None,
+            was_edited: false,
+        }
     }
 
     pub fn remark(&self) -> Option<String> {
         let kept = self
             .arrivals
             .filter(|&messages| messages > 0)
-            .map(|messages| format!("kept {} that arrived since", text::plural(messages, "message")));
-        let edited =
-            self.was_edited.then(|| "edits made since to older records are only in this run's backup".to_owned());
-        kept.into_iter().chain(edited).reduce(|first, second| format!("{first}; {second}"))
+            .map(|messages| {
+                format!(
+                    "kept {} that arrived since",
+                    text::plural(messages, "message")
+                )
+            });
+        let edited = self
+            .was_edited
+            .then(|| "edits made since to older records are only in this run's backup".to_owned());
+        kept.into_iter()
+            .chain(edited)
+            .reduce(|first, second| format!("{first}; {second}"))
     }
 }

@@ -32,11 +32,21 @@ impl Wishes<'_> {
     pub fn when(&self, task: Task) -> Result<Option<When>> {
         let (by_flag, unless_off) = match task {
             Task::Archive | Task::Cleanup => (false, true),
-            Task::Health => (self.flags.health || self.flags.recover, self.settings.recover.0),
-            Task::Window => (self.flags.window || self.flags.max_tokens.is_some(), self.settings.max_tokens.is_some()),
+            Task::Health => (
+                self.flags.health || self.flags.recover,
+                self.settings.recover.0,
+            ),
+            Task::Window => (
+                self.flags.window || self.flags.max_tokens.is_some(),
+                self.settings.max_tokens.is_some(),
+            ),
         };
         if let (Task::Archive, Some(job)) = (task, self.deciding_job()) {
-            return if job.enabled { Ok(job.when()?.or(Some(task.usual_time()))) } else { Ok(None) };
+            return if job.enabled {
+                Ok(job.when()?.or(Some(task.usual_time())))
+            } else {
+                Ok(None)
+            };
         }
         Ok(match task.timing(self.settings) {
             Some(Timing::At(when)) => Some(when.clone()),
@@ -52,24 +62,53 @@ impl Wishes<'_> {
             Task::Cleanup => &["cleanup", "--queue", WEEKLY_QUEUE],
             Task::Health if self.recovers() => &["health", "--recover"],
             Task::Health => &["health"],
-            Task::Window => &["cleanup", "--due-within", DUE_WITHIN, "--queue", WINDOW_QUEUE],
+            Task::Window => &[
+                "cleanup",
+                "--due-within",
+                DUE_WITHIN,
+                "--queue",
+                WINDOW_QUEUE,
+            ],
         };
-        let budget =
-            self.flags.max_tokens.or(self.settings.max_tokens.map(|tokens| tokens.0)).filter(|_| task == Task::Window);
-        fixed.iter().map(|&word| word.to_owned()).chain(valued_options(self.flags, self.agent, budget)).collect()
+        let budget = self
+            .flags
+            .max_tokens
+            .or(self.settings.max_tokens.map(|tokens| tokens.0))
+            .filter(|_| task == Task::Window);
+        fixed
+            .iter()
+            .map(|&word| word.to_owned())
+            .chain(valued_options(self.flags, self.agent, budget))
+            .collect()
     }
 }
 
 /// The options that would ask for the same lines again.
 pub fn options(flags: &Schedule, agent: Option<&str>) -> Vec<String> {
-    let switches = [("--health", flags.health), ("--recover", flags.recover), ("--window", flags.window)];
-    let given = switches.into_iter().filter(|(_, is_given)| *is_given).map(|(switch, _)| switch.to_owned());
-    given.chain(valued_options(flags, agent, flags.max_tokens)).collect()
+    let switches = [
+        ("--health", flags.health),
+        ("--recover", flags.recover),
+        ("--window", flags.window),
+    ];
+    let given = switches
+        .into_iter()
+        .filter(|(_, is_given)| *is_given)
+        .map(|(switch, _)| switch.to_owned());
+    given
+        .chain(valued_options(flags, agent, flags.max_tokens))
+        .collect()
 }
 
-fn valued_options(flags: &Schedule, agent: Option<&str>, budget: Option<u64>) -> impl Iterator<Item = String> {
+fn valued_options(
+    flags: &Schedule,
+    agent: Option<&str>,
+    budget: Option<u64>,
+) -> impl Iterator<Item = String> {
     let budget = budget.map(|tokens| ["--max-tokens".to_owned(), tokens.to_string()]);
     let agent = agent.map(|agent| ["--agent".to_owned(), agent.to_owned()]);
-    let targets = flags.notify.iter().map(|target| ["--notify".to_owned(), target.to_string()]);
+    let targets = flags
+        .notify
+        .iter()
+        .map(|target| ["--notify".to_owned(), target.to_string()]);
     budget.into_iter().chain(agent).chain(targets).flatten()
 }

@@ -23,19 +23,28 @@ impl<'s, 'a> Slimmer<'s, 'a> {
     pub fn new(level: Slim, splices: &'s mut Splices<'a>) -> Option<Self> {
         match level {
             Slim::None => None,
-            Slim::Normal => {
-                Some(Self { splices, output_bytes: 1000, argument_bytes: 8000, shorten_output: shorten::head_and_tail })
-            }
-            Slim::Aggressive => {
-                Some(Self { splices, output_bytes: 200, argument_bytes: 500, shorten_output: shorten::one_line })
-            }
+            Slim::Normal => Some(Self {
+                splices,
+                output_bytes: 1000,
+                argument_bytes: 8000,
+                shorten_output: shorten::head_and_tail,
+            }),
+            Slim::Aggressive => Some(Self {
+                splices,
+                output_bytes: 200,
+                argument_bytes: 500,
+                shorten_output: shorten::one_line,
+            }),
         }
     }
 
     /// Slims what the model reads, and says whether any of that changed.
     pub fn content(&mut self, message: &Object) -> bool {
         let before = self.splices.count();
-        let role = message.string("role").unwrap_or_default().to_ascii_lowercase();
+        let role = message
+            .string("role")
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         match (role.as_str(), message.get("content")) {
             ("toolresult" | "tool" | "function", Some(content)) => self.output(content),
             (_, Some(content)) => json::objects(content).for_each(|block| self.block(&block)),
@@ -44,7 +53,11 @@ impl<'s, 'a> Slimmer<'s, 'a> {
         if let Some(output) = message.get("output").filter(|_| role == "bashexecution") {
             self.output(output);
         }
-        for call in message.get("tool_calls").into_iter().flat_map(json::objects) {
+        for call in message
+            .get("tool_calls")
+            .into_iter()
+            .flat_map(json::objects)
+        {
             call.object("function")
                 .and_then(|function| function.get("arguments"))
                 .inspect(|arguments| self.arguments(arguments));
@@ -54,27 +67,44 @@ impl<'s, 'a> Slimmer<'s, 'a> {
 
     /// Keeps the small fields of `details`, which the model never reads.
     pub fn details(&mut self, message: &Object) {
-        let Some(details) = message.get("details").filter(|details| details.len() > DETAILS_BYTES) else {
+        let Some(details) = message
+            .get("details")
+            .filter(|details| details.len() > DETAILS_BYTES)
+        else {
             return;
         };
         let mut kept = String::from("{");
-        for member in Object::parse(details).map(|details| details.members).unwrap_or_default() {
+        for member in Object::parse(details)
+            .map(|details| details.members)
+            .unwrap_or_default()
+        {
             let bytes = member.key.len() + member.value.len();
-            if bytes <= DETAIL_BYTES && kept.len() + bytes <= DETAILS_BYTES - DETAIL_BYTES && member.name != "ocm" {
+            if bytes <= DETAIL_BYTES
+                && kept.len() + bytes <= DETAILS_BYTES - DETAIL_BYTES
+                && member.name != "ocm"
+            {
                 kept.extend([member.key, ":", member.value, ","]);
             }
         }
         let marker = json::encode(&shorten::marker(details.len() - kept.len()));
-        self.splices.replace(details, format!("{kept}\"ocm\":{marker}}}"));
+        self.splices
+            .replace(details, format!("{kept}\"ocm\":{marker}}}"));
     }
 
     fn block(&mut self, block: &Object) {
         if is_image(block) {
-            self.splices.replace(block.text, text_block(&shorten::marker_for(block.text.len(), "image")));
+            self.splices.replace(
+                block.text,
+                text_block(&shorten::marker_for(block.text.len(), "image")),
+            );
         } else if BlockKind::of(block) == BlockKind::Result {
             block.get("content").inspect(|content| self.output(content));
         } else {
-            for arguments in ["arguments", "input"].iter().chain(&SCRATCH_FIELDS).filter_map(|name| block.get(name)) {
+            for arguments in ["arguments", "input"]
+                .iter()
+                .chain(&SCRATCH_FIELDS)
+                .filter_map(|name| block.get(name))
+            {
                 self.arguments(arguments);
             }
         }
@@ -86,35 +116,66 @@ impl<'s, 'a> Slimmer<'s, 'a> {
         }
         let text = json::string(content).unwrap_or(content.into());
         if text.len() > self.output_bytes {
-            self.splices.replace(content, json::encode(&(self.shorten_output)(&text, self.output_bytes)));
+            self.splices.replace(
+                content,
+                json::encode(&(self.shorten_output)(&text, self.output_bytes)),
+            );
         }
     }
 
     /// The text and image blocks of one result share one budget, and become one block.
     fn output_blocks(&mut self, elements: &[&str]) {
         let is_bulk = |block: &Object| is_text(block) || is_image(block);
-        let bulk: Vec<_> = elements.iter().map(|element| Object::parse(element).filter(is_bulk)).collect();
-        let Some((first_at, first)) = bulk.iter().enumerate().find_map(|(at, block)| Some((at, block.as_ref()?)))
+        let bulk: Vec<_> = elements
+            .iter()
+            .map(|element| Object::parse(element).filter(is_bulk))
+            .collect();
+        let Some((first_at, first)) = bulk
+            .iter()
+            .enumerate()
+            .find_map(|(at, block)| Some((at, block.as_ref()?)))
         else {
             return;
         };
-        let image_bytes: usize =
-            bulk.iter().flatten().filter(|block| is_image(block)).map(|block| block.text.len()).sum();
-        let mut texts: Vec<_> = bulk.iter().flatten().filter_map(|block| block.string("text")).collect();
-        if image_bytes == 0 && texts.iter().map(|text| text.len()).sum::<usize>() <= self.output_bytes {
+        let image_bytes: usize = bulk
+            .iter()
+            .flatten()
+            .filter(|block| is_image(block))
+            .map(|block| block.text.len())
+            .sum();
+        let mut texts: Vec<_> = bulk
+            .iter()
+            .flatten()
+            .filter_map(|block| block.string("text"))
+            .collect();
+        if image_bytes == 0
+            && texts.iter().map(|text| text.len()).sum::<usize>() <= self.output_bytes
+        {
             return;
         }
 
-        let text = if texts.len() == 1 { texts.remove(0) } else { Cow::Owned(texts.join("\n")) };
-        let images =
-            if image_bytes > 0 { format!(" {}", shorten::marker_for(image_bytes, "image")) } else { String::new() };
+        let text = if texts.len() == 1 {
+            texts.remove(0)
+        } else {
+            Cow::Owned(texts.join("\n"))
+        };
+        let images = if image_bytes > 0 {
+            format!(" {}", shorten::marker_for(image_bytes, "image"))
+        } else {
+            String::new()
+        };
         let short = (self.shorten_output)(&text, self.output_bytes - images.len());
-        let short = if short.is_empty() { images.trim_start().to_owned() } else { short + &images };
+        let short = if short.is_empty() {
+            images.trim_start().to_owned()
+        } else {
+            short + &images
+        };
         match first.get("text").filter(|_| is_text(first)) {
             Some(text) => self.splices.replace(text, json::encode(&short)),
             None => self.splices.replace(first.text, text_block(&short)),
         }
-        self.splices.retain_elements(elements, |at| at == first_at || bulk[at].is_none());
+        self.splices
+            .retain_elements(elements, |at| at == first_at || bulk[at].is_none());
     }
 
     fn arguments(&mut self, arguments: &str) {
@@ -127,8 +188,10 @@ impl<'s, 'a> Slimmer<'s, 'a> {
                 let mut splices = Splices::new(&inner);
                 shorten_strings(&inner, self.argument_bytes, &mut splices);
                 if splices.count() > 0 {
-                    self.splices
-                        .replace(arguments, json::encode(&String::from_utf8_lossy(&splices.apply(inner.as_bytes()))));
+                    self.splices.replace(
+                        arguments,
+                        json::encode(&String::from_utf8_lossy(&splices.apply(inner.as_bytes()))),
+                    );
                 }
             }
             None => shorten_strings(arguments, self.argument_bytes, self.splices),
@@ -140,10 +203,14 @@ impl<'s, 'a> Slimmer<'s, 'a> {
 fn shorten_strings(json: &str, limit: usize, splices: &mut Splices) {
     let mut rest = json;
     while let Some(quote) = rest.find('"') {
-        let Some(string) = Scanner::new(&rest[quote..]).value() else { return };
+        let Some(string) = Scanner::new(&rest[quote..]).value() else {
+            return;
+        };
         rest = &rest[quote + string.len()..];
         let is_value = !rest.trim_ascii_start().starts_with(':');
-        let text = (is_value && string.len() > limit).then(|| json::string(string)).flatten();
+        let text = (is_value && string.len() > limit)
+            .then(|| json::string(string))
+            .flatten();
         if let Some(text) = text.filter(|text| text.len() > limit) {
             splices.replace(string, json::encode(&shorten::head_and_tail(&text, limit)));
         }

@@ -23,7 +23,9 @@ pub fn chains(runs: &[RunRecord], from: usize) -> Vec<Vec<&Rewrite>> {
                 by_session.insert(session, chains.len());
                 chains.push(Vec::new());
             }
-            by_session.get(&session).inspect(|&&at| chains[at].push(change));
+            by_session
+                .get(&session)
+                .inspect(|&&at| chains[at].push(change));
         }
     }
     chains.iter_mut().for_each(|chain| chain.reverse());
@@ -31,58 +33,105 @@ pub fn chains(runs: &[RunRecord], from: usize) -> Vec<Vec<&Rewrite>> {
 }
 
 /// Where a rewritten session is now, if it is still in its place.
-pub fn session_of<'a>(change: &Rewrite, inventory: &'a Inventory) -> Option<(&'a Store, &'a Session)> {
+pub fn session_of<'a>(
+    change: &Rewrite,
+    inventory: &'a Inventory,
+) -> Option<(&'a Store, &'a Session)> {
     let path = inventory.state.root.join(&change.path);
     let find = |store: &'a Store| match change.store {
         StoreKind::File => store.find(path.to_str()?),
         StoreKind::Sqlite => store.find(&change.id).filter(|_| store.path == path),
     };
-    inventory.stores.iter().find_map(|store| Some((store, find(store)?)))
+    inventory
+        .stores
+        .iter()
+        .find_map(|store| Some((store, find(store)?)))
 }
 
 /// The store that an archived item goes back to.
 pub fn home_of<'a>(item: &Item, inventory: &'a Inventory) -> Result<&'a Store> {
-    let path = item.part(Role::Main).map(|part| inventory.state.root.join(&part.path));
+    let path = item
+        .part(Role::Main)
+        .map(|part| inventory.state.root.join(&part.path));
     let has_folder = |store: &&Store| {
-        store.files().zip(path.as_ref()).is_some_and(|(files, path)| files.has_folder(folder_of(path)))
+        store
+            .files()
+            .zip(path.as_ref())
+            .is_some_and(|(files, path)| files.has_folder(folder_of(path)))
     };
-    let of_agent = || inventory.stores.iter().filter(|store| store.kind() == item.store && store.agent == item.agent);
+    let of_agent = || {
+        inventory
+            .stores
+            .iter()
+            .filter(|store| store.kind() == item.store && store.agent == item.agent)
+    };
     let home = match (item.store, &path) {
-        (StoreKind::File, Some(_)) => inventory.stores.iter().find(has_folder).or(Some(&inventory.unindexed)),
+        (StoreKind::File, Some(_)) => inventory
+            .stores
+            .iter()
+            .find(has_folder)
+            .or(Some(&inventory.unindexed)),
         (StoreKind::File, None) => of_agent().next().or(inventory.stores.first()),
         (StoreKind::Sqlite, _) => of_agent().next(),
     };
-    let is_importable = item.leftover.is_none_or(|kind| kind == FileKind::Transcript);
+    let is_importable = item
+        .leftover
+        .is_none_or(|kind| kind == FileKind::Transcript);
     let has_moved = |store: &Store| {
-        let sessions = inventory.state.root.join("agents").join(&store.agent).join("sessions");
+        let sessions = inventory
+            .state
+            .root
+            .join("agents")
+            .join(&store.agent)
+            .join("sessions");
         store.database().is_some()
             && item.store == StoreKind::File
             && path.as_ref().is_some_and(|path| path.starts_with(sessions))
     };
     match home {
-        Some(store) if is_importable && (store.is_superseded || inventory.stores.iter().any(has_moved)) => {
+        Some(store)
+            if is_importable && (store.is_superseded || inventory.stores.iter().any(has_moved)) =>
+        {
             Err(moved_to_sqlite())
         }
         Some(store) => Ok(store),
-        None => Err(Problem::new("", format!("the store of the agent {} is gone or cannot be read", item.agent))
-            .hint(COPY_INSTEAD)),
+        None => Err(Problem::new(
+            "",
+            format!(
+                "the store of the agent {} is gone or cannot be read",
+                item.agent
+            ),
+        )
+        .hint(COPY_INSTEAD)),
     }
 }
 
 const COPY_INSTEAD: &str = "write a copy with --to FILE";
 
 pub fn moved_to_sqlite() -> Problem {
-    Problem::new("", "it is from a file store, and OpenClaw now keeps this agent's sessions in SQLite")
-        .hint(COPY_INSTEAD)
+    Problem::new(
+        "",
+        "it is from a file store, and OpenClaw now keeps this agent's sessions in SQLite",
+    )
+    .hint(COPY_INSTEAD)
 }
 
 /// The sessions that hold an item's place or one of its chats' keys.
-pub fn successors<'a>(item: &Item, store: &'a Store, inventory: &Inventory) -> impl Iterator<Item = &'a Session> {
+pub fn successors<'a>(
+    item: &Item,
+    store: &'a Store,
+    inventory: &Inventory,
+) -> impl Iterator<Item = &'a Session> {
     let place = item.part(Role::Main).map(|part| {
         if store.database().is_some() {
             item.id.clone()
         } else {
-            inventory.state.root.join(&part.path).to_string_lossy().into_owned()
+            inventory
+                .state
+                .root
+                .join(&part.path)
+                .to_string_lossy()
+                .into_owned()
         }
     });
     let mut found: Vec<_> = place

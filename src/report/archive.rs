@@ -61,7 +61,11 @@ impl From<f64> for Days {
 
 impl Serialize for Days {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.fract() == 0.0 { serializer.serialize_u64(self.0 as u64) } else { serializer.serialize_f64(self.0) }
+        if self.0.fract() == 0.0 {
+            serializer.serialize_u64(self.0 as u64)
+        } else {
+            serializer.serialize_f64(self.0)
+        }
     }
 }
 
@@ -90,7 +94,11 @@ pub struct Leftover {
 
 impl ArchiveReport {
     pub fn new(options: &Options) -> Self {
-        Self { run: options.id.clone(), dry_run: options.dry_run, ..Self::default() }
+        Self {
+            run: options.id.clone(),
+            dry_run: options.dry_run,
+            ..Self::default()
+        }
     }
 
     pub fn pass_over(&mut self, candidate: &Candidate, verdict: &Verdict, is_named: bool) {
@@ -106,7 +114,9 @@ impl ArchiveReport {
 
     pub fn note(&mut self, candidate: &Candidate, result: Result<Option<u64>>, is_named: bool) {
         match result {
-            Ok(Some(bytes)) => self.add_row(candidate, bytes, Fate::Archived, None, is_named, false),
+            Ok(Some(bytes)) => {
+                self.add_row(candidate, bytes, Fate::Archived, None, is_named, false)
+            }
             Ok(None) => self.add_row(
                 candidate,
                 candidate.bytes(),
@@ -116,12 +126,26 @@ impl ArchiveReport {
                 true,
             ),
             Err(problem) if problem.is_failure() => {
-                self.add_row(candidate, candidate.bytes(), Fate::Failed, Some(problem.reason()), is_named, false);
+                self.add_row(
+                    candidate,
+                    candidate.bytes(),
+                    Fate::Failed,
+                    Some(problem.reason()),
+                    is_named,
+                    false,
+                );
                 self.errors.push(problem);
             }
             Err(problem) => {
                 self.has_busy = true;
-                self.add_row(candidate, candidate.bytes(), Fate::Skipped, Some(problem.reason()), is_named, true);
+                self.add_row(
+                    candidate,
+                    candidate.bytes(),
+                    Fate::Skipped,
+                    Some(problem.reason()),
+                    is_named,
+                    true,
+                );
             }
         }
     }
@@ -137,7 +161,9 @@ impl ArchiveReport {
     ) {
         let agent = candidate.agent().to_owned();
         let name = match &candidate.what {
-            What::Session(session) if session.live || is_named || candidate.store.database().is_some() => {
+            What::Session(session)
+                if session.live || is_named || candidate.store.database().is_some() =>
+            {
                 Ok(session.name())
             }
             What::Entry(entry) => Ok(entry.key.as_str()),
@@ -158,13 +184,25 @@ impl ArchiveReport {
             // A leftover that is still young is not worth a word.
             Err(_) if outcome == Fate::Skipped && !is_remarkable => return,
             Err(kind) => {
-                let list = if outcome == Fate::Archived { &mut self.leftovers } else { &mut self.left_alone };
-                list.push(Leftover { agent, kind, path: candidate.path().display().to_string(), bytes, reason });
+                let list = if outcome == Fate::Archived {
+                    &mut self.leftovers
+                } else {
+                    &mut self.left_alone
+                };
+                list.push(Leftover {
+                    agent,
+                    kind,
+                    path: candidate.path().display().to_string(),
+                    bytes,
+                    reason,
+                });
             }
         }
         self.total_files += 1;
         match outcome {
-            Fate::Archived => (self.archived_count, self.bytes) = (self.archived_count + 1, self.bytes + bytes),
+            Fate::Archived => {
+                (self.archived_count, self.bytes) = (self.archived_count + 1, self.bytes + bytes)
+            }
             Fate::Failed => self.error_count += 1,
             _ => self.skipped_count += 1,
         }
@@ -209,20 +247,42 @@ impl ArchiveReport {
     }
 
     fn table(&self, env: &Env) -> Table {
-        let mut archived: Vec<_> = self.sessions.iter().filter(|row| row.outcome == Fate::Archived).collect();
+        let mut archived: Vec<_> = self
+            .sessions
+            .iter()
+            .filter(|row| row.outcome == Fate::Archived)
+            .collect();
         archived.sort_by_key(|row| std::cmp::Reverse(row.bytes));
-        let mut table = Table::new(&[if self.dry_run { "WOULD ARCHIVE" } else { "ARCHIVED" }, ">SIZE"]);
+        let mut table = Table::new(&[
+            if self.dry_run {
+                "WOULD ARCHIVE"
+            } else {
+                "ARCHIVED"
+            },
+            ">SIZE",
+        ]);
         let rest = archived.split_off(SHOWN.min(archived.len()));
         archived.iter().for_each(|row| {
-            table.row([text::fit(&printable(&row.name), super::name_width(env, 14)).into_owned(), size(row.bytes)])
+            table.row([
+                text::fit(&printable(&row.name), super::name_width(env, 14)).into_owned(),
+                size(row.bytes),
+            ])
         });
         if !rest.is_empty() {
-            table.row([plural(rest.len(), "more session"), size(rest.iter().map(|row| row.bytes).sum())]);
+            table.row([
+                plural(rest.len(), "more session"),
+                size(rest.iter().map(|row| row.bytes).sum()),
+            ]);
         }
         let mut kinds = BTreeMap::<_, Vec<_>>::new();
-        self.leftovers.iter().for_each(|file| kinds.entry(file.kind).or_default().push(file.bytes));
+        self.leftovers
+            .iter()
+            .for_each(|file| kinds.entry(file.kind).or_default().push(file.bytes));
         kinds.iter().for_each(|(kind, sizes)| {
-            table.row([plural(sizes.len(), &format!("{} leftover", kind.name())), size(sizes.iter().sum())])
+            table.row([
+                plural(sizes.len(), &format!("{} leftover", kind.name())),
+                size(sizes.iter().sum()),
+            ])
         });
         table
     }
@@ -242,8 +302,18 @@ impl Report for ArchiveReport {
             self.table(env).write(out)?;
             writeln!(out)?;
         }
-        let sessions = self.sessions.iter().filter(|row| row.is_remarkable).map(|row| (&row.name, &row.reason));
-        let passed: Vec<_> = sessions.chain(self.left_alone.iter().map(|file| (&file.path, &file.reason))).collect();
+        let sessions = self
+            .sessions
+            .iter()
+            .filter(|row| row.is_remarkable)
+            .map(|row| (&row.name, &row.reason));
+        let passed: Vec<_> = sessions
+            .chain(
+                self.left_alone
+                    .iter()
+                    .map(|file| (&file.path, &file.reason)),
+            )
+            .collect();
         for (name, reason) in passed.iter().take(SHOWN) {
             writeln!(
                 out,
@@ -257,20 +327,37 @@ impl Report for ArchiveReport {
             writeln!(
                 out,
                 "{}",
-                paint(DIM, &format!("Left {} more; --json lists them", text::count(passed.len() - SHOWN)))
+                paint(
+                    DIM,
+                    &format!(
+                        "Left {} more; --json lists them",
+                        text::count(passed.len() - SHOWN)
+                    )
+                )
             )?;
         }
         write_notes(out, &self.notes)?;
         if let Some(path) = &self.defaults_from {
             writeln!(out, "Defaults are from {}", text::path(path))?;
         }
-        let threshold = format!("threshold: {}", text::age(DAY.mul_f64(self.threshold_days.0)));
+        let threshold = format!(
+            "threshold: {}",
+            text::age(DAY.mul_f64(self.threshold_days.0))
+        );
         match (self.archived_count, self.dry_run) {
             (0, _) => writeln!(out, "Nothing to archive ({threshold}).")?,
-            (count, true) => {
-                writeln!(out, "Dry run: would archive {}, {} ({threshold}).", plural(count, "item"), size(self.bytes))?
-            }
-            (count, false) => writeln!(out, "Archived {}, {} ({threshold}).", plural(count, "item"), size(self.bytes))?,
+            (count, true) => writeln!(
+                out,
+                "Dry run: would archive {}, {} ({threshold}).",
+                plural(count, "item"),
+                size(self.bytes)
+            )?,
+            (count, false) => writeln!(
+                out,
+                "Archived {}, {} ({threshold}).",
+                plural(count, "item"),
+                size(self.bytes)
+            )?,
         }
         DatabaseSize::write_all(&self.databases, out)?;
         purge::write_expired(out, &self.purged, self.dry_run)?;

@@ -7,7 +7,8 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    DatabaseSize, GREEN, RED, Report, YELLOW, name_width, paint, purge, table::Table, write_notes, write_undo,
+    DatabaseSize, GREEN, RED, Report, YELLOW, name_width, paint, purge, table::Table, write_notes,
+    write_undo,
 };
 use crate::{
     apply::{
@@ -77,7 +78,11 @@ impl<'a> SessionRow<'a> {
 
 impl CleanupReport<'_> {
     pub fn new(options: &Options) -> Self {
-        Self { run: options.id.clone(), dry_run: options.dry_run, ..Self::default() }
+        Self {
+            run: options.id.clone(),
+            dry_run: options.dry_run,
+            ..Self::default()
+        }
     }
 
     /// Adds the report of one state folder.
@@ -108,26 +113,51 @@ impl CleanupReport<'_> {
     }
 
     pub fn count(&self, fate: Fate) -> usize {
-        self.sessions.iter().filter(|row| row.outcome == fate).count()
+        self.sessions
+            .iter()
+            .filter(|row| row.outcome == fate)
+            .count()
     }
 
     pub fn summary(&self) -> String {
-        let cleaned = || self.sessions.iter().filter(|row| row.outcome == Fate::Cleaned);
-        let (before, after): (u64, u64) =
-            (cleaned().map(|row| row.bytes_before).sum(), cleaned().map(|row| row.bytes_after).sum());
-        let verb = if self.dry_run { "Dry run: would clean" } else { "Cleaned" };
-        let others = [(Fate::Unchanged, "unchanged"), (Fate::Skipped, "skipped"), (Fate::Failed, "failed")];
+        let cleaned = || {
+            self.sessions
+                .iter()
+                .filter(|row| row.outcome == Fate::Cleaned)
+        };
+        let (before, after): (u64, u64) = (
+            cleaned().map(|row| row.bytes_before).sum(),
+            cleaned().map(|row| row.bytes_after).sum(),
+        );
+        let verb = if self.dry_run {
+            "Dry run: would clean"
+        } else {
+            "Cleaned"
+        };
+        let others = [
+            (Fate::Unchanged, "unchanged"),
+            (Fate::Skipped, "skipped"),
+            (Fate::Failed, "failed"),
+        ];
         let others = others
             .iter()
             .filter(|(fate, _)| self.count(*fate) > 0)
             .map(|(fate, word)| format!(" {} {word}.", text::count(self.count(*fate))));
         match cleaned().count() {
             0 if self.count(Fate::Unchanged) == self.sessions.len() => {
-                format!("Nothing to clean in {}.", plural(self.sessions.len(), "session"))
+                format!(
+                    "Nothing to clean in {}.",
+                    plural(self.sessions.len(), "session")
+                )
             }
             0 => others.fold("Cleaned nothing.".to_owned(), |line, part| line + &part),
             count => others.fold(
-                format!("{verb} {}: {} → {}.", plural(count, "session"), size(before), size(after)),
+                format!(
+                    "{verb} {}: {} → {}.",
+                    plural(count, "session"),
+                    size(before),
+                    size(after)
+                ),
                 |line, part| line + &part,
             ),
         }
@@ -145,7 +175,11 @@ impl Report for CleanupReport<'_> {
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         let mut table = Table::new(&["SESSION", ">BEFORE", ">AFTER", ">RECORDS", ""]);
-        for row in self.sessions.iter().filter(|row| row.outcome != Fate::Unchanged) {
+        for row in self
+            .sessions
+            .iter()
+            .filter(|row| row.outcome != Fate::Unchanged)
+        {
             let name = text::fit(&printable(row.name), name_width(env, 58)).into_owned();
             let records = row
                 .records_before
@@ -159,19 +193,40 @@ impl Report for CleanupReport<'_> {
                     records.unwrap_or_default(),
                     paint(GREEN, &row.rule.unwrap_or_default().to_string()),
                 ],
-                Fate::Skipped => [name, size(row.bytes_before), String::new(), String::new(), paint(YELLOW, "skipped")],
-                _ => [name, size(row.bytes_before), String::new(), String::new(), paint(RED, "failed")],
+                Fate::Skipped => [
+                    name,
+                    size(row.bytes_before),
+                    String::new(),
+                    String::new(),
+                    paint(YELLOW, "skipped"),
+                ],
+                _ => [
+                    name,
+                    size(row.bytes_before),
+                    String::new(),
+                    String::new(),
+                    paint(RED, "failed"),
+                ],
             });
         }
         if self.count(Fate::Unchanged) < self.sessions.len() {
             table.write(out)?;
             writeln!(out)?;
         }
-        let remarked = self.sessions.iter().filter(|row| row.outcome == Fate::Skipped || row.still_over_tier);
+        let remarked = self
+            .sessions
+            .iter()
+            .filter(|row| row.outcome == Fate::Skipped || row.still_over_tier);
         write_notes(
             out,
             &remarked
-                .map(|row| format!("{}: {}", row.name, row.reason.as_deref().unwrap_or_default()))
+                .map(|row| {
+                    format!(
+                        "{}: {}",
+                        row.name,
+                        row.reason.as_deref().unwrap_or_default()
+                    )
+                })
                 .collect::<Vec<_>>(),
         )?;
         write_notes(out, &self.notes)?;

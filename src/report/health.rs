@@ -63,8 +63,13 @@ impl Check {
             Recovery::Succeeded => "It was restarted.",
             Recovery::Failed => "A restart has not brought it back.",
         });
-        let next = self.restart_due.map(|due| format!("The first check after {} will restart it.", minute(due)));
-        [outage, recovery.map(str::to_owned), next].into_iter().flatten().collect()
+        let next = self
+            .restart_due
+            .map(|due| format!("The first check after {} will restart it.", minute(due)));
+        [outage, recovery.map(str::to_owned), next]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 
@@ -79,14 +84,27 @@ impl Report for HealthReport {
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
         for check in &self.checks {
-            let Reading { condition, status, detail } = &check.reading;
+            let Reading {
+                condition,
+                status,
+                detail,
+            } = &check.reading;
             let style = match condition {
                 Condition::Up => GREEN,
                 Condition::Down | Condition::Broken => RED,
                 Condition::Starting | Condition::Resting | Condition::Unknown => YELLOW,
             };
-            writeln!(out, "{}: {} ({})", check.service, paint(style, status), text::printable(detail))?;
-            check.story().iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+            writeln!(
+                out,
+                "{}: {} ({})",
+                check.service,
+                paint(style, status),
+                text::printable(detail)
+            )?;
+            check
+                .story()
+                .iter()
+                .try_for_each(|line| writeln!(out, "  {line}"))?;
         }
         Ok(())
     }
@@ -94,11 +112,21 @@ impl Report for HealthReport {
 
 impl Notice for HealthReport {
     fn news(&self) -> Vec<String> {
-        let is_back = |check: &Check| check.reading.condition == Condition::Up && check.bad_since.is_some();
-        let checks = self.checks.iter().filter(|check| check.needs_attention() || is_back(check));
-        let headline =
-            |check: &Check| format!("{}: {} ({})", check.service, check.reading.status, check.reading.detail);
-        checks.flat_map(|check| [vec![headline(check)], check.story()].concat()).collect()
+        let is_back =
+            |check: &Check| check.reading.condition == Condition::Up && check.bad_since.is_some();
+        let checks = self
+            .checks
+            .iter()
+            .filter(|check| check.needs_attention() || is_back(check));
+        let headline = |check: &Check| {
+            format!(
+                "{}: {} ({})",
+                check.service, check.reading.status, check.reading.detail
+            )
+        };
+        checks
+            .flat_map(|check| [vec![headline(check)], check.story()].concat())
+            .collect()
     }
 
     fn errors_mut(&mut self) -> &mut Vec<Problem> {

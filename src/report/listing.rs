@@ -81,7 +81,11 @@ impl Row {
 
 impl Listing {
     /// With `found`, only the rows that hold the text that was searched for.
-    pub fn add(&mut self, rows: impl ExactSizeIterator<Item = Row>, found: Option<Vec<Result<bool>>>) {
+    pub fn add(
+        &mut self,
+        rows: impl ExactSizeIterator<Item = Row>,
+        found: Option<Vec<Result<bool>>>,
+    ) {
         let mut found = found.into_iter().flatten();
         let holds_it = |_: &Row| {
             found.next().unwrap_or(Ok(true)).unwrap_or_else(|problem| {
@@ -103,18 +107,37 @@ impl Report for Listing {
         if self.sessions.is_empty() {
             return writeln!(out, "Nothing found.");
         }
-        let room = env.columns.map_or(usize::MAX, |columns| columns.saturating_sub(54).max(26));
-        for rows in self.sessions.chunk_by(|a, b| (&a.run, a.source) == (&b.run, b.source)) {
+        let room = env
+            .columns
+            .map_or(usize::MAX, |columns| columns.saturating_sub(54).max(26));
+        for rows in self
+            .sessions
+            .chunk_by(|a, b| (&a.run, a.source) == (&b.run, b.source))
+        {
             let heading = match &rows[0].run {
                 Some(run) if rows[0].source == "backup" => format!("Backed up by run {run}"),
                 Some(run) => format!("Archived by run {run}"),
                 None => "Archived by another program".to_owned(),
             };
             writeln!(out, "{}", paint(BOLD, &heading))?;
-            let mut table = Table::new(&["ID", "KEY", "STARTED", "LAST ACTIVE", ">SIZE", "OPENED WITH"]);
+            let mut table = Table::new(&[
+                "ID",
+                "KEY",
+                "STARTED",
+                "LAST ACTIVE",
+                ">SIZE",
+                "OPENED WITH",
+            ]);
             for row in rows {
-                let (id, key) =
-                    (printable(&row.id), printable(row.keys.iter().min_by_key(|key| key.len()).unwrap_or(&row.kind)));
+                let (id, key) = (
+                    printable(&row.id),
+                    printable(
+                        row.keys
+                            .iter()
+                            .min_by_key(|key| key.len())
+                            .unwrap_or(&row.kind),
+                    ),
+                );
                 // A leftover is restored by its whole name; the start of a UUID is enough.
                 let id = if env.columns.is_some() && row.kind == "session" && id.len() == 36 {
                     id.chars().take(8).collect()

@@ -10,7 +10,11 @@ pub fn bytes(verb: &'static str, total: u64, global: &Global) -> ProgressBar {
     if global.quiet || total < LONG_WORK_BYTES {
         return ProgressBar::hidden();
     }
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}")
-        .expect("the template is valid");
-    ProgressBar::new(total).with_style(style).with_message(verb).with_finish(ProgressFinish::AndClear)
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}")
+            .expect("the template is valid");
+    ProgressBar::new(total)
+        .with_style(style)
+        .with_message(verb)
+        .with_finish(ProgressFinish::AndClear)
 }

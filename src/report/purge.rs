@@ -57,7 +57,13 @@ impl Report for PurgeReport {
             return writeln!(out, "Nothing is older than {age}.");
         }
         let mut table = Table::new(&["KIND", ">SIZE", "FILE"]);
-        self.purged.iter().for_each(|file| table.row([file.kind.to_owned(), size(file.bytes), text::path(&file.path)]));
+        self.purged.iter().for_each(|file| {
+            table.row([
+                file.kind.to_owned(),
+                size(file.bytes),
+                text::path(&file.path),
+            ])
+        });
         table.write(out)?;
         writeln!(
             out,
@@ -84,5 +90,9 @@ pub fn write_expired(out: &mut dyn Write, purged: &[Purged], dry_run: bool) -> i
 }
 
 fn verb(dry_run: bool) -> &'static str {
-    if dry_run { "Dry run: would delete" } else { "Deleted" }
+    if dry_run {
+        "Dry run: would delete"
+    } else {
+        "Deleted"
+    }
 }

@@ -46,7 +46,11 @@ pub struct SessionRow {
 
 impl RestoreReport {
     pub fn new(run: &str, dry_run: bool) -> Self {
-        Self { run: run.to_owned(), dry_run, ..Self::default() }
+        Self {
+            run: run.to_owned(),
+            dry_run,
+            ..Self::default()
+        }
     }
 
     /// A success can come with a remark.
@@ -55,16 +59,23 @@ impl RestoreReport {
             Ok(remark) => self.push(agent, id, from, Fate::Restored, remark),
             Err(problem) => {
                 self.push(agent, id, from, Fate::of(&problem), Some(problem.reason()));
-                self.errors.extend(problem.is_failure().then(|| problem.in_file(from)));
+                self.errors
+                    .extend(problem.is_failure().then(|| problem.in_file(from)));
             }
         }
     }
 
     /// As [`Self::note`], in place of the row of a session that has come back from the archive only to be restored further.
-    pub fn note_further(&mut self, agent: &str, id: &str, from: &Path, result: Result<Option<String>>) {
-        let earlier = self
-            .row_of(id)
-            .filter(|&at| self.sessions[at].outcome == Fate::Restored && self.sessions[at].agent == agent);
+    pub fn note_further(
+        &mut self,
+        agent: &str,
+        id: &str,
+        from: &Path,
+        result: Result<Option<String>>,
+    ) {
+        let earlier = self.row_of(id).filter(|&at| {
+            self.sessions[at].outcome == Fate::Restored && self.sessions[at].agent == agent
+        });
         self.note(agent, id, from, result);
         if let Some(at) = earlier {
             self.sessions.swap_remove(at);
@@ -73,7 +84,13 @@ impl RestoreReport {
     }
 
     pub fn already(&mut self, agent: &str, id: &str, from: &Path) {
-        self.push(agent, id, from, Fate::AlreadyRestored, Some("it is already as it was".into()));
+        self.push(
+            agent,
+            id,
+            from,
+            Fate::AlreadyRestored,
+            Some("it is already as it was".into()),
+        );
     }
 
     pub fn row_of(&self, id: &str) -> Option<usize> {
@@ -81,9 +98,16 @@ impl RestoreReport {
     }
 
     fn push(&mut self, agent: &str, id: &str, from: &Path, outcome: Fate, reason: Option<String>) {
-        self.rows.insert(xxh3_64(id.as_bytes()), self.sessions.len());
+        self.rows
+            .insert(xxh3_64(id.as_bytes()), self.sessions.len());
         let (agent, id, from) = (agent.to_owned(), id.to_owned(), from.display().to_string());
-        self.sessions.push(SessionRow { agent, id, outcome, reason, from });
+        self.sessions.push(SessionRow {
+            agent,
+            id,
+            outcome,
+            reason,
+            from,
+        });
     }
 }
 
@@ -97,30 +121,68 @@ impl Report for RestoreReport {
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
-        let (troubled, fine): (Vec<_>, Vec<_>) =
-            self.sessions.iter().partition(|row| matches!(row.outcome, Fate::Skipped | Fate::Failed));
+        let (troubled, fine): (Vec<_>, Vec<_>) = self
+            .sessions
+            .iter()
+            .partition(|row| matches!(row.outcome, Fate::Skipped | Fate::Failed));
         for row in fine.iter().take(SHOWN).chain(&troubled) {
             let (word, reason) = match row.outcome {
-                Fate::Restored => {
-                    (paint(GREEN, if self.dry_run { "would restore" } else { "restored" }), row.reason.as_deref())
-                }
+                Fate::Restored => (
+                    paint(
+                        GREEN,
+                        if self.dry_run {
+                            "would restore"
+                        } else {
+                            "restored"
+                        },
+                    ),
+                    row.reason.as_deref(),
+                ),
                 Fate::Failed => (paint(RED, "failed  "), None),
                 _ => (paint(YELLOW, "skipped "), row.reason.as_deref()),
             };
-            let remark = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            writeln!(out, "{word}  {}", printable(&format!("{}/{}{remark}", row.agent, row.id)))?;
+            let remark = reason
+                .map(|reason| format!(": {reason}"))
+                .unwrap_or_default();
+            writeln!(
+                out,
+                "{word}  {}",
+                printable(&format!("{}/{}{remark}", row.agent, row.id))
+            )?;
         }
         if fine.len() > SHOWN {
-            writeln!(out, "{}", paint(DIM, &format!("and {} more", text::count(fine.len() - SHOWN))))?;
+            writeln!(
+                out,
+                "{}",
+                paint(
+                    DIM,
+                    &format!("and {} more", text::count(fine.len() - SHOWN))
+                )
+            )?;
         }
-        let archived = if self.dry_run { "would archive" } else { "archived" };
-        self.displaced.iter().try_for_each(|id| writeln!(out, "{archived}  {} to make way", printable(id)))?;
+        let archived = if self.dry_run {
+            "would archive"
+        } else {
+            "archived"
+        };
+        self.displaced
+            .iter()
+            .try_for_each(|id| writeln!(out, "{archived}  {} to make way", printable(id)))?;
         let verb = match (self.dry_run, self.is_copy) {
             (true, _) => "Dry run: would restore",
             (false, true) => "Copied",
             (false, false) => "Restored",
         };
-        writeln!(out, "{verb} {}.", plural(fine.iter().filter(|row| row.outcome == Fate::Restored).count(), "item"))?;
+        writeln!(
+            out,
+            "{verb} {}.",
+            plural(
+                fine.iter()
+                    .filter(|row| row.outcome == Fate::Restored)
+                    .count(),
+                "item"
+            )
+        )?;
         write_undo(out, &self.undo)
     }
 }

@@ -82,7 +82,11 @@ impl<'a> SessionRow<'a> {
             tier,
             side_bytes: session.side_files.iter().map(|file| file.bytes).sum(),
             would_archive: verdict == Verdict::Take,
-            spared: if let Verdict::Spared(reason) = verdict { Some(reason) } else { None },
+            spared: if let Verdict::Spared(reason) = verdict {
+                Some(reason)
+            } else {
+                None
+            },
             name: session.name(),
         }
     }
@@ -90,7 +94,10 @@ impl<'a> SessionRow<'a> {
     fn advice(&self) -> String {
         match self.tier {
             _ if self.would_archive => paint(DIM, "archive"),
-            Some(rule) => paint(if rule.slim == Slim::None { YELLOW } else { RED }, &rule.to_string()),
+            Some(rule) => paint(
+                if rule.slim == Slim::None { YELLOW } else { RED },
+                &rule.to_string(),
+            ),
             None if self.live => String::new(),
             None => paint(DIM, "not live"),
         }
@@ -99,7 +106,13 @@ impl<'a> SessionRow<'a> {
 
 impl<'a> Leftover<'a> {
     pub fn new(agent: &'a str, file: &'a OtherFile, would_archive: bool) -> Self {
-        Self { agent, kind: file.kind, path: file.path.to_string_lossy(), bytes: file.bytes, would_archive }
+        Self {
+            agent,
+            kind: file.kind,
+            path: file.path.to_string_lossy(),
+            bytes: file.bytes,
+            would_archive,
+        }
     }
 }
 
@@ -110,7 +123,11 @@ impl Report for ScanReport<'_> {
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         let total = |rows: &[SessionRow]| size(rows.iter().map(|row| row.bytes).sum());
-        let folders: Vec<_> = self.state_dirs.iter().map(|folder| text::path(folder)).collect();
+        let folders: Vec<_> = self
+            .state_dirs
+            .iter()
+            .map(|folder| text::path(folder))
+            .collect();
         writeln!(
             out,
             "{}, {}, in {}",
@@ -129,7 +146,11 @@ impl Report for ScanReport<'_> {
                 "{}",
                 paint(
                     DIM,
-                    &format!("and {} smaller, {} in all (--all shows them)", text::count(rest.len()), total(rest))
+                    &format!(
+                        "and {} smaller, {} in all (--all shows them)",
+                        text::count(rest.len()),
+                        total(rest)
+                    )
                 )
             )?;
         }
@@ -137,12 +158,30 @@ impl Report for ScanReport<'_> {
         self.write_other_files(out)?;
         write_notes(out, &self.notes)?;
 
-        let over = self.sessions.iter().filter(|row| row.tier.is_some()).map(|row| row.bytes);
-        let idle_sessions = self.sessions.iter().filter(|row| row.would_archive).map(|row| row.bytes + row.side_bytes);
-        let idle = idle_sessions.chain(self.leftovers.iter().filter(|file| file.would_archive).map(|file| file.bytes));
-        let advice: [(Vec<_>, _, _); 2] = [(over.collect(), "trim", "session"), (idle.collect(), "take", "idle item")];
-        for ((sizes, verb, noun), command) in
-            advice.iter().zip(&self.commands).filter(|((sizes, ..), _)| !sizes.is_empty())
+        let over = self
+            .sessions
+            .iter()
+            .filter(|row| row.tier.is_some())
+            .map(|row| row.bytes);
+        let idle_sessions = self
+            .sessions
+            .iter()
+            .filter(|row| row.would_archive)
+            .map(|row| row.bytes + row.side_bytes);
+        let idle = idle_sessions.chain(
+            self.leftovers
+                .iter()
+                .filter(|file| file.would_archive)
+                .map(|file| file.bytes),
+        );
+        let advice: [(Vec<_>, _, _); 2] = [
+            (over.collect(), "trim", "session"),
+            (idle.collect(), "take", "idle item"),
+        ];
+        for ((sizes, verb, noun), command) in advice
+            .iter()
+            .zip(&self.commands)
+            .filter(|((sizes, ..), _)| !sizes.is_empty())
         {
             writeln!(
                 out,
@@ -163,11 +202,19 @@ impl ScanReport<'_> {
     fn table(&self, env: &Env) -> Table {
         let mut table = Table::new(&["SESSION", ">SIZE", "", ">RECORDS", ">IDLE", "ADVICE"]);
         for row in &self.sessions[..self.shown] {
-            let name = if row.keys.is_empty() { format!("{}/{}", row.agent, row.id) } else { row.name.to_owned() };
+            let name = if row.keys.is_empty() {
+                format!("{}/{}", row.agent, row.id)
+            } else {
+                row.name.to_owned()
+            };
             table.row([
                 text::fit(&printable(&name), name_width(env, 60)).into_owned(),
                 size(row.bytes),
-                if env.columns.is_some() { bar(row.bytes, self.sessions[0].bytes, 8) } else { String::new() },
+                if env.columns.is_some() {
+                    bar(row.bytes, self.sessions[0].bytes, 8)
+                } else {
+                    String::new()
+                },
                 row.records.map_or("?".into(), text::count),
                 text::rough(env.started.since(row.last_active)),
                 row.advice(),
@@ -188,8 +235,14 @@ impl ScanReport<'_> {
         }
         let kinds: Vec<_> = kinds
             .iter()
-            .map(|(kind, (count, bytes))| format!("{} {} ({})", text::count(*count), kind.name(), size(*bytes)))
+            .map(|(kind, (count, bytes))| {
+                format!("{} {} ({})", text::count(*count), kind.name(), size(*bytes))
+            })
             .collect();
-        if kinds.is_empty() { Ok(()) } else { writeln!(out, "Leftover files: {}", kinds.join(", ")) }
+        if kinds.is_empty() {
+            Ok(())
+        } else {
+            writeln!(out, "Leftover files: {}", kinds.join(", "))
+        }
     }
 }

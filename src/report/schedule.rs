@@ -47,16 +47,31 @@ impl ScheduleReport {
     }
 
     fn outcome(&self) -> Option<String> {
-        let (lines, removed) = (text::plural(self.lines.len(), "line"), text::plural(self.removed, "line"));
-        let replacing = if self.removed > 0 { format!(", in place of {removed}") } else { String::new() };
+        let (lines, removed) = (
+            text::plural(self.lines.len(), "line"),
+            text::plural(self.removed, "line"),
+        );
+        let replacing = if self.removed > 0 {
+            format!(", in place of {removed}")
+        } else {
+            String::new()
+        };
         Some(match (self.action, self.changed, self.dry_run) {
             (Action::Print | Action::Test, ..) => return None,
             (Action::Install, false, _) => "The crontab is already up to date.".to_owned(),
-            (Action::Install, true, false) => format!("Installed {lines} in the crontab{replacing}."),
-            (Action::Install, true, true) => format!("Dry run: would install {lines} in the crontab{replacing}."),
-            (Action::Remove, false, _) => "The crontab has no line for this state folder.".to_owned(),
+            (Action::Install, true, false) => {
+                format!("Installed {lines} in the crontab{replacing}.")
+            }
+            (Action::Install, true, true) => {
+                format!("Dry run: would install {lines} in the crontab{replacing}.")
+            }
+            (Action::Remove, false, _) => {
+                "The crontab has no line for this state folder.".to_owned()
+            }
             (Action::Remove, true, false) => format!("Removed {removed} from the crontab."),
-            (Action::Remove, true, true) => format!("Dry run: would remove {removed} from the crontab."),
+            (Action::Remove, true, true) => {
+                format!("Dry run: would remove {removed} from the crontab.")
+            }
         })
     }
 }

@@ -17,7 +17,8 @@ use crate::{
 
 /// The room for a name in a table whose other columns take `others`. Piped, names are never cut.
 pub fn name_width(env: &Env, others: usize) -> usize {
-    env.columns.map_or(usize::MAX, |columns| columns.saturating_sub(others).max(20))
+    env.columns
+        .map_or(usize::MAX, |columns| columns.saturating_sub(others).max(20))
 }
 
 /// What a user should know about the stores themselves.
@@ -36,7 +37,11 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
                 "the live store of {} is SQLite; the {} beside it not live, and `openclaw doctor --fix` imports what is still needed",
                 store.agent,
                 plural(store.sessions.len(), "transcript file")
-                    + if store.sessions.len() == 1 { " is" } else { " are" }
+                    + if store.sessions.len() == 1 {
+                        " is"
+                    } else {
+                        " are"
+                    }
             )),
             Health::Unusable(cause) => Some(format!(
                 "{path} is not used, since {cause}; every transcript counts as live, and `ocm doctor --fix` mends it"
@@ -44,20 +49,46 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
             _ => None,
         }
     };
-    let is_unknown = |name: &&String| !inventory.agents.iter().any(|agent| agent.eq_ignore_ascii_case(name));
+    let is_unknown = |name: &&String| {
+        !inventory
+            .agents
+            .iter()
+            .any(|agent| agent.eq_ignore_ascii_case(name))
+    };
     let unknown = inventory.state.settings.agents.keys().filter(is_unknown);
-    let unknown = unknown.map(|name| format!("{} has rules for {name:?}, but there is no such agent", config::FILE));
-    let stores = || inventory.stores.iter().filter(|store| covers(agent, &store.agent));
-    let parked = stores().flat_map(Store::parked).map(|parked| format!("{}: {}", parked.link.display(), parked.news()));
-    stores().filter_map(note).map(|note| text::with_program_name(&note)).chain(parked).chain(unknown).collect()
+    let unknown = unknown.map(|name| {
+        format!(
+            "{} has rules for {name:?}, but there is no such agent",
+            config::FILE
+        )
+    });
+    let stores = || {
+        inventory
+            .stores
+            .iter()
+            .filter(|store| covers(agent, &store.agent))
+    };
+    let parked = stores()
+        .flat_map(Store::parked)
+        .map(|parked| format!("{}: {}", parked.link.display(), parked.news()));
+    stores()
+        .filter_map(note)
+        .map(|note| text::with_program_name(&note))
+        .chain(parked)
+        .chain(unknown)
+        .collect()
 }
 
 pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
-    notes.iter().try_for_each(|note| writeln!(out, "{} {}", paint(YELLOW, "note:"), printable(note)))
+    notes
+        .iter()
+        .try_for_each(|note| writeln!(out, "{} {}", paint(YELLOW, "note:"), printable(note)))
 }
 
 pub fn write_undo(out: &mut dyn Write, commands: &[String]) -> io::Result<()> {
-    commands.iter().try_for_each(|command| writeln!(out, "Undo:   {}", paint(BOLD, command)))
+    commands
+        .iter()
+        .try_for_each(|command| writeln!(out, "Undo:   {}", paint(BOLD, command)))
 }
 
 /// A database with its write-ahead log, before and after a run.
@@ -70,18 +101,41 @@ pub struct DatabaseSize {
 
 impl DatabaseSize {
     pub fn before(inventory: &Inventory) -> Vec<Self> {
-        let paths = inventory.stores.iter().filter_map(Store::database).map(|database| database.path.clone());
-        paths.map(|path| Self { bytes_before: sqlite::size_on_disk(&path), bytes_after: 0, path }).collect()
+        let paths = inventory
+            .stores
+            .iter()
+            .filter_map(Store::database)
+            .map(|database| database.path.clone());
+        paths
+            .map(|path| Self {
+                bytes_before: sqlite::size_on_disk(&path),
+                bytes_after: 0,
+                path,
+            })
+            .collect()
     }
 
     pub fn after(sizes: Vec<Self>, run: &Run) -> Vec<Self> {
-        let now =
-            |size: &Self| if run.has_changed_anything() { sqlite::size_on_disk(&size.path) } else { size.bytes_before };
-        sizes.into_iter().map(|size| Self { bytes_after: now(&size), ..size }).collect()
+        let now = |size: &Self| {
+            if run.has_changed_anything() {
+                sqlite::size_on_disk(&size.path)
+            } else {
+                size.bytes_before
+            }
+        };
+        sizes
+            .into_iter()
+            .map(|size| Self {
+                bytes_after: now(&size),
+                ..size
+            })
+            .collect()
     }
 
     pub fn write_all(sizes: &[Self], out: &mut dyn Write) -> io::Result<()> {
-        let mut changed = sizes.iter().filter(|database| database.bytes_before != database.bytes_after);
+        let mut changed = sizes
+            .iter()
+            .filter(|database| database.bytes_before != database.bytes_after);
         changed.try_for_each(|database| {
             writeln!(
                 out,

@@ -52,7 +52,10 @@ impl Record {
 
     /// A damaged record counts as none, and the next run replaces it.
     pub fn read(state: &State, task: Task) -> Option<Self> {
-        read_json5::<Self>(&Self::path(state, task)).ok().flatten().filter(|record| record.version == FORMAT_VERSION)
+        read_json5::<Self>(&Self::path(state, task))
+            .ok()
+            .flatten()
+            .filter(|record| record.version == FORMAT_VERSION)
     }
 
     /// The run that never came. One missed run of a frequent task is a reboot, not a lapse.
@@ -74,7 +77,10 @@ pub struct Lapse {
 
 /// Empty where nothing was ever scheduled.
 pub fn lapses(state: &State, now: Time) -> Vec<Lapse> {
-    Task::ALL.into_iter().filter_map(|task| lapse(state, task, &Record::read(state, task)?, now)).collect()
+    Task::ALL
+        .into_iter()
+        .filter_map(|task| lapse(state, task, &Record::read(state, task)?, now))
+        .collect()
 }
 
 fn lapse(state: &State, task: Task, record: &Record, now: Time) -> Option<Lapse> {
@@ -93,9 +99,20 @@ fn lapse(state: &State, task: Task, record: &Record, now: Time) -> Option<Lapse>
         );
         let flag = format!("--{task}");
         let asked_for = matches!(task, Task::Health | Task::Window).then_some(flag.as_str());
-        let options = record.options.iter().map(String::as_str).chain(asked_for.filter(|_| record.installed.is_none()));
-        let words: Vec<_> = ["schedule", "--install"].into_iter().chain(options).collect();
-        return Some(Lapse { check: "schedule-stopped", message, fix: state.command(&words) });
+        let options = record
+            .options
+            .iter()
+            .map(String::as_str)
+            .chain(asked_for.filter(|_| record.installed.is_none()));
+        let words: Vec<_> = ["schedule", "--install"]
+            .into_iter()
+            .chain(options)
+            .collect();
+        return Some(Lapse {
+            check: "schedule-stopped",
+            message,
+            fix: state.command(&words),
+        });
     }
     (record.failures_in_a_row >= FAILURES_WORTH_A_WARNING).then(|| Lapse {
         check: "schedule-failing",

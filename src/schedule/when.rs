@@ -12,7 +12,10 @@ pub struct When(String);
 
 impl When {
     pub fn next_after(&self, time: Time) -> Option<Time> {
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .build();
         time.next_local(&parser.parse(&self.0).ok()?)
     }
 
@@ -31,11 +34,18 @@ impl FromStr for When {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let when = Self(text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
+        let when = Self(
+            text.split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .to_lowercase(),
+        );
         if when.suits_cron() && when.next_after(Time::default()).is_some() {
             Ok(when)
         } else {
-            Err(format!("{text:?} is no crontab time: expected five fields such as \"0 2 * * 0\""))
+            Err(format!(
+                "{text:?} is no crontab time: expected five fields such as \"0 2 * * 0\""
+            ))
         }
     }
 }

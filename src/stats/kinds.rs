@@ -18,9 +18,25 @@ pub struct Kinds {
 
 impl Kinds {
     pub fn new(sizes: &Sizes, whole: u64) -> Self {
-        let Sizes { conversation, thinking, images, details, tool_calls, .. } = *sizes;
+        let Sizes {
+            conversation,
+            thinking,
+            images,
+            details,
+            tool_calls,
+            ..
+        } = *sizes;
         let tool_output = sizes.tool_output.values().sum();
-        let structure = whole.saturating_sub(conversation + tool_calls + tool_output + details + thinking + images);
-        Self { conversation, tool_calls, tool_output, details, thinking, images, structure }
+        let structure = whole
+            .saturating_sub(conversation + tool_calls + tool_output + details + thinking + images);
+        Self {
+            conversation,
+            tool_calls,
+            tool_output,
+            details,
+            thinking,
+            images,
+            structure,
+        }
     }
 }

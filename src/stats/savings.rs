@@ -32,19 +32,42 @@ pub struct Saving {
 
 impl Savings {
     /// Adds what has been done in one state folder, and returns the records that could not be read.
-    pub fn add_history(&mut self, scope: &Scope, inventory: &Inventory, catalogues: &[Catalogue]) -> Vec<Problem> {
+    pub fn add_history(
+        &mut self,
+        scope: &Scope,
+        inventory: &Inventory,
+        catalogues: &[Catalogue],
+    ) -> Vec<Problem> {
         let is_covered = scope.session_test();
         let items = catalogues.iter().flat_map(|catalogue| &catalogue.items);
         let archived = items.filter(|item| item.is_archived() && is_covered(&item.agent, &item.id));
         self.archive.freed += archived.map(Item::bytes).sum::<u64>();
         let (runs, errors) = history::read_runs(&inventory.state);
         let (mut before, mut after, mut backups) = (0, 0, BTreeSet::new());
-        let id_of = |change: &'_ Change| change.rewrite().map_or(String::new(), |rewrite| rewrite.id.clone());
+        let id_of = |change: &'_ Change| {
+            change
+                .rewrite()
+                .map_or(String::new(), |rewrite| rewrite.id.clone())
+        };
         for run in &runs {
-            for change in run.changes.iter().filter(|change| is_covered(change.agent(), &id_of(change))) {
-                backups.extend(change.backups().map(|backup| inventory.state.root.join(&backup.path)));
-                if let Some(rewrite) = change.rewrite().filter(|_| matches!(&*run.command, "cleanup" | "restore")) {
-                    (before, after) = (before + rewrite.backup.content.bytes, after + rewrite.after.bytes);
+            for change in run
+                .changes
+                .iter()
+                .filter(|change| is_covered(change.agent(), &id_of(change)))
+            {
+                backups.extend(
+                    change
+                        .backups()
+                        .map(|backup| inventory.state.root.join(&backup.path)),
+                );
+                if let Some(rewrite) = change
+                    .rewrite()
+                    .filter(|_| matches!(&*run.command, "cleanup" | "restore"))
+                {
+                    (before, after) = (
+                        before + rewrite.backup.content.bytes,
+                        after + rewrite.after.bytes,
+                    );
                 }
             }
         }
@@ -57,9 +80,17 @@ impl Savings {
 /// By the session's tier. Nothing for a session that a cleanup would refuse.
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
-    let tier = one.inventory.state.settings.tier_of(&session.agent, session.bytes);
+    let tier = one
+        .inventory
+        .state
+        .settings
+        .tier_of(&session.agent, session.bytes);
     let tier = tier.filter(|_| (session.live || one.is_named) && !one.is_left_alone());
-    let Some(cleanup) = tier.and_then(|tier| plan::cleanup::plan(branch, tier.rule).ok()?) else { return 0 };
+    let Some(cleanup) = tier.and_then(|tier| plan::cleanup::plan(branch, tier.rule).ok()?) else {
+        return 0;
+    };
     let mut written = Digesting::new(io::sink());
-    cleanup.write_to(&mut written).map_or(0, |()| session.bytes.saturating_sub(written.digest().bytes))
+    cleanup
+        .write_to(&mut written)
+        .map_or(0, |()| session.bytes.saturating_sub(written.digest().bytes))
 }

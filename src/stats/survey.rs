@@ -36,13 +36,22 @@ impl<'a> Scope<'a> {
         names: &[String],
         agent: Option<&'a str>,
     ) -> Self {
-        let folders = names.iter().filter_map(|name| path_named(name)).filter(|path| path.is_dir());
-        Self { inventories, selected, agent, folders: (!names.is_empty()).then(|| folders.collect()) }
+        let folders = names
+            .iter()
+            .filter_map(|name| path_named(name))
+            .filter(|path| path.is_dir());
+        Self {
+            inventories,
+            selected,
+            agent,
+            folders: (!names.is_empty()).then(|| folders.collect()),
+        }
     }
 
     /// Whether all of a store is covered, its leftovers too.
     pub fn covers_store(&self, store: &Store) -> bool {
-        let is_inside = |folders: &Vec<PathBuf>| folders.iter().any(|folder| store.path.starts_with(folder));
+        let is_inside =
+            |folders: &Vec<PathBuf>| folders.iter().any(|folder| store.path.starts_with(folder));
         covers(self.agent, &store.agent) && self.folders.as_ref().is_none_or(is_inside)
     }
 
@@ -53,13 +62,17 @@ impl<'a> Scope<'a> {
     }
 
     pub fn stores(&self) -> impl Iterator<Item = &'a Store> + use<'a> {
-        self.inventories.iter().flat_map(|inventory| &inventory.stores)
+        self.inventories
+            .iter()
+            .flat_map(|inventory| &inventory.stores)
     }
 
     /// Tells whether a session, by agent and id, is covered. It need not exist any more.
     pub fn session_test(&self) -> impl Fn(&str, &str) -> bool {
         let named = self.selected.iter().filter(|_| self.folders.is_some());
-        let ids: HashSet<_> = named.map(|one| (&*one.session.agent, &*one.session.id)).collect();
+        let ids: HashSet<_> = named
+            .map(|one| (&*one.session.agent, &*one.session.id))
+            .collect();
         move |agent, id| self.covers_agent(agent) || ids.contains(&(agent, id))
     }
 }
@@ -83,26 +96,54 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(scope: &Scope, since: Option<Time>, now: Time, on_progress: impl Fn(u64) + Sync) -> Self {
+    pub fn of(
+        scope: &Scope,
+        since: Option<Time>,
+        now: Time,
+        on_progress: impl Fn(u64) + Sync,
+    ) -> Self {
         let sessions = Vec::with_capacity(scope.selected.len());
-        let mut survey = Self { sessions, sizes: Sizes::default(), usage: Usage::since(since), errors: Vec::new() };
+        let mut survey = Self {
+            sessions,
+            sizes: Sizes::default(),
+            usage: Usage::since(since),
+            errors: Vec::new(),
+        };
         for batch in scope.selected.chunks(BATCH) {
-            let measure = |one: &Selected| measure(one, now).inspect(|_| on_progress(one.session.bytes));
-            for measured in batch.par_iter().with_max_len(1).map(measure).collect::<Vec<_>>() {
+            let measure =
+                |one: &Selected| measure(one, now).inspect(|_| on_progress(one.session.bytes));
+            for measured in batch
+                .par_iter()
+                .with_max_len(1)
+                .map(measure)
+                .collect::<Vec<_>>()
+            {
                 let measured = measured.map_err(|problem| survey.errors.push(problem)).ok();
-                survey.sessions.push(measured.map(|(measured, sizes, page)| {
-                    survey.sizes.add(sizes);
-                    survey.usage.add(&page);
-                    measured
-                }));
+                survey
+                    .sessions
+                    .push(measured.map(|(measured, sizes, page)| {
+                        survey.sizes.add(sizes);
+                        survey.usage.add(&page);
+                        measured
+                    }));
             }
         }
 
         let is_covered = scope.session_test();
         for batch in holders(scope, &mut survey.errors).chunks(BATCH) {
-            for pages in batch.par_iter().with_max_len(1).map(Holder::read).collect::<Vec<_>>() {
-                let pages = pages.map_err(|problem| survey.errors.push(problem)).unwrap_or_default();
-                pages.iter().filter(|page| is_covered(&page.agent, &page.id)).for_each(|page| survey.usage.add(page));
+            for pages in batch
+                .par_iter()
+                .with_max_len(1)
+                .map(Holder::read)
+                .collect::<Vec<_>>()
+            {
+                let pages = pages
+                    .map_err(|problem| survey.errors.push(problem))
+                    .unwrap_or_default();
+                pages
+                    .iter()
+                    .filter(|page| is_covered(&page.agent, &page.id))
+                    .for_each(|page| survey.usage.add(page));
             }
         }
         survey
@@ -114,25 +155,57 @@ fn measure(one: &Selected, now: Time) -> Result<(Measured, Sizes, Page)> {
     let bytes = one.store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes).map_err(|problem| problem.in_file(&session.path))?;
     let branch = Branch::of(&transcript);
-    let (vitals, would_free) = (Vitals::of(&branch, session, now), cleanup_would_free(one, &branch));
-    let keys = session.keys().chain(session.former_key.as_deref()).map(str::to_owned).collect();
+    let (vitals, would_free) = (
+        Vitals::of(&branch, session, now),
+        cleanup_would_free(one, &branch),
+    );
+    let keys = session
+        .keys()
+        .chain(session.former_key.as_deref())
+        .map(str::to_owned)
+        .collect();
     let page = Page::of(&session.agent, &session.id, keys, &transcript.tally);
     let (records, messages) = (transcript.records.len(), transcript.message_count());
     let kinds = Kinds::new(&transcript.tally.sizes, session.bytes);
-    Ok((Measured { vitals, records, messages, kinds, would_free }, transcript.tally.sizes, page))
+    Ok((
+        Measured {
+            vitals,
+            records,
+            messages,
+            kinds,
+            would_free,
+        },
+        transcript.tally.sizes,
+        page,
+    ))
 }
 
 /// The ledgers come first: they know the session's keys, which a stray copy does not.
 fn holders<'a>(scope: &Scope<'a>, errors: &mut Vec<Problem>) -> Vec<Holder<'a>> {
-    let ledgers = scope.inventories.iter().flat_map(|inventory| ledger::paths(&inventory.state));
+    let ledgers = scope
+        .inventories
+        .iter()
+        .flat_map(|inventory| ledger::paths(&inventory.state));
     let mut holders: Vec<_> = ledgers.map(Holder::Ledger).collect();
-    let sessions = scope.selected.iter().filter(|one| !scope.covers_store(one.store)).map(|one| one.session);
-    let families: HashSet<_> = sessions.flat_map(|session| [family_of(name_of(&session.path)), &session.id]).collect();
+    let sessions = scope
+        .selected
+        .iter()
+        .filter(|one| !scope.covers_store(one.store))
+        .map(|one| one.session);
+    let families: HashSet<_> = sessions
+        .flat_map(|session| [family_of(name_of(&session.path)), &session.id])
+        .collect();
     for store in scope.stores() {
         let is_whole = scope.covers_store(store);
-        let may_be_covered =
-            |holder: &Holder| is_whole || holder.family().is_none_or(|family| families.contains(family));
-        let found = Holder::all_in(store).map_err(|problem| errors.push(problem)).unwrap_or_default();
+        let may_be_covered = |holder: &Holder| {
+            is_whole
+                || holder
+                    .family()
+                    .is_none_or(|family| families.contains(family))
+        };
+        let found = Holder::all_in(store)
+            .map_err(|problem| errors.push(problem))
+            .unwrap_or_default();
         holders.extend(found.into_iter().filter(may_be_covered));
     }
     holders

@@ -73,34 +73,60 @@ pub struct Usage {
 
 impl Usage {
     pub fn since(since: Option<Time>) -> Self {
-        Self { since, ..Self::default() }
+        Self {
+            since,
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, page: &Page) {
         let session = xxh3_64(page.id.as_bytes());
         let mut groups = BTreeMap::<(Time, u32, u32), Spent>::new();
-        for &Row(key, at, model, source, [input, output, cache_read, cache_write], cost, record) in &page.rows {
-            if self.since.is_some_and(|since| Time(at) < since) || !self.is_first_sight(key, record, session) {
+        for &Row(key, at, model, source, [input, output, cache_read, cache_write], cost, record) in
+            &page.rows
+        {
+            if self.since.is_some_and(|since| Time(at) < since)
+                || !self.is_first_sight(key, record, session)
+            {
                 continue;
             }
-            let spent =
-                Spent { calls: 1, tokens: Tokens { input, output, cache_read, cache_write }, cost: Cost::of(cost) };
-            *groups.entry((Time(at).start_of_day(), model, source)).or_default() += spent;
+            let spent = Spent {
+                calls: 1,
+                tokens: Tokens {
+                    input,
+                    output,
+                    cache_read,
+                    cache_write,
+                },
+                cost: Cost::of(cost),
+            };
+            *groups
+                .entry((Time(at).start_of_day(), model, source))
+                .or_default() += spent;
         }
 
         let mut whole = Spent::default();
         let by_key = source_by_key(&page.keys);
         for ((day, model, source), spent) in groups {
-            let source = by_key.as_ref().or(page.sources.get(source as usize)).unwrap_or(&Source::Chat);
+            let source = by_key
+                .as_ref()
+                .or(page.sources.get(source as usize))
+                .unwrap_or(&Source::Chat);
             *self.days.entry(day).or_default() += spent;
-            *self.models.entry(page.models.get(model as usize).cloned().unwrap_or_default()).or_default() += spent;
+            *self
+                .models
+                .entry(page.models.get(model as usize).cloned().unwrap_or_default())
+                .or_default() += spent;
             *self.sources.entry(source.clone()).or_default() += spent;
             whole += spent;
         }
         if whole.calls > 0 {
             self.total += whole;
             *self.agents.entry(page.agent.clone()).or_default() += whole;
-            *self.sessions.entry((page.agent.clone(), page.id.clone())).or_default() += whole;
+            *self
+                .sessions
+                .entry((page.agent.clone(), page.id.clone()))
+                .or_default() += whole;
         }
     }
 
@@ -117,7 +143,9 @@ impl Usage {
 fn source_by_key(keys: &[String]) -> Option<Source> {
     let source = |key: &String| match keys::cron_job(key) {
         Some(job) => Some(Source::Cron(job.to_owned())),
-        None => (key.ends_with(":heartbeat") && key.split(':').count() > 3).then_some(Source::Heartbeat),
+        None => {
+            (key.ends_with(":heartbeat") && key.split(':').count() > 3).then_some(Source::Heartbeat)
+        }
     };
     keys.iter().find_map(source)
 }

@@ -31,15 +31,29 @@ pub struct Vitals {
 
 impl Vitals {
     pub fn of(branch: &Branch, session: &Session, now: Time) -> Self {
-        let indexed = session.entries.first().and_then(|entry| entry.total_tokens).filter(|&tokens| tokens > 0);
-        let (context_tokens, is_estimate) = indexed.map_or_else(|| tokens_by_usage(branch), |tokens| (tokens, false));
-        let window = session.entries.iter().find_map(|entry| entry.context_window.filter(|&window| window > 0));
+        let indexed = session
+            .entries
+            .first()
+            .and_then(|entry| entry.total_tokens)
+            .filter(|&tokens| tokens > 0);
+        let (context_tokens, is_estimate) =
+            indexed.map_or_else(|| tokens_by_usage(branch), |tokens| (tokens, false));
+        let window = session
+            .entries
+            .iter()
+            .find_map(|entry| entry.context_window.filter(|&window| window > 0));
         Self {
             context_tokens,
             is_estimate,
             context_window: window.unwrap_or(USUAL_WINDOW),
-            context_bytes: branch.context().map(|position| branch.record(position).span().len() as u64 + 1).sum(),
-            turns: branch.messages().filter(|&position| branch.record(position).is(Role::User)).count(),
+            context_bytes: branch
+                .context()
+                .map(|position| branch.record(position).span().len() as u64 + 1)
+                .sum(),
+            turns: branch
+                .messages()
+                .filter(|&position| branch.record(position).is(Role::User))
+                .count(),
             seconds_per_turn: median_turn(branch).map(|turn| turn.as_secs_f64()),
             bytes_per_day: bytes_per_day(branch, now),
         }
@@ -52,8 +66,14 @@ impl Vitals {
 
     /// The next of `tiers` above `bytes`, and the days until the session gets there, if it grows.
     pub fn next_tier(&self, tiers: &[Tier], bytes: u64) -> Option<(Tier, Option<u64>)> {
-        let tier = tiers.iter().filter(|tier| tier.over >= bytes).min_by_key(|tier| tier.over)?;
-        Some((*tier, (self.bytes_per_day > 0).then(|| (tier.over - bytes).div_ceil(self.bytes_per_day))))
+        let tier = tiers
+            .iter()
+            .filter(|tier| tier.over >= bytes)
+            .min_by_key(|tier| tier.over)?;
+        Some((
+            *tier,
+            (self.bytes_per_day > 0).then(|| (tier.over - bytes).div_ceil(self.bytes_per_day)),
+        ))
     }
 }
 
@@ -64,9 +84,17 @@ fn tokens_by_usage(branch: &Branch) -> (u64, bool) {
     for position in branch.context().rev() {
         let record = branch.record(position);
         // A reply from before a compaction counted a context that is gone.
-        let is_current = branch.boundary.is_none_or(|boundary| position > boundary) && !record.is_failed;
-        let spend = || spends.binary_search_by_key(&branch.path[position], |spend| spend.record as usize).ok();
-        let counted = is_current.then(spend).flatten().map(|at| spends[at].tokens.total());
+        let is_current =
+            branch.boundary.is_none_or(|boundary| position > boundary) && !record.is_failed;
+        let spend = || {
+            spends
+                .binary_search_by_key(&branch.path[position], |spend| spend.record as usize)
+                .ok()
+        };
+        let counted = is_current
+            .then(spend)
+            .flatten()
+            .map(|at| spends[at].tokens.total());
         if let Some(counted) = counted.filter(|&counted| counted > 0) {
             return (counted + later, later > 0);
         }
@@ -78,11 +106,20 @@ fn tokens_by_usage(branch: &Branch) -> (u64, bool) {
 fn median_turn(branch: &Branch) -> Option<Duration> {
     let mut turns = Vec::new();
     let mut answered = None;
-    for record in branch.messages().rev().map(|position| branch.record(position)) {
+    for record in branch
+        .messages()
+        .rev()
+        .map(|position| branch.record(position))
+    {
         if record.is(Role::Assistant) {
             answered = answered.or(record.at.known());
         } else if record.is(Role::User) {
-            turns.extend(answered.take().zip(record.at.known()).map(|(answered, asked)| answered.since(asked)));
+            turns.extend(
+                answered
+                    .take()
+                    .zip(record.at.known())
+                    .map(|(answered, asked)| answered.since(asked)),
+            );
         }
     }
     time::median(&turns)
@@ -91,9 +128,16 @@ fn median_turn(branch: &Branch) -> Option<Duration> {
 fn bytes_per_day(branch: &Branch, now: Time) -> u64 {
     let records = &branch.transcript.records;
     // Not from the header, which a trim leaves far behind the messages that it keeps.
-    let first = records.iter().filter(|record| record.is_message()).find_map(|record| record.at.known());
+    let first = records
+        .iter()
+        .filter(|record| record.is_message())
+        .find_map(|record| record.at.known());
     let from = first.unwrap_or(now).max(now.minus(GROWTH_DAYS * DAY));
-    let added: usize = records.iter().filter(|record| record.at >= from).map(|record| record.span().len() + 1).sum();
+    let added: usize = records
+        .iter()
+        .filter(|record| record.at >= from)
+        .map(|record| record.span().len() + 1)
+        .sum();
     // An hour's burst is no trend.
     (added as f64 / now.since(from).max(DAY).div_duration_f64(DAY)) as u64
 }

@@ -25,10 +25,18 @@ impl Attributes {
 
     /// For a new version of `path`. Its mtime is new, since the gateway trusts a cached file while that is the same.
     pub fn renewing(path: &Path, owner: Owner) -> Self {
-        fs::metadata(path).map_or(Self::private(owner), |metadata| Self { modified: None, ..Self::of(&metadata) })
+        fs::metadata(path).map_or(Self::private(owner), |metadata| Self {
+            modified: None,
+            ..Self::of(&metadata)
+        })
     }
 
     pub fn private(owner: Owner) -> Self {
-        Self { uid: owner.uid, gid: owner.gid, mode: 0o600, modified: None }
+        Self {
+            uid: owner.uid,
+            gid: owner.gid,
+            mode: 0o600,
+            modified: None,
+        }
     }
 }

@@ -38,7 +38,11 @@ impl Tail {
             .iter()
             .rfind(|record| record.is_message() && !record.is_side)
             .filter(|_| transcript.has_header());
-        let is_scheduled = transcript.tally.sources.last().is_some_and(|(_, source)| *source != Source::Chat);
+        let is_scheduled = transcript
+            .tally
+            .sources
+            .last()
+            .is_some_and(|(_, source)| *source != Source::Chat);
         last.map_or_else(Self::default, |record| Self {
             is_open: record.leaves_turn_open(),
             is_scheduled,
@@ -53,13 +57,21 @@ pub fn is_recent(sign: Time, gateway: Gateway, now: Time) -> bool {
 }
 
 /// Why the session counts as busy, if it does.
-pub fn reason(activity: &Activity, tail: Tail, gateway: Gateway, now: Time) -> Option<&'static str> {
+pub fn reason(
+    activity: &Activity,
+    tail: Tail,
+    gateway: Gateway,
+    now: Time,
+) -> Option<&'static str> {
     let is_recent = |sign| is_recent(sign, gateway, now);
     let has_ended = |entry: &Entry| !entry.is_running && entry.ended >= activity.changed;
     let is_running = |entry: &Entry| {
         // A job that timed out leaves `running` behind its closing message. Counters follow a reply within moments.
         let has_replied = !tail.is_open
-            && entry.started.known().is_some_and(|started| tail.at >= started && now.since(tail.at) > MINUTE);
+            && entry
+                .started
+                .known()
+                .is_some_and(|started| tail.at >= started && now.since(tail.at) > MINUTE);
         entry.is_running && is_recent(activity.changed.max(entry.started)) && !has_replied
     };
     if activity.held.is_some() {
@@ -67,14 +79,28 @@ pub fn reason(activity: &Activity, tail: Tail, gateway: Gateway, now: Time) -> O
     } else if gateway.holds_state && now.since(activity.rewritten) < QUIET_PERIOD {
         // Each rewrite is a small risk to a turn that starts at that very moment, so they do not come in bursts.
         Some("it was rewritten a moment ago")
-    } else if !gateway.holds_state && activity.entries.iter().any(|entry| entry.owes_reply && is_recent(entry.updated))
+    } else if !gateway.holds_state
+        && activity
+            .entries
+            .iter()
+            .any(|entry| entry.owes_reply && is_recent(entry.updated))
     {
         Some("a reply is on its way")
-    } else if tail.is_scheduled && activity.entries.iter().any(|entry| now.since(entry.ended) < QUIET_PERIOD) {
+    } else if tail.is_scheduled
+        && activity
+            .entries
+            .iter()
+            .any(|entry| now.since(entry.ended) < QUIET_PERIOD)
+    {
         Some("a scheduled turn ended a moment ago")
-    } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended) {
+    } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended)
+    {
         Some("its last turn has no answer yet")
     } else {
-        activity.entries.iter().any(is_running).then_some("a turn is running")
+        activity
+            .entries
+            .iter()
+            .any(is_running)
+            .then_some("a turn is running")
     }
 }

@@ -23,30 +23,41 @@ impl<'a> Clues<'a> {
     /// A file that cannot be read gives no clue.
     pub fn read(store: &'a Store) -> Self {
         let is_copy = |file: &&super::OtherFile| {
-            matches!(file.kind, FileKind::Backup | FileKind::Temporary) && file.name().starts_with(name_of(&store.path))
+            matches!(file.kind, FileKind::Backup | FileKind::Temporary)
+                && file.name().starts_with(name_of(&store.path))
         };
         let mut copies: Vec<_> = store.leftovers.iter().filter(is_copy).collect();
         copies.sort_by_key(|file| std::cmp::Reverse(file.modified));
-        let is_whole =
-            |bytes: &Bytes| Object::parse(&json::readable(bytes)).is_some_and(|index| !index.members.is_empty());
+        let is_whole = |bytes: &Bytes| {
+            Object::parse(&json::readable(bytes)).is_some_and(|index| !index.members.is_empty())
+        };
         let clue = |session: &'a Session| Clue {
             session,
-            id: in_first_line(&session.path, |header| header.string("id").filter(|_| header.get("parentId").is_none()))
-                .unwrap_or_else(|| session.id.clone()),
+            id: in_first_line(&session.path, |header| {
+                header
+                    .string("id")
+                    .filter(|_| header.get("parentId").is_none())
+            })
+            .unwrap_or_else(|| session.id.clone()),
             key: session
                 .side_files
                 .iter()
                 .find_map(|file| in_first_line(&file.path, |event| event.string("sessionKey"))),
         };
         Self {
-            backup: copies.iter().filter_map(|file| content(&file.path)).find(is_whole),
+            backup: copies
+                .iter()
+                .filter_map(|file| content(&file.path))
+                .find(is_whole),
             transcripts: store.sessions.iter().map(clue).collect(),
         }
     }
 }
 
 fn content(path: &std::path::Path) -> Option<Bytes> {
-    super::files::read(path).ok().map(|snapshot| snapshot.transcript)
+    super::files::read(path)
+        .ok()
+        .map(|snapshot| snapshot.transcript)
 }
 
 fn in_first_line(

@@ -33,7 +33,13 @@ use crate::{
 const DEFAULT_AGENT: &str = "main";
 
 /// Folders that hold no live transcript, and may hold very many files.
-const NOT_SEARCHED: [&str; 5] = ["archived", "cold", "session-sqlite-import-archive", "node_modules", ".git"];
+const NOT_SEARCHED: [&str; 5] = [
+    "archived",
+    "cold",
+    "session-sqlite-import-archive",
+    "node_modules",
+    ".git",
+];
 
 /// Everything in one state folder.
 pub struct Inventory {
@@ -53,9 +59,16 @@ impl Inventory {
     pub fn of(state: impl Into<Arc<State>>, env: &Env, only_agent: Option<&str>) -> Self {
         let state = state.into();
         let agents = agents(&state);
-        let database_of = |agent: &str| state.root.join("agents").join(agent).join("agent/openclaw-agent.sqlite");
+        let database_of = |agent: &str| {
+            state
+                .root
+                .join("agents")
+                .join(agent)
+                .join("agent/openclaw-agent.sqlite")
+        };
         let is_wanted = |agent: &&String| {
-            only_agent.is_none_or(|only| only.eq_ignore_ascii_case(agent)) && database_of(agent).exists()
+            only_agent.is_none_or(|only| only.eq_ignore_ascii_case(agent))
+                && database_of(agent).exists()
         };
         let (databases, file_stores): (Vec<_>, Vec<_>) = rayon::join(
             || {
@@ -65,18 +78,29 @@ impl Inventory {
                     .map(|agent| (agent, sqlite::list(agent, &database_of(agent))))
                     .collect()
             },
-            || places(&state, env, &agents).into_par_iter().map(|(index, place)| list(index, place)).collect(),
+            || {
+                places(&state, env, &agents)
+                    .into_par_iter()
+                    .map(|(index, place)| list(index, place))
+                    .collect()
+            },
         );
 
         let (mut stores, mut errors, mut subfolders) = (Vec::new(), Vec::new(), Vec::new());
         // A database that cannot be read may still be the live store.
-        let on_sqlite: HashSet<_> =
-            databases.iter().filter(|(_, store)| !matches!(store, Ok(None))).map(|(agent, _)| *agent).collect();
+        let on_sqlite: HashSet<_> = databases
+            .iter()
+            .filter(|(_, store)| !matches!(store, Ok(None)))
+            .map(|(agent, _)| *agent)
+            .collect();
         for listed in file_stores {
             match listed {
                 Ok((mut store, below)) => {
                     store.is_superseded = on_sqlite.contains(&store.agent);
-                    store.sessions.iter_mut().for_each(|session| session.live &= !store.is_superseded);
+                    store
+                        .sessions
+                        .iter_mut()
+                        .for_each(|session| session.live &= !store.is_superseded);
                     stores.push(store);
                     subfolders.extend(below);
                 }
@@ -86,11 +110,24 @@ impl Inventory {
         keep_borrowed_transcripts_live(&mut stores);
         let loose = loose_stores(&state, &stores, subfolders);
         stores.extend(loose);
-        for listed in databases.into_iter().filter_map(|(_, listed)| listed.transpose()) {
-            listed.map(|store| stores.push(store)).unwrap_or_else(|problem| errors.push(problem));
+        for listed in databases
+            .into_iter()
+            .filter_map(|(_, listed)| listed.transpose())
+        {
+            listed
+                .map(|store| stores.push(store))
+                .unwrap_or_else(|problem| errors.push(problem));
         }
         let unindexed = assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
-        Self { gateway: Gateway::of(&state, env), state, agents, stores, unindexed, errors, jobs: Watch::new(env) }
+        Self {
+            gateway: Gateway::of(&state, env),
+            state,
+            agents,
+            stores,
+            unindexed,
+            errors,
+            jobs: Watch::new(env),
+        }
     }
 
     /// Fails as busy where a turn may be in flight.
@@ -101,26 +138,51 @@ impl Inventory {
     }
 
     pub fn ensure_no_job_runs<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Result<()> {
-        let since = self.jobs.running_since(&self.state, &keys.collect::<Vec<_>>());
-        let is_running = since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
-        if is_running { Err(Problem::busy("a cron job is running in it, or is about to")) } else { Ok(()) }
+        let since = self
+            .jobs
+            .running_since(&self.state, &keys.collect::<Vec<_>>());
+        let is_running =
+            since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
+        if is_running {
+            Err(Problem::busy("a cron job is running in it, or is about to"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Adds the folder of a transcript, or a folder, that the user has named and no store covers.
     pub fn add_named(&mut self, path: &Path) -> Result<()> {
-        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-        let is_known = |store: &Store| {
-            store.sessions.iter().map(|session| &session.path).chain([&store.path]).any(|known| known.starts_with(path))
+        let folder = if path.is_dir() {
+            path
+        } else {
+            path.parent().unwrap_or(path)
         };
-        let is_listed =
-            |store: &Store| store.files().is_some_and(|files| files.index.is_some() && files.has_folder(folder));
-        if self.stores.iter().any(|store| is_known(store) || is_listed(store)) {
+        let is_known = |store: &Store| {
+            store
+                .sessions
+                .iter()
+                .map(|session| &session.path)
+                .chain([&store.path])
+                .any(|known| known.starts_with(path))
+        };
+        let is_listed = |store: &Store| {
+            store
+                .files()
+                .is_some_and(|files| files.index.is_some() && files.has_folder(folder))
+        };
+        if self
+            .stores
+            .iter()
+            .any(|store| is_known(store) || is_listed(store))
+        {
             return Ok(());
         }
         let index = folder.join(INDEX_NAME);
         let mut files = Listing::of(&[folder.to_owned()], INDEX_NAME)?.files;
         // Nothing else in a folder that is not OpenClaw's is a leftover.
-        files.retain(|file| file.path == path || (path == folder && file.kind == FileKind::Transcript));
+        files.retain(|file| {
+            file.path == path || (path == folder && file.kind == FileKind::Transcript)
+        });
         files
             .iter_mut()
             .filter(|file| file.kind == FileKind::Unknown)
@@ -141,11 +203,22 @@ impl Inventory {
 /// The agents that have a folder or are in the config.
 fn agents(state: &State) -> BTreeSet<String> {
     let folders = paths_in(&state.root.join("agents")).filter(|path| path.is_dir());
-    let mut agents: BTreeSet<_> = folders.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect();
+    let mut agents: BTreeSet<_> = folders
+        .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
+        .collect();
     if state.openclaw["session"]["store"].is_string() {
-        let configured = configured_agents(&state.openclaw).into_iter().map(|(id, _)| id);
-        let is_plain = |id: &String| id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
-        agents.extend(configured.filter(is_plain).chain([DEFAULT_AGENT.to_owned()]));
+        let configured = configured_agents(&state.openclaw)
+            .into_iter()
+            .map(|(id, _)| id);
+        let is_plain = |id: &String| {
+            id.chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+        };
+        agents.extend(
+            configured
+                .filter(is_plain)
+                .chain([DEFAULT_AGENT.to_owned()]),
+        );
     }
     agents
 }
@@ -158,13 +231,21 @@ struct Place {
 
 /// Each index, with the agents and folders that it covers. `session.store` can give all agents the same one.
 fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathBuf, Place> {
-    let template = state.openclaw["session"]["store"].as_str().map(str::trim).filter(|template| !template.is_empty());
+    let template = state.openclaw["session"]["store"]
+        .as_str()
+        .map(str::trim)
+        .filter(|template| !template.is_empty());
     let mut places = BTreeMap::<PathBuf, Place>::new();
     let mut claimed = HashSet::default();
     let mut add = |agent: &str, index: PathBuf, usual: PathBuf| {
-        let folders = index.parent().map(Path::to_owned).into_iter().chain([usual]);
-        let folders: Vec<_> =
-            folders.filter(|folder| folder.canonicalize().is_ok_and(|real| claimed.insert(real))).collect();
+        let folders = index
+            .parent()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain([usual]);
+        let folders: Vec<_> = folders
+            .filter(|folder| folder.canonicalize().is_ok_and(|real| claimed.insert(real)))
+            .collect();
         if !folders.is_empty() || index.exists() {
             let place = places.entry(index).or_default();
             place.agents.push(agent.to_owned());
@@ -173,13 +254,24 @@ fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathB
     };
     for agent in agents {
         let usual = state.root.join("agents").join(agent).join("sessions");
-        let configured = template.map(|template| inside_this_state(state, env, &template.replace("{agentId}", agent)));
-        add(agent, configured.unwrap_or_else(|| usual.join(INDEX_NAME)), usual);
+        let configured = template
+            .map(|template| inside_this_state(state, env, &template.replace("{agentId}", agent)));
+        add(
+            agent,
+            configured.unwrap_or_else(|| usual.join(INDEX_NAME)),
+            usual,
+        );
     }
     // From before OpenClaw had agents.
     let legacy = state.root.join("sessions");
     if legacy.is_dir() && !places.values().any(|place| place.folders.contains(&legacy)) {
-        places.insert(legacy.join(INDEX_NAME), Place { agents: vec![DEFAULT_AGENT.to_owned()], folders: vec![legacy] });
+        places.insert(
+            legacy.join(INDEX_NAME),
+            Place {
+                agents: vec![DEFAULT_AGENT.to_owned()],
+                folders: vec![legacy],
+            },
+        );
     }
     places
 }
@@ -195,10 +287,16 @@ pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf 
 }
 
 fn list(index_path: PathBuf, place: Place) -> Result<(Store, Vec<PathBuf>)> {
-    let (index, listing) =
-        rayon::join(|| Index::read(&index_path), || Listing::of(&place.folders, name_of(&index_path)));
+    let (index, listing) = rayon::join(
+        || Index::read(&index_path),
+        || Listing::of(&place.folders, name_of(&index_path)),
+    );
     let Listing { files, subfolders } = listing?;
-    let agent = place.agents.iter().find(|agent| *agent == DEFAULT_AGENT).unwrap_or(&place.agents[0]);
+    let agent = place
+        .agents
+        .iter()
+        .find(|agent| *agent == DEFAULT_AGENT)
+        .unwrap_or(&place.agents[0]);
     let mut store = assemble(agent, Some(index_path), place.folders, index?, files);
     if place.agents.len() > 1 {
         for session in &mut store.sessions {
@@ -219,16 +317,22 @@ fn keep_borrowed_transcripts_live(stores: &mut [Store]) {
         .map(files::transcript_name)
         .collect();
     let mut found = HashSet::default();
-    for session in stores.iter_mut().flat_map(|store| &mut store.sessions).filter(|session| !session.live) {
+    for session in stores
+        .iter_mut()
+        .flat_map(|store| &mut store.sessions)
+        .filter(|session| !session.live)
+    {
         if borrowed.contains(name_of(&session.path)) {
             (session.live, session.is_borrowed) = (true, true);
             found.insert(name_of(&session.path).to_owned());
         }
     }
     if !found.is_empty() {
-        stores
-            .iter_mut()
-            .for_each(|store| store.unfiled.retain(|entry| !found.contains(&files::transcript_name(entry))));
+        stores.iter_mut().for_each(|store| {
+            store
+                .unfiled
+                .retain(|entry| !found.contains(&files::transcript_name(entry)))
+        });
     }
 }
 
@@ -242,18 +346,28 @@ fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Ve
         .chain(&own)
         .map(PathBuf::as_path)
         .collect();
-    let is_searched = |path: &Path| !listed.contains(path) && !NOT_SEARCHED.contains(&name_of(path));
+    let is_searched =
+        |path: &Path| !listed.contains(path) && !NOT_SEARCHED.contains(&name_of(path));
     let is_transcript = |path: &Path| {
         let name = name_of(path);
-        let is_numbered = name.starts_with("session_") && FileKind::of(name, INDEX_NAME) == Some(FileKind::Transcript);
-        let is_by_an_agent =
-            || path.ancestors().nth(2) == Some(&state.root.join("agents")) || path.parent() == Some(&state.root);
-        (names::is_loose_transcript(name) || (is_numbered && is_by_an_agent())) && path.to_str().is_some()
+        let is_numbered = name.starts_with("session_")
+            && FileKind::of(name, INDEX_NAME) == Some(FileKind::Transcript);
+        let is_by_an_agent = || {
+            path.ancestors().nth(2) == Some(&state.root.join("agents"))
+                || path.parent() == Some(&state.root)
+        };
+        (names::is_loose_transcript(name) || (is_numbered && is_by_an_agent()))
+            && path.to_str().is_some()
     };
 
-    let roots = subfolders.iter().filter(|folder| folder.starts_with(&state.root)).chain([&state.root]);
+    let roots = subfolders
+        .iter()
+        .filter(|folder| folder.starts_with(&state.root))
+        .chain([&state.root]);
     let walks = roots.flat_map(|root| {
-        WalkDir::new(root).into_iter().filter_entry(|entry| !entry.file_type().is_dir() || is_searched(entry.path()))
+        WalkDir::new(root)
+            .into_iter()
+            .filter_entry(|entry| !entry.file_type().is_dir() || is_searched(entry.path()))
     });
     let mut by_agent = BTreeMap::<String, Vec<OtherFile>>::new();
     for path in walks
@@ -262,18 +376,26 @@ fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Ve
         .map(|entry| entry.into_path())
     {
         if let Ok(metadata) = fs::symlink_metadata(&path) {
-            by_agent.entry(agent_of(state, &path)).or_default().push(OtherFile::new(
-                FileKind::Transcript,
-                path,
-                &metadata,
-            ));
+            by_agent
+                .entry(agent_of(state, &path))
+                .or_default()
+                .push(OtherFile::new(FileKind::Transcript, path, &metadata));
         }
     }
-    by_agent.into_iter().map(|(agent, files)| assemble(&agent, None, Vec::new(), Index::none(), files)).collect()
+    by_agent
+        .into_iter()
+        .map(|(agent, files)| assemble(&agent, None, Vec::new(), Index::none(), files))
+        .collect()
 }
 
 fn agent_of(state: &State, path: &Path) -> String {
-    let folder =
-        path.parent().and_then(|folder| folder.strip_prefix(state.root.join("agents")).ok()?.iter().next()?.to_str());
+    let folder = path.parent().and_then(|folder| {
+        folder
+            .strip_prefix(state.root.join("agents"))
+            .ok()?
+            .iter()
+            .next()?
+            .to_str()
+    });
     folder.unwrap_or(DEFAULT_AGENT).to_owned()
 }

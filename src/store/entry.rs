@@ -37,14 +37,23 @@ impl Entry {
 
     /// Consumes one value; `None` where that is not JSON.
     pub(super) fn read(key: &str, scanner: &mut Scanner) -> Option<Self> {
-        let (mut entry, mut is_count_stale) = (Self { key: key.to_owned(), ..Self::default() }, false);
+        let (mut entry, mut is_count_stale) = (
+            Self {
+                key: key.to_owned(),
+                ..Self::default()
+            },
+            false,
+        );
         scanner.members(|name, scanner| {
             let value = scanner.value()?;
             is_count_stale |= name == "totalTokensFresh" && value == "false";
             entry.note(name, value);
             Some(())
         })?;
-        Some(Self { total_tokens: entry.total_tokens.filter(|_| !is_count_stale), ..entry })
+        Some(Self {
+            total_tokens: entry.total_tokens.filter(|_| !is_count_stale),
+            ..entry
+        })
     }
 
     /// `ops` for `agent:ops:main`.
@@ -53,7 +62,11 @@ impl Entry {
     }
 
     fn note(&mut self, name: &str, value: &str) {
-        let text = || json::string(value).filter(|text| !text.trim().is_empty()).map(Cow::into_owned);
+        let text = || {
+            json::string(value)
+                .filter(|text| !text.trim().is_empty())
+                .map(Cow::into_owned)
+        };
         let time = || json::time(value).unwrap_or_default();
         let count = || json::number(value).map(|number| number as u64);
         let is_set = || !matches!(value, "null" | "false" | "{}" | "\"\"");
@@ -70,15 +83,23 @@ impl Entry {
             "contextTokens" => self.context_window = count(),
             "model" => self.model = text(),
             "compactionCheckpoints" => self.checkpoint_files = checkpoint_files(value),
-            "cliSessionBindings" | "cliSessionIds" | "claudeCliSessionId" => self.has_other_runtime |= is_set(),
-            "agentHarnessId" => self.has_other_runtime |= text().is_some_and(|harness| harness != "openclaw"),
+            "cliSessionBindings" | "cliSessionIds" | "claudeCliSessionId" => {
+                self.has_other_runtime |= is_set()
+            }
+            "agentHarnessId" => {
+                self.has_other_runtime |= text().is_some_and(|harness| harness != "openclaw")
+            }
             _ => {}
         }
     }
 }
 
 fn checkpoint_files(checkpoints: &str) -> Vec<String> {
-    let sides = json::objects(checkpoints)
-        .flat_map(|checkpoint| ["preCompaction", "postCompaction"].map(|side| checkpoint.object(side)));
-    sides.filter_map(|side| side?.string("sessionFile")).map(Cow::into_owned).collect()
+    let sides = json::objects(checkpoints).flat_map(|checkpoint| {
+        ["preCompaction", "postCompaction"].map(|side| checkpoint.object(side))
+    });
+    sides
+        .filter_map(|side| side?.string("sessionFile"))
+        .map(Cow::into_owned)
+        .collect()
 }

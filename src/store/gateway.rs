@@ -28,22 +28,38 @@ impl Gateway {
     pub fn of(state: &State, env: &Env) -> Self {
         let locks_in = |temporary: &Path| -> Vec<PathBuf> {
             let folder = temporary.join(format!("openclaw-{}", state.owner.uid));
-            paths_in(&folder).filter(|path| name_of(path).starts_with("gateway.")).collect()
+            paths_in(&folder)
+                .filter(|path| name_of(path).starts_with("gateway."))
+                .collect()
         };
         let own = locks_in(&state.root.join("tmp"));
-        let holds_state =
-            own.iter().filter(|path| name_of(path).ends_with(".lock.sqlite")).any(|path| is_write_locked(path));
+        let holds_state = own
+            .iter()
+            .filter(|path| name_of(path).ends_with(".lock.sqlite"))
+            .any(|path| is_write_locked(path));
 
-        let is_for_this_state =
-            |lock: &lock::Lock| lock.config_path.as_deref().map(real) == Some(real(&state.config_path));
-        let read = |path: PathBuf| name_of(&path).ends_with(".lock").then(|| lock::inspect(&path)).flatten();
-        let shared = env.var("TMPDIR").into_iter().chain(["/tmp"]).flat_map(|folder| locks_in(Path::new(folder)));
+        let is_for_this_state = |lock: &lock::Lock| {
+            lock.config_path.as_deref().map(real) == Some(real(&state.config_path))
+        };
+        let read = |path: PathBuf| {
+            name_of(&path)
+                .ends_with(".lock")
+                .then(|| lock::inspect(&path))
+                .flatten()
+        };
+        let shared = env
+            .var("TMPDIR")
+            .into_iter()
+            .chain(["/tmp"])
+            .flat_map(|folder| locks_in(Path::new(folder)));
         let locks = own
             .into_iter()
             .filter_map(read)
             .filter(|_| holds_state)
             .chain(shared.filter_map(read).filter(is_for_this_state));
-        let oldest = locks.filter(lock::Lock::holder_lives).min_by_key(|lock| lock.created);
+        let oldest = locks
+            .filter(lock::Lock::holder_lives)
+            .min_by_key(|lock| lock.created);
         Self {
             caches_index: oldest.as_ref().is_some_and(|lock| lock.has_port),
             started: oldest.map(|lock| lock.created),
@@ -53,5 +69,10 @@ impl Gateway {
 }
 
 fn is_write_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(fcntl_getlk(&file, &Flock::from(FlockType::ReadLock)), Ok(Some(_))))
+    File::open(path).is_ok_and(|file| {
+        matches!(
+            fcntl_getlk(&file, &Flock::from(FlockType::ReadLock)),
+            Ok(Some(_))
+        )
+    })
 }

@@ -28,22 +28,33 @@ pub struct Index {
 
 impl Index {
     pub fn none() -> Self {
-        Self { health: Health::Missing, stamp: None, entries: Vec::new() }
+        Self {
+            health: Health::Missing,
+            stamp: None,
+            entries: Vec::new(),
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let Some((bytes, stamp)) = load(path)? else { return Ok(Self::none()) };
+        let Some((bytes, stamp)) = load(path)? else {
+            return Ok(Self::none());
+        };
         let text = json::readable(json::without_bom(&bytes));
 
         let (health, entries) = match entries(&text) {
             Some(entries) if entries.is_empty() && text != EMPTIED => (Health::NoEntries, entries),
             Some(entries) => (Health::Sound, entries),
             None if json::is_too_deep(&text) => {
-                return Err(Problem::new(path, format!("it is {}", json::too_deep())).hint("remove that value from it"));
+                return Err(Problem::new(path, format!("it is {}", json::too_deep()))
+                    .hint("remove that value from it"));
             }
             None => (Health::Unusable(json::why_not_an_object(&text)), Vec::new()),
         };
-        Ok(Self { health, stamp: Some(stamp), entries })
+        Ok(Self {
+            health,
+            stamp: Some(stamp),
+            entries,
+        })
     }
 }
 
@@ -66,7 +77,9 @@ fn entries(text: &str) -> Option<Vec<Entry>> {
     (scanner.peek()? == b'{').then_some(())?;
     scanner.members(|key, scanner| {
         let entry = Entry::read(key, scanner)?;
-        entries.extend((!entry.session_id.is_empty() || entry.session_file.is_some()).then_some(entry));
+        entries.extend(
+            (!entry.session_id.is_empty() || entry.session_file.is_some()).then_some(entry),
+        );
         Some(())
     })?;
     entries.shrink_to_fit();

@@ -2,7 +2,10 @@
 
 /// The job's id in `agent:AGENT:cron:JOB[:run:RUN]`, or in the older `cron:JOB`.
 pub fn cron_job(key: &str) -> Option<&str> {
-    let rest = key.strip_prefix("agent:").and_then(|rest| rest.split_once(':')).map_or(key, |(_, rest)| rest);
+    let rest = key
+        .strip_prefix("agent:")
+        .and_then(|rest| rest.split_once(':'))
+        .map_or(key, |(_, rest)| rest);
     rest.strip_prefix("cron:")?.split(':').next()
 }
 

@@ -44,12 +44,19 @@ pub fn inspect(path: &Path) -> Option<Lock> {
     let field = |name| fields.as_ref()?.get(name);
     let number = |name| field(name).and_then(json::number);
     Some(Lock {
-        pid: number("pid").or(number(OCM_FIELD)).map(|pid| pid as i32).filter(|&pid| pid > 0),
+        pid: number("pid")
+            .or(number(OCM_FIELD))
+            .map(|pid| pid as i32)
+            .filter(|&pid| pid > 0),
         is_ocms: field(OCM_FIELD).is_some(),
         created: field("createdAt").and_then(json::time).unwrap_or(modified),
-        config_path: field("configPath").and_then(json::string).map(|path| PathBuf::from(&*path)),
+        config_path: field("configPath")
+            .and_then(json::string)
+            .map(|path| PathBuf::from(&*path)),
         has_port: field("port").is_some(),
-        start_ticks: number("starttime").or(number("startTime")).map(|ticks| ticks as u64),
+        start_ticks: number("starttime")
+            .or(number("startTime"))
+            .map(|ticks| ticks as u64),
     })
 }
 
@@ -63,18 +70,29 @@ impl Lock {
         match self.pid {
             None => age < NAMELESS_FOR,
             // This run's own lock holds back only others.
-            Some(pid) if self.is_ocms => pid as u32 != std::process::id() && age < NAMELESS_FOR && self.holder_lives(),
+            Some(pid) if self.is_ocms => {
+                pid as u32 != std::process::id() && age < NAMELESS_FOR && self.holder_lives()
+            }
             Some(pid) => {
-                self.holder_lives() && (age < HELD_AT_MOST || self.start_ticks.and(start_ticks(pid)).is_some())
+                self.holder_lives()
+                    && (age < HELD_AT_MOST || self.start_ticks.and(start_ticks(pid)).is_some())
             }
         }
     }
 
     /// False also where the pid has since gone to another process.
     pub fn holder_lives(&self) -> bool {
-        let exists = |pid| matches!(test_kill_process(pid), Ok(()) | Err(rustix::io::Errno::PERM));
-        let is_recycled =
-            || self.start_ticks.zip(self.pid.and_then(start_ticks)).is_some_and(|(locked, actual)| locked != actual);
+        let exists = |pid| {
+            matches!(
+                test_kill_process(pid),
+                Ok(()) | Err(rustix::io::Errno::PERM)
+            )
+        };
+        let is_recycled = || {
+            self.start_ticks
+                .zip(self.pid.and_then(start_ticks))
+                .is_some_and(|(locked, actual)| locked != actual)
+        };
         self.pid.and_then(Pid::from_raw).is_some_and(exists) && !is_recycled()
     }
 }
@@ -82,5 +100,10 @@ impl Lock {
 /// Field 22 of `/proc/PID/stat`. OpenClaw only records it where that file exists.
 fn start_ticks(pid: i32) -> Option<u64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()
+    stat.rsplit_once(')')?
+        .1
+        .split_whitespace()
+        .nth(19)?
+        .parse()
+        .ok()
 }

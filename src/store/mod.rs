@@ -28,7 +28,9 @@ pub use names::{FileKind, INDEX_NAME, TEMP_PREFIX, family_of};
 use serde::{Deserialize, Serialize};
 pub use spool::{Spool, in_spool};
 
-use crate::{error::Result, paths::name_of, store::busy::Activity, time::Time, transcript::count_records};
+use crate::{
+    error::Result, paths::name_of, store::busy::Activity, time::Time, transcript::count_records,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -125,7 +127,10 @@ impl Session {
     }
 
     pub fn last_active(&self) -> Time {
-        self.entries.iter().map(|entry| entry.updated).fold(self.modified, Time::max)
+        self.entries
+            .iter()
+            .map(|entry| entry.updated)
+            .fold(self.modified, Time::max)
     }
 }
 
@@ -148,19 +153,35 @@ impl Store {
     /// The session with this key, or this place: the path of its file, or its id in a database.
     pub fn find(&self, name: &str) -> Option<&Session> {
         let place = |session: &Session| {
-            if self.database().is_some() { session.id.clone() } else { session.path.to_string_lossy().into_owned() }
+            if self.database().is_some() {
+                session.id.clone()
+            } else {
+                session.path.to_string_lossy().into_owned()
+            }
         };
         let names = |(at, session): (usize, &Session)| {
-            session.keys().map(str::to_owned).chain([place(session)]).map(|name| (name, at)).collect::<Vec<_>>()
+            session
+                .keys()
+                .map(str::to_owned)
+                .chain([place(session)])
+                .map(|name| (name, at))
+                .collect::<Vec<_>>()
         };
         Some(
-            &self.sessions
-                [*self.by_name.get_or_init(|| self.sessions.iter().enumerate().flat_map(names).collect()).get(name)?],
+            &self.sessions[*self
+                .by_name
+                .get_or_init(|| self.sessions.iter().enumerate().flat_map(names).collect())
+                .get(name)?],
         )
     }
 
     pub fn unfiled_entry(&self, key: &str) -> Option<&Entry> {
-        Some(&self.unfiled[self.unfiled.binary_search_by(|entry| entry.key.as_str().cmp(key)).ok()?])
+        Some(
+            &self.unfiled[self
+                .unfiled
+                .binary_search_by(|entry| entry.key.as_str().cmp(key))
+                .ok()?],
+        )
     }
 
     pub fn read(&self, session: &Session) -> Result<Snapshot> {
@@ -181,7 +202,10 @@ impl Store {
 
     pub fn count_records(&self, session: &Session) -> Result<usize> {
         let count = || {
-            let peeked = self.files().and_then(|files| files.peek(session)).map(Bytes::Owned);
+            let peeked = self
+                .files()
+                .and_then(|files| files.peek(session))
+                .map(Bytes::Owned);
             let bytes = peeked.map_or_else(|| self.read_transcript(session), Ok)?;
             count_records(&bytes).map_err(|problem| problem.in_file(&session.path))
         };
@@ -192,7 +216,9 @@ impl Store {
     pub fn activity(&self, session: &Session) -> Result<Activity> {
         match &self.backend {
             Backend::Files(files) => files.activity(session),
-            Backend::Sqlite(database) => database.writable_status(&session.id).map(|status| status.activity()),
+            Backend::Sqlite(database) => database
+                .writable_status(&session.id)
+                .map(|status| status.activity()),
         }
     }
 
@@ -217,10 +243,18 @@ impl Store {
 
 /// The text of a leftover that is compressed: newer versions do that to the transcripts that they retire.
 pub fn unpacked(path: &Path, stored: &[u8]) -> std::io::Result<Option<Bytes>> {
-    name_of(path).ends_with(".zst").then(|| Spool::filled(|spool| zstd::stream::copy_decode(stored, spool))).transpose()
+    name_of(path)
+        .ends_with(".zst")
+        .then(|| Spool::filled(|spool| zstd::stream::copy_decode(stored, spool)))
+        .transpose()
 }
 
 /// Looks at a file's text; at its bytes as they are, where they do not unpack.
 pub fn with_text<T>(path: &Path, stored: &[u8], look: impl FnOnce(&[u8]) -> T) -> T {
-    look(unpacked(path, stored).unwrap_or_default().as_deref().unwrap_or(stored))
+    look(
+        unpacked(path, stored)
+            .unwrap_or_default()
+            .as_deref()
+            .unwrap_or(stored),
+    )
 }

@@ -33,7 +33,10 @@ impl FileKind {
             return None;
         }
         // Nearly every name, and none of the marks below fits it.
-        if name.split_once('.').is_some_and(|(stem, ending)| !stem.is_empty() && ending == "jsonl") {
+        if name
+            .split_once('.')
+            .is_some_and(|(stem, ending)| !stem.is_empty() && ending == "jsonl")
+        {
             return Some(Self::Transcript);
         }
         let name = name.to_ascii_lowercase();
@@ -45,9 +48,14 @@ impl FileKind {
             Self::Lock
         } else if has(".corrupt-") || has(".migrated") {
             Self::Recovery
-        } else if is_ours && (has(".bak") || has(".backup") || name.ends_with(".old") || name.ends_with(".orig")) {
+        } else if is_ours
+            && (has(".bak") || has(".backup") || name.ends_with(".old") || name.ends_with(".orig"))
+        {
             Self::Backup
-        } else if has(".trajectory.jsonl") || has(".trajectory-path.json") || has(".acp-stream.jsonl") {
+        } else if has(".trajectory.jsonl")
+            || has(".trajectory-path.json")
+            || has(".acp-stream.jsonl")
+        {
             Self::Trace
         } else if has(".checkpoint.") && is_ours {
             Self::Checkpoint
@@ -57,7 +65,8 @@ impl FileKind {
             Self::Deleted
         } else if name.starts_with(index_name) && name.ends_with(".tmp") {
             Self::Temporary
-        } else if (name.ends_with(".jsonl") && !name.starts_with('.')) || is_loose_transcript(&name) {
+        } else if (name.ends_with(".jsonl") && !name.starts_with('.')) || is_loose_transcript(&name)
+        {
             Self::Transcript
         } else {
             Self::Unknown
@@ -66,11 +75,17 @@ impl FileKind {
 
     /// Whether `archive` takes a leftover of this kind once it is old.
     pub fn is_archivable(self) -> bool {
-        !matches!(self, Self::Recovery | Self::Lock | Self::Unfinished | Self::Unknown)
+        !matches!(
+            self,
+            Self::Recovery | Self::Lock | Self::Unfinished | Self::Unknown
+        )
     }
 
     pub fn holds_conversation(self) -> bool {
-        matches!(self, Self::Transcript | Self::Reset | Self::Deleted | Self::Backup | Self::Checkpoint)
+        matches!(
+            self,
+            Self::Transcript | Self::Reset | Self::Deleted | Self::Backup | Self::Checkpoint
+        )
     }
 
     pub fn name(self) -> String {
@@ -82,18 +97,33 @@ const LOOSE_ENDING: &str = ".session.json";
 
 /// `NAME.session.json`, which is a transcript wherever it lies.
 pub(super) fn is_loose_transcript(name: &str) -> bool {
-    without_ending(name, LOOSE_ENDING).is_some_and(|stem| !stem.is_empty() && !stem.starts_with("._"))
+    without_ending(name, LOOSE_ENDING)
+        .is_some_and(|stem| !stem.is_empty() && !stem.starts_with("._"))
 }
 
 /// The session id that a transcript's name suggests.
 pub(super) fn id_of(name: &str) -> &str {
-    [".jsonl", LOOSE_ENDING].iter().find_map(|ending| without_ending(name, ending)).unwrap_or(name)
+    [".jsonl", LOOSE_ENDING]
+        .iter()
+        .find_map(|ending| without_ending(name, ending))
+        .unwrap_or(name)
 }
 
 /// What a transcript's copies and side files share with it: the name up to the part that says what they are.
 pub fn family_of(name: &str) -> &str {
-    let marks = [".json", ".trajectory", ".checkpoint.", ".acp-stream.", ".session.json", ".bak"];
-    &name[..marks.iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len())]
+    let marks = [
+        ".json",
+        ".trajectory",
+        ".checkpoint.",
+        ".acp-stream.",
+        ".session.json",
+        ".bak",
+    ];
+    &name[..marks
+        .iter()
+        .filter_map(|mark| name.find(mark))
+        .min()
+        .unwrap_or(name.len())]
 }
 
 fn without_ending<'a>(name: &'a str, ending: &str) -> Option<&'a str> {

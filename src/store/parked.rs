@@ -19,11 +19,16 @@ pub struct Parked {
 impl Parked {
     /// `None` for a link of the user's own, and for anything that is no link.
     pub fn at(link: &Path) -> Option<Self> {
-        let is_ours = |name: &str| name.len() == 8 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let is_parked =
-            |copy: &PathBuf| copy.is_absolute() && name_of(folder_of(copy)) == FOLDER && is_ours(name_of(copy));
+        let is_ours =
+            |name: &str| name.len() == 8 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_parked = |copy: &PathBuf| {
+            copy.is_absolute() && name_of(folder_of(copy)) == FOLDER && is_ours(name_of(copy))
+        };
         let copy = fs::read_link(link).ok().filter(is_parked)?;
-        Some(Self { link: link.to_owned(), copy })
+        Some(Self {
+            link: link.to_owned(),
+            copy,
+        })
     }
 
     /// Root must read nothing on the word of a user's link.
@@ -36,9 +41,13 @@ impl Parked {
     pub fn news(&self) -> String {
         let copy = self.copy.display();
         if self.link.is_symlink() {
-            format!("it is only a link to {copy}, where a run on a full disk has parked it; keep that disk mounted")
+            format!(
+                "it is only a link to {copy}, where a run on a full disk has parked it; keep that disk mounted"
+            )
         } else {
-            format!("it is no longer parked; {copy} can go, unless a copy of the state folder links to it")
+            format!(
+                "it is no longer parked; {copy} can go, unless a copy of the state folder links to it"
+            )
         }
     }
 }

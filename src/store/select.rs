@@ -22,17 +22,34 @@ impl Selected<'_> {
     /// Whether the config's `leave_alone` holds it back.
     pub fn is_left_alone(&self) -> bool {
         !self.is_named
-            && self.inventory.state.settings.leaves_alone(self.session.keys().chain([self.session.id.as_str()]))
+            && self
+                .inventory
+                .state
+                .settings
+                .leaves_alone(self.session.keys().chain([self.session.id.as_str()]))
     }
 }
 
 /// All sessions where `names` is empty.
-pub fn select<'a>(inventories: &'a [Inventory], names: &[String], agent: Option<&str>) -> Result<Vec<Selected<'a>>> {
-    let stores = inventories.iter().flat_map(|inventory| inventory.stores.iter().map(move |store| (inventory, store)));
+pub fn select<'a>(
+    inventories: &'a [Inventory],
+    names: &[String],
+    agent: Option<&str>,
+) -> Result<Vec<Selected<'a>>> {
+    let stores = inventories
+        .iter()
+        .flat_map(|inventory| inventory.stores.iter().map(move |store| (inventory, store)));
     let sessions = stores.flat_map(|(inventory, store)| {
-        store.sessions.iter().map(move |session| Selected { inventory, store, session, is_named: false })
+        store.sessions.iter().map(move |session| Selected {
+            inventory,
+            store,
+            session,
+            is_named: false,
+        })
     });
-    let mut all: Vec<_> = sessions.filter(|one| covers(agent, &one.session.agent)).collect();
+    let mut all: Vec<_> = sessions
+        .filter(|one| covers(agent, &one.session.agent))
+        .collect();
     if names.is_empty() {
         return Ok(all);
     }
@@ -45,7 +62,9 @@ pub fn select<'a>(inventories: &'a [Inventory], names: &[String], agent: Option<
     let candidates: Vec<_> = all.iter().map(names_of).collect();
     for name in names {
         if let Some(path) = path_named(name) {
-            let inside: Vec<_> = (0..all.len()).filter(|&at| lies_in(&all[at].session.path, &path)).collect();
+            let inside: Vec<_> = (0..all.len())
+                .filter(|&at| lies_in(&all[at].session.path, &path))
+                .collect();
             if inside.is_empty() && !path.is_dir() {
                 return Err(Problem::wrong_call("it is not a session's transcript")
                     .in_file(&path)
@@ -60,12 +79,18 @@ pub fn select<'a>(inventories: &'a [Inventory], names: &[String], agent: Option<
             (is_chosen[at], all[at].is_named) = (true, true);
         }
     }
-    Ok(all.into_iter().zip(is_chosen).filter_map(|(one, is_chosen)| is_chosen.then_some(one)).collect())
+    Ok(all
+        .into_iter()
+        .zip(is_chosen)
+        .filter_map(|(one, is_chosen)| is_chosen.then_some(one))
+        .collect())
 }
 
 /// Names are typed in any letter case.
 pub fn begins_with(known: &str, typed: &str) -> bool {
-    known.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+    known
+        .get(..typed.len())
+        .is_some_and(|start| start.eq_ignore_ascii_case(typed))
 }
 
 /// Whether `--agent` lets this agent through.
@@ -76,7 +101,8 @@ pub fn covers(only: Option<&str>, agent: &str) -> bool {
 /// The existing path that an argument names. A link at its end is not followed.
 pub fn path_named(name: &str) -> Option<PathBuf> {
     let path = Path::new(name);
-    if !looks_like_path(name) && !path.join(INDEX_NAME).is_file() && !path.join("sessions").is_dir() {
+    if !looks_like_path(name) && !path.join(INDEX_NAME).is_file() && !path.join("sessions").is_dir()
+    {
         return None;
     }
     if path.is_dir() {
@@ -114,13 +140,29 @@ pub struct Noun {
 
 pub fn find(name: &str, candidates: &[Names]) -> Result<usize> {
     let where_listed = "`ocm scan` lists sessions, and `ocm restore --list` what can be restored";
-    find_as(Noun { name: "session", where_listed }, name, candidates)
+    find_as(
+        Noun {
+            name: "session",
+            where_listed,
+        },
+        name,
+        candidates,
+    )
 }
 
 /// The one candidate that `name` is the key or id of, or else a prefix of.
-pub fn find_as(Noun { name: noun, where_listed }: Noun, name: &str, candidates: &[Names]) -> Result<usize> {
+pub fn find_as(
+    Noun {
+        name: noun,
+        where_listed,
+    }: Noun,
+    name: &str,
+    candidates: &[Names],
+) -> Result<usize> {
     let matching = |test: &dyn Fn(&str) -> bool| -> Vec<usize> {
-        (0..candidates.len()).filter(|&at| candidates[at].all().any(test)).collect()
+        (0..candidates.len())
+            .filter(|&at| candidates[at].all().any(test))
+            .collect()
     };
     let mut found = matching(&|known| known == name);
     if found.is_empty() {
@@ -136,22 +178,48 @@ pub fn find_as(Noun { name: noun, where_listed }: Noun, name: &str, candidates: 
         (Some(key), id) => format!("{key} ({id})"),
         (None, id) => id.to_owned(),
     };
-    let list = |some: &[usize]| some.iter().take(5).map(describe).collect::<Vec<_>>().join(", ");
+    let list = |some: &[usize]| {
+        some.iter()
+            .take(5)
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     match found[..] {
         [at] => Ok(at),
         [] => {
-            let closeness = |known: &str| if known.contains(name) { 1.0 } else { strsim::jaro_winkler(name, known) };
-            let mut near: Vec<_> =
-                candidates.iter().map(|names| names.all().map(closeness).fold(0.0, f64::max)).zip(0..).collect();
+            let closeness = |known: &str| {
+                if known.contains(name) {
+                    1.0
+                } else {
+                    strsim::jaro_winkler(name, known)
+                }
+            };
+            let mut near: Vec<_> = candidates
+                .iter()
+                .map(|names| names.all().map(closeness).fold(0.0, f64::max))
+                .zip(0..)
+                .collect();
             near.sort_by(|a, b| b.0.total_cmp(&a.0));
             let near: Vec<_> = near.into_iter().take(3).map(|(_, at)| at).collect();
-            let nearest = if near.is_empty() { String::new() } else { format!("; the nearest: {}", list(&near)) };
-            Err(Problem::wrong_call(format!("no {noun} matches {name:?}{nearest}")).hint(where_listed))
+            let nearest = if near.is_empty() {
+                String::new()
+            } else {
+                format!("; the nearest: {}", list(&near))
+            };
+            Err(
+                Problem::wrong_call(format!("no {noun} matches {name:?}{nearest}"))
+                    .hint(where_listed),
+            )
         }
         _ => {
-            let message =
-                format!("{name:?} is ambiguous: it matches {} {noun}s, such as {}", found.len(), list(&found));
-            Err(Problem::wrong_call(message).hint("give more of the key or id, or narrow it with --agent or --profile"))
+            let message = format!(
+                "{name:?} is ambiguous: it matches {} {noun}s, such as {}",
+                found.len(),
+                list(&found)
+            );
+            Err(Problem::wrong_call(message)
+                .hint("give more of the key or id, or narrow it with --agent or --profile"))
         }
     }
 }

@@ -35,7 +35,9 @@ impl Spool {
     }
 
     pub fn finish(self) -> io::Result<Bytes> {
-        let Some(file) = self.file else { return Ok(Bytes::Owned(self.memory)) };
+        let Some(file) = self.file else {
+            return Ok(Bytes::Owned(self.memory));
+        };
         let file = file.into_inner()?;
         Bytes::map(&file, file.metadata()?.len())
     }
@@ -44,7 +46,9 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.file.is_none() && self.memory.len() + bytes.len() > SPOOL_FROM {
-            let file = self.file.insert(BufWriter::with_capacity(1 << 18, tempfile::tempfile()?));
+            let file = self
+                .file
+                .insert(BufWriter::with_capacity(1 << 18, tempfile::tempfile()?));
             file.write_all(&std::mem::take(&mut self.memory))?;
         }
         match &mut self.file {

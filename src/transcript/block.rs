@@ -37,7 +37,9 @@ impl BlockKind {
     }
 
     pub fn of(block: &Object) -> Self {
-        block.string("type").map_or(Self::Other, |name| Self::named(&name))
+        block
+            .string("type")
+            .map_or(Self::Other, |name| Self::named(&name))
     }
 }
 
@@ -46,7 +48,10 @@ pub fn is_text(block: &Object) -> bool {
 }
 
 pub fn is_thinking(block: &Object) -> bool {
-    matches!(BlockKind::of(block), BlockKind::Thinking | BlockKind::RedactedThinking)
+    matches!(
+        BlockKind::of(block),
+        BlockKind::Thinking | BlockKind::RedactedThinking
+    )
 }
 
 pub fn is_call(block: &Object) -> bool {
@@ -55,5 +60,9 @@ pub fn is_call(block: &Object) -> bool {
 
 /// None where the content is a plain string.
 pub fn blocks<'a>(message: &Object<'a>) -> Vec<Object<'a>> {
-    message.get("content").into_iter().flat_map(json::objects).collect()
+    message
+        .get("content")
+        .into_iter()
+        .flat_map(json::objects)
+        .collect()
 }

@@ -35,19 +35,35 @@ impl<'t> Branch<'t> {
             let tree = Tree::of(transcript);
             (tree.cursor.index(), tree.walk())
         } else {
-            let path: Vec<_> = (0..records.len()).filter(|&index| records[index].kind != Kind::Header).collect();
+            let path: Vec<_> = (0..records.len())
+                .filter(|&index| records[index].kind != Kind::Header)
+                .collect();
             (path.last().copied(), (path, End::Root))
         };
-        let boundary = path.iter().rposition(|&index| matches!(records[index].kind, Kind::Compaction | Kind::Reset));
+        let boundary = path
+            .iter()
+            .rposition(|&index| matches!(records[index].kind, Kind::Compaction | Kind::Reset));
         let context_from = boundary.map_or(0, |boundary| {
             let kept = transcript.inspect(path[boundary], |record| {
-                let by_index = record.get("firstKeptEntryIndex").and_then(json::number).map(|index| index as usize);
+                let by_index = record
+                    .get("firstKeptEntryIndex")
+                    .and_then(json::number)
+                    .map(|index| index as usize);
                 let by_id = Some(Id::of(record.get("firstKeptEntryId"))).filter(|id| id.is_set());
-                path[..boundary].iter().position(|&index| by_id == Some(records[index].id) || by_index == Some(index))
+                path[..boundary]
+                    .iter()
+                    .position(|&index| by_id == Some(records[index].id) || by_index == Some(index))
             });
             kept.unwrap_or(boundary)
         });
-        Self { transcript, path, end, boundary, context_from, append_parent }
+        Self {
+            transcript,
+            path,
+            end,
+            boundary,
+            context_from,
+            append_parent,
+        }
     }
 
     pub fn record(&self, position: usize) -> &'t super::Record {
@@ -72,7 +88,9 @@ impl<'t> Branch<'t> {
 
     /// An estimate, without the system prompt and the tools' definitions.
     pub fn context_tokens(&self) -> u64 {
-        self.context().map(|position| u64::from(self.record(position).tokens)).sum()
+        self.context()
+            .map(|position| u64::from(self.record(position).tokens))
+            .sum()
     }
 
     /// The positions of the messages, in the context or not.
@@ -97,7 +115,11 @@ enum Link {
 
 impl Link {
     fn index(self) -> Option<usize> {
-        if let Self::To(index) = self { Some(index as usize) } else { None }
+        if let Self::To(index) = self {
+            Some(index as usize)
+        } else {
+            None
+        }
     }
 }
 
@@ -114,24 +136,44 @@ impl<'t> Tree<'t> {
     fn of(transcript: &'t Transcript<'t>) -> Self {
         let count = transcript.records.len();
         let (by_id, parents) = (HashMap::with_capacity(count), vec![Link::Root; count]);
-        let mut tree = Self { transcript, by_id, parents, leaf: Link::Root, cursor: Link::Root };
+        let mut tree = Self {
+            transcript,
+            by_id,
+            parents,
+            leaf: Link::Root,
+            cursor: Link::Root,
+        };
         // There OpenClaw joins a record whose parent is gone to the leaf before it.
         let heals = transcript.is_in_database_format();
         // No record leads back behind a reset.
         let mut reset = None;
-        for (index, record) in transcript.records.iter().enumerate().filter(|(_, record)| record.kind != Kind::Header) {
+        for (index, record) in transcript
+            .records
+            .iter()
+            .enumerate()
+            .filter(|(_, record)| record.kind != Kind::Header)
+        {
             let this = Link::To(index as u32);
             let named = tree.find(record.parent);
             if record.kind == Kind::Leaf {
-                let control = tree
-                    .control(index)
-                    .map(|links| if links.0.index() < reset { (tree.leaf, tree.leaf) } else { links });
+                let control = tree.control(index).map(|links| {
+                    if links.0.index() < reset {
+                        (tree.leaf, tree.leaf)
+                    } else {
+                        links
+                    }
+                });
                 (tree.leaf, tree.cursor) = control.unwrap_or((tree.leaf, tree.cursor));
                 tree.parents[index] = control.map_or(named, |(target, _)| target);
             } else {
-                let continues = named == tree.cursor || named.index() < reset || (heals && named == Link::Unseen);
-                let parent =
-                    if record.parent == Id::ABSENT || (continues && !record.is_side) { tree.leaf } else { named };
+                let continues = named == tree.cursor
+                    || named.index() < reset
+                    || (heals && named == Link::Unseen);
+                let parent = if record.parent == Id::ABSENT || (continues && !record.is_side) {
+                    tree.leaf
+                } else {
+                    named
+                };
                 tree.parents[index] = parent;
                 // A record of unknown type never changes the branch, but rides along on it.
                 if !record.is_side && (record.kind != Kind::Unknown || parent == tree.leaf) {
@@ -152,14 +194,22 @@ impl<'t> Tree<'t> {
     }
 
     fn find(&self, id: Id) -> Link {
-        if id.is_set() { self.by_id.get(&id).map_or(Link::Unseen, |&index| Link::To(index)) } else { Link::Root }
+        if id.is_set() {
+            self.by_id
+                .get(&id)
+                .map_or(Link::Unseen, |&index| Link::To(index))
+        } else {
+            Link::Root
+        }
     }
 
     /// The leaf and the cursor that a valid `leaf` record selects.
     fn control(&self, index: usize) -> Option<(Link, Link)> {
         self.transcript.inspect(index, |record| {
             let target = self.find(Id::of(Some(record.get("targetId")?)));
-            let cursor = record.get("appendParentId").map_or(target, |id| self.find(Id::of(Some(id))));
+            let cursor = record
+                .get("appendParentId")
+                .map_or(target, |id| self.find(Id::of(Some(id))));
             (target != Link::Unseen && cursor != Link::Unseen).then_some((target, cursor))
         })
     }
@@ -183,7 +233,11 @@ impl<'t> Tree<'t> {
             }
             link = match self.parents[index] {
                 // Some writers make the header the first record's parent.
-                Link::Unseen if self.transcript.has_header() && records[index].parent == records[0].id => Link::Root,
+                Link::Unseen
+                    if self.transcript.has_header() && records[index].parent == records[0].id =>
+                {
+                    Link::Root
+                }
                 Link::Unseen => self.find(records[index].parent),
                 link => link,
             };

@@ -28,7 +28,10 @@ impl Form {
     /// With the records' spans, except for JSON Lines, which are split as they are read.
     pub(super) fn detect(bytes: &[u8]) -> Result<(Self, Option<Spans>)> {
         if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") {
-            return Err(Problem::new("", "it is saved as UTF-16, which OpenClaw cannot read").hint("save it as UTF-8"));
+            return Err(
+                Problem::new("", "it is saved as UTF-16, which OpenClaw cannot read")
+                    .hint("save it as UTF-8"),
+            );
         }
         let content = bytes.trim_ascii();
         let first_line = memchr(b'\n', content).map(|end| &content[..end]);
@@ -38,21 +41,30 @@ impl Form {
 
         let ends_in_cr = |end: usize| json::is_valid(&json::readable(&content[..end]));
         if first_line.is_none() && memchr(b'\r', content).is_some_and(ends_in_cr) {
-            return Err(Problem::new("", "its lines end in a bare CR, which OpenClaw cannot read")
-                .hint("save it with LF line ends"));
+            return Err(
+                Problem::new("", "its lines end in a bare CR, which OpenClaw cannot read")
+                    .hint("save it with LF line ends"),
+            );
         }
         let text = json::readable(bytes);
         let mut scanner = Scanner::new(&text);
         match (listed_records(&mut scanner, &text), scanner.is_at_end()) {
             (Some(Some(records)), true) => Ok((Self::Array, Some(records))),
             // Its first line is damaged, or its only one.
-            (whole, _) if !content.starts_with(b"[") && (whole.is_none() || first_line.is_none()) => {
+            (whole, _)
+                if !content.starts_with(b"[") && (whole.is_none() || first_line.is_none()) =>
+            {
                 Ok((Self::Lines, None))
             }
             _ => {
-                let values = serde_json::Deserializer::from_str(&text).into_iter::<&serde_json::value::RawValue>();
-                let spans =
-                    values.map(|value| Ok(json::span_in(&text, value.map_err(|error| not_json(&error))?.get())));
+                let values = serde_json::Deserializer::from_str(&text)
+                    .into_iter::<&serde_json::value::RawValue>();
+                let spans = values.map(|value| {
+                    Ok(json::span_in(
+                        &text,
+                        value.map_err(|error| not_json(&error))?.get(),
+                    ))
+                });
                 Ok((Self::Pretty, Some(spans.collect::<Result<_>>()?)))
             }
         }
@@ -67,7 +79,11 @@ fn listed_records(scanner: &mut Scanner, text: &str) -> Option<Option<Spans>> {
             return scanner.skip();
         }
         let spans = records.insert(Vec::new());
-        scanner.elements(|scanner| scanner.value().map(|record| spans.push(json::span_in(text, record))))
+        scanner.elements(|scanner| {
+            scanner
+                .value()
+                .map(|record| spans.push(json::span_in(text, record)))
+        })
     };
     match scanner.peek()? {
         b'{' => scanner.members(|name, scanner| read_if(name == "messages", scanner))?,
@@ -77,7 +93,8 @@ fn listed_records(scanner: &mut Scanner, text: &str) -> Option<Option<Spans>> {
 }
 
 fn not_json(error: &serde_json::Error) -> Problem {
-    Problem::new("", format!("it is not valid JSON: {error}")).hint("mend it there, or put back a whole copy")
+    Problem::new("", format!("it is not valid JSON: {error}"))
+        .hint("mend it there, or put back a whole copy")
 }
 
 /// Splits at line ends, for parallel reading.
@@ -96,7 +113,9 @@ pub(super) fn stretches(bytes: &[u8]) -> Spans {
 /// The lines of a stretch that are not blank, without the white space around them.
 pub(super) fn lines(bytes: &[u8], stretch: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let (offset, mut start) = (stretch.start, stretch.start);
-    let ends = memchr_iter(b'\n', &bytes[stretch.clone()]).map(move |end| offset + end).chain([stretch.end]);
+    let ends = memchr_iter(b'\n', &bytes[stretch.clone()])
+        .map(move |end| offset + end)
+        .chain([stretch.end]);
     ends.filter_map(move |end| {
         let line = bytes.get(start..end)?.trim_ascii_start();
         start = end + 1;
@@ -111,6 +130,9 @@ pub fn count_records(bytes: &[u8]) -> Result<usize> {
     let is_record = |line: &Range<usize>| bytes[line.start] == b'{' && bytes[line.end - 1] == b'}';
     Ok(match Form::detect(bytes)? {
         (_, Some(spans)) => spans.len(),
-        _ => stretches(bytes).into_par_iter().map(|stretch| lines(bytes, stretch).filter(is_record).count()).sum(),
+        _ => stretches(bytes)
+            .into_par_iter()
+            .map(|stretch| lines(bytes, stretch).filter(is_record).count())
+            .sum(),
     })
 }

@@ -22,14 +22,19 @@ pub fn read(text: &[u8], index: usize, tally: &mut Tally) -> Option<Record> {
     if text.first() != Some(&b'{') {
         return None;
     }
-    let text = simdutf8::basic::from_utf8(text).map_or_else(|_| json::readable(text), Cow::Borrowed);
+    let text =
+        simdutf8::basic::from_utf8(text).map_or_else(|_| json::readable(text), Cow::Borrowed);
     let (mut scanner, mut line) = (Scanner::new(&text), Line::default());
     scanner.members(|name, scanner| line.field(name, scanner))?;
-    scanner.is_at_end().then(|| line.outline(index as u32, tally))
+    scanner
+        .is_at_end()
+        .then(|| line.outline(index as u32, tally))
 }
 
 fn value<'a>(scanner: &mut Scanner<'a>) -> Option<Value<'a>> {
-    scanner.value().map(|json| Some(json).filter(|json| *json != "null"))
+    scanner
+        .value()
+        .map(|json| Some(json).filter(|json| *json != "null"))
 }
 
 /// The text of a string that needs no unescaping to be compared.
@@ -72,7 +77,11 @@ impl<'a> Line<'a> {
 
     fn outline(&self, index: u32, tally: &mut Tally) -> Record {
         let is_plain = self.own.role.is_some();
-        let message = self.nested.as_ref().filter(|_| !is_plain).unwrap_or(&self.own);
+        let message = self
+            .nested
+            .as_ref()
+            .filter(|_| !is_plain)
+            .unwrap_or(&self.own);
         let kind = match word(self.kind) {
             "message" => message.kind(is_plain),
             "" if message.role.is_some() => message.kind(is_plain),
@@ -89,13 +98,22 @@ impl<'a> Line<'a> {
             kind,
             id: Id::of(self.id),
             parent: Id::of(self.parent),
-            at: self.own.timestamp.or(message.timestamp).and_then(json::time).unwrap_or_default(),
+            at: self
+                .own
+                .timestamp
+                .or(message.timestamp)
+                .and_then(json::time)
+                .unwrap_or_default(),
             is_side: word(self.append_mode) == "side",
             ..Record::default()
         };
-        if matches!(kind, Kind::Message(_) | Kind::SystemPrompt | Kind::Insert | Kind::Compaction) {
+        if matches!(
+            kind,
+            Kind::Message(_) | Kind::SystemPrompt | Kind::Insert | Kind::Compaction
+        ) {
             tally.sizes.conversation += length(self.summary);
-            let tokens = message.measure(&mut record, index, tally) + length(self.summary) / BYTES_PER_TOKEN;
+            let tokens =
+                message.measure(&mut record, index, tally) + length(self.summary) / BYTES_PER_TOKEN;
             record.tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
         }
         record
@@ -144,7 +162,11 @@ impl<'a> Message<'a> {
         let is = |role: &str| word(self.role).eq_ignore_ascii_case(role);
         Kind::Message(if is("assistant") {
             Role::Assistant
-        } else if is("toolResult") || is("tool") || is("function") || self.content.blocks.iter().any(Block::is_result) {
+        } else if is("toolResult")
+            || is("tool")
+            || is("function")
+            || self.content.blocks.iter().any(Block::is_result)
+        {
             Role::ToolResult
         } else if is("user") {
             Role::User
@@ -157,7 +179,8 @@ impl<'a> Message<'a> {
 
     /// Fills in `record` and `tally`, and returns the message's estimated tokens.
     fn measure(&self, record: &mut Record, index: u32, tally: &mut Tally) -> u64 {
-        let (mut text, mut other, mut images) = (self.content.text_bytes + length(self.output), 0, 0);
+        let (mut text, mut other, mut images) =
+            (self.content.text_bytes + length(self.output), 0, 0);
         for block in self.content.blocks.iter().chain(&self.tool_calls) {
             match block.kind {
                 BlockKind::Thinking | BlockKind::RedactedThinking => {
@@ -171,21 +194,40 @@ impl<'a> Message<'a> {
                 }
                 BlockKind::Call | BlockKind::FunctionCall => {
                     record.has_malformed_call |= block.is_malformed_call();
-                    tally.tools.push(ToolUse { record: index, is_call: true, id: Id::of(block.id) });
+                    tally.tools.push(ToolUse {
+                        record: index,
+                        is_call: true,
+                        id: Id::of(block.id),
+                    });
                     tally.sizes.tool_calls += length(block.arguments);
                     other += length(block.arguments);
                 }
                 _ => text += block.bytes,
             }
             if block.is_result() {
-                tally.tools.push(ToolUse { record: index, is_call: false, id: Id::of(block.id) });
+                tally.tools.push(ToolUse {
+                    record: index,
+                    is_call: false,
+                    id: Id::of(block.id),
+                });
             }
         }
         if self.answers.is_some() {
-            tally.tools.push(ToolUse { record: index, is_call: false, id: Id::of(self.answers) });
+            tally.tools.push(ToolUse {
+                record: index,
+                is_call: false,
+                id: Id::of(self.answers),
+            });
         }
         if record.is(Role::ToolResult) || self.output.is_some() {
-            tally.sizes.add_output(if self.tool.is_some() { word(self.tool) } else { "other" }, text);
+            tally.sizes.add_output(
+                if self.tool.is_some() {
+                    word(self.tool)
+                } else {
+                    "other"
+                },
+                text,
+            );
         } else {
             tally.sizes.conversation += text;
         }
@@ -212,11 +254,32 @@ impl<'a> Message<'a> {
         }
         let at = self.timestamp.and_then(json::time).unwrap_or(record.at);
         // Not the record's id: OpenClaw makes new ones when it migrates a transcript.
-        let figures = [at.0 as u64, tokens.input, tokens.output, tokens.cache_read, tokens.cache_write];
-        let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), Id::of(self.response).0);
+        let figures = [
+            at.0 as u64,
+            tokens.input,
+            tokens.output,
+            tokens.cache_read,
+            tokens.cache_write,
+        ];
+        let key = xxh3_64_with_seed(
+            figures.map(u64::to_le_bytes).as_flattened(),
+            Id::of(self.response).0,
+        );
         let model = tally.model_index(word(self.model));
-        let record_id = if Id::of(self.response).is_set() { 0 } else { record.id.0.max(1) };
-        tally.spends.push(Spend { record: index, model, key, record_id, at, tokens, cost });
+        let record_id = if Id::of(self.response).is_set() {
+            0
+        } else {
+            record.id.0.max(1)
+        };
+        tally.spends.push(Spend {
+            record: index,
+            model,
+            key,
+            record_id,
+            at,
+            tokens,
+            cost,
+        });
     }
 }
 
@@ -232,10 +295,18 @@ impl<'a> Content<'a> {
     fn read(scanner: &mut Scanner<'a>) -> Option<Self> {
         if scanner.peek()? == b'[' {
             let blocks = Block::read_all(scanner)?;
-            return Some(Self { text_bytes: 0, opening: blocks.first().and_then(|block| block.text), blocks });
+            return Some(Self {
+                text_bytes: 0,
+                opening: blocks.first().and_then(|block| block.text),
+                blocks,
+            });
         }
         let opening = value(scanner)?;
-        Some(Self { text_bytes: word(opening).len() as u64, blocks: Vec::new(), opening })
+        Some(Self {
+            text_bytes: word(opening).len() as u64,
+            blocks: Vec::new(),
+            opening,
+        })
     }
 }
 
@@ -259,7 +330,9 @@ impl<'a> Block<'a> {
                 return scanner.skip();
             }
             let mut block = Self::default();
-            scanner.members(|name, scanner| block.field(name, scanner)).map(|()| blocks.push(block))
+            scanner
+                .members(|name, scanner| block.field(name, scanner))
+                .map(|()| blocks.push(block))
         })?;
         Some(blocks)
     }
@@ -286,7 +359,9 @@ impl<'a> Block<'a> {
     }
 
     fn is_malformed_call(&self) -> bool {
-        let has_arguments = self.arguments.is_some_and(|arguments| arguments.starts_with('{'));
+        let has_arguments = self
+            .arguments
+            .is_some_and(|arguments| arguments.starts_with('{'));
         word(self.id).is_empty() || word(self.name).is_empty() || !has_arguments || self.is_partial
     }
 }

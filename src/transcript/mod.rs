@@ -51,11 +51,15 @@ impl Part {
         let mut part = Self::default();
         for span in spans {
             let refusal = |cause: String| {
-                Problem::new("", format!("line {} is {cause}", line_at(bytes, span.start)))
-                    .hint("shorten or remove that line")
+                Problem::new(
+                    "",
+                    format!("line {} is {cause}", line_at(bytes, span.start)),
+                )
+                .hint("shorten or remove that line")
             };
             if span.len() > MAX_RECORD_BYTES {
-                let [size, limit] = [span.len(), MAX_RECORD_BYTES].map(|bytes| text::size(bytes as u64));
+                let [size, limit] =
+                    [span.len(), MAX_RECORD_BYTES].map(|bytes| text::size(bytes as u64));
                 return Err(refusal(format!("{size}; a record may be {limit} at most")));
             }
             match line::read(&bytes[span.clone()], part.records.len(), &mut part.tally) {
@@ -74,23 +78,34 @@ impl<'a> Transcript<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         let bytes = json::without_bom(bytes);
         let (form, spans) = Form::detect(bytes)?;
-        let mut whole = Self { bytes, form, records: Vec::new(), unreadable: Vec::new(), tally: Tally::default() };
+        let mut whole = Self {
+            bytes,
+            form,
+            records: Vec::new(),
+            unreadable: Vec::new(),
+            tally: Tally::default(),
+        };
         match spans {
-            Some(spans) => {
-                whole.add(&spans.chunks(1024).collect::<Vec<_>>(), |spans| Part::read(bytes, spans.iter().cloned()))?
-            }
-            None => {
-                whole.add(&form::stretches(bytes), |stretch| Part::read(bytes, form::lines(bytes, stretch.clone())))?
-            }
+            Some(spans) => whole.add(&spans.chunks(1024).collect::<Vec<_>>(), |spans| {
+                Part::read(bytes, spans.iter().cloned())
+            })?,
+            None => whole.add(&form::stretches(bytes), |stretch| {
+                Part::read(bytes, form::lines(bytes, stretch.clone()))
+            })?,
         }
         Ok(whole)
     }
 
     /// Reads stretches in parallel; a limited number at a time, so that no outline is held twice.
-    fn add<S: Sync>(&mut self, stretches: &[S], read: impl Fn(&S) -> Result<Part> + Sync) -> Result<()> {
+    fn add<S: Sync>(
+        &mut self,
+        stretches: &[S],
+        read: impl Fn(&S) -> Result<Part> + Sync,
+    ) -> Result<()> {
         for some in stretches.chunks(16 * rayon::current_num_threads()) {
             let parts: Vec<Part> = some.par_iter().map(&read).collect::<Result<_>>()?;
-            self.records.reserve_exact(parts.iter().map(|part| part.records.len()).sum());
+            self.records
+                .reserve_exact(parts.iter().map(|part| part.records.len()).sum());
             for part in parts {
                 self.tally.append(part.tally, self.records.len());
                 self.records.extend(part.records);
@@ -117,17 +132,22 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn has_header(&self) -> bool {
-        self.records.first().is_some_and(|record| record.kind == Kind::Header)
+        self.records
+            .first()
+            .is_some_and(|record| record.kind == Kind::Header)
     }
 
     pub fn session_id(&self) -> Option<String> {
-        self.has_header().then(|| self.inspect(0, |header| header.string("id").map(Cow::into_owned)))?
+        self.has_header()
+            .then(|| self.inspect(0, |header| header.string("id").map(Cow::into_owned)))?
     }
 
     /// OpenClaw's format version; `None` without a header.
     pub fn version(&self) -> Option<u32> {
-        self.has_header()
-            .then(|| self.inspect(0, |header| json::number(header.get("version")?)).map_or(1, |version| version as u32))
+        self.has_header().then(|| {
+            self.inspect(0, |header| json::number(header.get("version")?))
+                .map_or(1, |version| version as u32)
+        })
     }
 
     /// From format 4 on a transcript lives in a database, where OpenClaw is more forgiving.
@@ -138,7 +158,10 @@ impl<'a> Transcript<'a> {
     /// Whether `parentId` orders the records. Format 1 and plain records are in file order.
     pub fn is_linked(&self) -> bool {
         self.version().is_none_or(|version| version >= 2)
-            && self.records.iter().any(|record| record.parent != Id::ABSENT)
+            && self
+                .records
+                .iter()
+                .any(|record| record.parent != Id::ABSENT)
     }
 
     pub fn message_count(&self) -> usize {
@@ -146,7 +169,10 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn messages_before(&self, index: usize) -> usize {
-        self.records[..index].iter().filter(|record| record.is_message()).count()
+        self.records[..index]
+            .iter()
+            .filter(|record| record.is_message())
+            .count()
     }
 
     pub fn started(&self) -> Option<Time> {
@@ -154,7 +180,11 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn last_active(&self) -> Time {
-        self.records.iter().map(|record| record.at).max().unwrap_or_default()
+        self.records
+            .iter()
+            .map(|record| record.at)
+            .max()
+            .unwrap_or_default()
     }
 
     pub fn line_at(&self, offset: usize) -> usize {
@@ -174,13 +204,20 @@ impl<'a> Transcript<'a> {
             .rsplit_once("\n```\n")
             .filter(|_| said.contains("(untrusted"))
             .map_or(said.as_str(), |(_, typed)| typed);
-        typed.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(OPENING_CHARS).collect()
+        typed
+            .split_whitespace()
+            .flat_map(|word| " ".chars().chain(word.chars()))
+            .skip(1)
+            .take(OPENING_CHARS)
+            .collect()
     }
 
     /// The text blocks of a message, joined by newlines.
     pub fn said(&self, index: usize) -> String {
         let said = self.inspect(index, |record| {
-            let content = record.object("message").map_or(record.get("content"), |message| message.get("content"))?;
+            let content = record
+                .object("message")
+                .map_or(record.get("content"), |message| message.get("content"))?;
             if let Some(text) = json::string(content) {
                 return Some(text.trim().to_owned());
             }

@@ -19,14 +19,22 @@ pub fn pairs(branch: &Branch, positions: impl Iterator<Item = usize>) -> Vec<Pai
         for tool in branch.transcript.tally.tools_of(branch.path[position]) {
             if tool.is_call {
                 open.entry(tool.id).or_default().push(pairs.len());
-                pairs.push(Pair { id: tool.id, call: Some(position), result: None });
+                pairs.push(Pair {
+                    id: tool.id,
+                    call: Some(position),
+                    result: None,
+                });
             } else if let Some(mut calls) = open.remove(&tool.id) {
                 pairs[calls.pop().expect("no empty list is kept")].result = Some(position);
                 if !calls.is_empty() {
                     open.insert(tool.id, calls);
                 }
             } else {
-                pairs.push(Pair { id: tool.id, call: None, result: Some(position) });
+                pairs.push(Pair {
+                    id: tool.id,
+                    call: None,
+                    result: Some(position),
+                });
             }
         }
     }

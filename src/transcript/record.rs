@@ -82,7 +82,11 @@ pub struct Record {
 
 impl Record {
     pub(super) fn placed(self, span: Range<usize>) -> Self {
-        Self { start: span.start, length: span.len() as u32, ..self }
+        Self {
+            start: span.start,
+            length: span.len() as u32,
+            ..self
+        }
     }
 
     pub fn span(&self) -> Range<usize> {

@@ -42,19 +42,32 @@ impl Source {
     /// OpenClaw marks the prompts that it writes itself only by their wording, which is that of 2026.4 to 2026.9.
     pub(super) fn of_prompt(prompt: &str) -> Self {
         const POLL: &str = "[OpenClaw heartbeat poll]";
-        const HEARTBEATS: [&str; 4] =
-            [POLL, "Read HEARTBEAT.md", "Run the following periodic tasks (", "Follow the heartbeat monitor scratch"];
+        const HEARTBEATS: [&str; 4] = [
+            POLL,
+            "Read HEARTBEAT.md",
+            "Run the following periodic tasks (",
+            "Follow the heartbeat monitor scratch",
+        ];
         const NAMELESS_JOBS: [&str; 3] = [
             "[OpenClaw cron wake]",
             "A scheduled reminder has been triggered.",
             "A scheduled cron event was triggered",
         ];
         // System events that were waiting go first, as lines that end in a blank one.
-        let after_events = prompt.starts_with("System").then(|| prompt.split_once(r"\n\n")).flatten();
+        let after_events = prompt
+            .starts_with("System")
+            .then(|| prompt.split_once(r"\n\n"))
+            .flatten();
         let prompt = after_events.map_or(prompt, |(_, prompt)| prompt);
-        let starts_with_any = |starts: &[&str]| starts.iter().any(|start| prompt.starts_with(start));
+        let starts_with_any =
+            |starts: &[&str]| starts.iter().any(|start| prompt.starts_with(start));
         if let Some(rest) = prompt.strip_prefix("[cron:") {
-            Self::Cron(rest.chars().take_while(|c| !matches!(c, ' ' | ']')).take(100).collect())
+            Self::Cron(
+                rest.chars()
+                    .take_while(|c| !matches!(c, ' ' | ']'))
+                    .take(100)
+                    .collect(),
+            )
         } else if starts_with_any(&NAMELESS_JOBS) {
             Self::Cron(String::new())
         } else if starts_with_any(&HEARTBEATS) || prompt.ends_with(POLL) {
@@ -132,29 +145,53 @@ pub struct Tally {
 
 impl Tally {
     pub(super) fn model_index(&mut self, model: &str) -> u32 {
-        self.models.get_index_of(model).unwrap_or_else(|| self.models.insert_full(model.to_owned()).0) as u32
+        self.models
+            .get_index_of(model)
+            .unwrap_or_else(|| self.models.insert_full(model.to_owned()).0) as u32
     }
 
     /// Adds the tally of the records that follow the first `offset`.
     pub(super) fn append(&mut self, later: Self, offset: usize) {
         let offset = offset as u32;
-        let models: Vec<_> = later.models.iter().map(|model| self.model_index(model)).collect();
-        let moved =
-            |spend: Spend| Spend { record: spend.record + offset, model: models[spend.model as usize], ..spend };
+        let models: Vec<_> = later
+            .models
+            .iter()
+            .map(|model| self.model_index(model))
+            .collect();
+        let moved = |spend: Spend| Spend {
+            record: spend.record + offset,
+            model: models[spend.model as usize],
+            ..spend
+        };
         self.spends.extend(later.spends.into_iter().map(moved));
-        self.tools.extend(later.tools.into_iter().map(|tool| ToolUse { record: tool.record + offset, ..tool }));
-        self.sources.extend(later.sources.into_iter().map(|(record, source)| (record + offset, source)));
+        self.tools
+            .extend(later.tools.into_iter().map(|tool| ToolUse {
+                record: tool.record + offset,
+                ..tool
+            }));
+        self.sources.extend(
+            later
+                .sources
+                .into_iter()
+                .map(|(record, source)| (record + offset, source)),
+        );
         self.sizes.add(later.sizes);
     }
 
     pub fn tools_of(&self, record: usize) -> impl Iterator<Item = &ToolUse> {
-        let first = self.tools.partition_point(|tool| (tool.record as usize) < record);
-        self.tools[first..].iter().take_while(move |tool| tool.record as usize == record)
+        let first = self
+            .tools
+            .partition_point(|tool| (tool.record as usize) < record);
+        self.tools[first..]
+            .iter()
+            .take_while(move |tool| tool.record as usize == record)
     }
 
     /// What started the turn that a record belongs to.
     pub fn source_of(&self, record: u32) -> &Source {
         let started = self.sources.partition_point(|(start, _)| *start <= record);
-        started.checked_sub(1).map_or(&Source::Chat, |last| &self.sources[last].1)
+        started
+            .checked_sub(1)
+            .map_or(&Source::Chat, |last| &self.sources[last].1)
     }
 }

@@ -15,7 +15,11 @@ const TRIM: [&str; 5] = ["cleanup", "--keep", "4", "--slim", "--json"];
 const NEWEST: [&str; 4] = ["question 9", "answer 9", "question 10", "answer 10"];
 
 fn nested(levels: usize) -> String {
-    format!(r#"{{"type":"custom","id":"deep","data":{}{}}}"#, "[".repeat(levels), "]".repeat(levels))
+    format!(
+        r#"{{"type":"custom","id":"deep","data":{}{}}}"#,
+        "[".repeat(levels),
+        "]".repeat(levels)
+    )
 }
 
 fn healthy() -> String {
@@ -25,7 +29,8 @@ fn healthy() -> String {
 /// The session `chat` with this content, beside a healthy one.
 fn planted(content: impl AsRef<[u8]>) -> (Home, Session) {
     let home = Home::new();
-    home.state.add("agent:main:other", &Conversation::with_turns("other", 10));
+    home.state
+        .add("agent:main:other", &Conversation::with_turns("other", 10));
     let session = home.state.add(KEY, &Conversation::with_turns("chat", 10));
     session.overwrite(content);
     (home, session)
@@ -35,7 +40,10 @@ fn planted(content: impl AsRef<[u8]>) -> (Home, Session) {
 #[track_caller]
 fn cleaned(content: impl AsRef<[u8]>) -> String {
     let (home, session) = planted(&content);
-    assert_eq!(ids_with(&home.run(&TRIM).exits(0).json(), "cleaned"), ["chat", "other"]);
+    assert_eq!(
+        ids_with(&home.run(&TRIM).exits(0).json(), "cleaned"),
+        ["chat", "other"]
+    );
     let cleaned = session.text();
     home.json(&["restore", "chat"]);
     assert_same_bytes(content, session.bytes());
@@ -47,10 +55,19 @@ fn cleaned(content: impl AsRef<[u8]>) -> String {
 fn refusal(home: &Home, session: &Session) -> Value {
     let before = (session.bytes(), session.entry());
     let report = home.run(&TRIM).exits(1).json();
-    assert_eq!((ids_with(&report, "failed"), ids_with(&report, "cleaned")), (vec!["chat"], vec!["other"]));
+    assert_eq!(
+        (ids_with(&report, "failed"), ids_with(&report, "cleaned")),
+        (vec!["chat"], vec!["other"])
+    );
     assert!(!text(&row(&report, "chat")["reason"]).is_empty());
-    let [error] = list(&report["errors"]) else { panic!("{report:#}") };
-    assert!(text(&error["path"]).ends_with("chat.jsonl") && !text(&error["message"]).contains("question"), "{error}");
+    let [error] = list(&report["errors"]) else {
+        panic!("{report:#}")
+    };
+    assert!(
+        text(&error["path"]).ends_with("chat.jsonl")
+            && !text(&error["message"]).contains("question"),
+        "{error}"
+    );
     assert!((session.bytes(), session.entry()) == before);
     report
 }
@@ -59,7 +76,9 @@ fn refusal(home: &Home, session: &Session) -> Value {
 fn assert_refused_for_doctor(conversation: &Conversation) {
     let (home, session) = planted(conversation.jsonl());
     refusal(&home, &session);
-    home.run(&["cleanup", "--keep", "4"]).exits(1).says("doctor --fix");
+    home.run(&["cleanup", "--keep", "4"])
+        .exits(1)
+        .says("doctor --fix");
 }
 
 /// For input where either outcome is right: refused and left whole, or cleaned and restorable.
@@ -71,7 +90,10 @@ fn assert_nothing_is_lost(content: &[u8]) {
     assert_eq!(row(&report, "other")["outcome"], "cleaned");
     match text(&row(&report, "chat")["outcome"]) {
         "cleaned" => drop(home.json(&["restore", "chat"])),
-        outcome => assert_eq!(list(&report["errors"]).len(), usize::from(outcome == "failed")),
+        outcome => assert_eq!(
+            list(&report["errors"]).len(),
+            usize::from(outcome == "failed")
+        ),
     }
     assert_same_bytes(content, session.bytes());
 }
@@ -79,7 +101,10 @@ fn assert_nothing_is_lost(content: &[u8]) {
 #[test]
 fn crlf_is_kept() {
     let left = cleaned(healthy().replace('\n', "\r\n"));
-    assert_eq!((left.matches("\r\n").count(), left.matches('\n').count()), (5, 5));
+    assert_eq!(
+        (left.matches("\r\n").count(), left.matches('\n').count()),
+        (5, 5)
+    );
     assert_eq!(Transcript::parse(&left).said(), NEWEST);
 }
 
@@ -88,29 +113,51 @@ fn a_rewrite_drops_a_bom_blank_lines_and_a_torn_last_line_and_ends_with_a_newlin
     let whole = healthy();
     let expected = cleaned(&whole);
     let torn = format!("{whole}{{\"type\":\"message\",\"id\":\"torn\",\"message\":{{\"role\":\"us");
-    for content in [format!("\u{feff}{whole}"), whole.replace('\n', "\n\n \t\n"), torn, whole.trim_end().into()] {
+    for content in [
+        format!("\u{feff}{whole}"),
+        whole.replace('\n', "\n\n \t\n"),
+        torn,
+        whole.trim_end().into(),
+    ] {
         assert_eq!(cleaned(content), expected);
     }
 }
 
 #[test]
 fn a_line_torn_inside_a_character_is_dropped_too() {
-    let content = [healthy().as_bytes(), b"{\"type\":\"message\",\"text\":\"\xf0\x9f"].concat();
+    let content = [
+        healthy().as_bytes(),
+        b"{\"type\":\"message\",\"text\":\"\xf0\x9f",
+    ]
+    .concat();
     assert_eq!(Transcript::parse(&cleaned(content)).said(), NEWEST);
 }
 
 #[test]
 fn a_lone_surrogate_keeps_its_bytes_and_does_not_stop_a_slim() {
     let mut conversation = Conversation::with_turns("chat", 9);
-    conversation.user("cut HALF").exchange(&[&format!("HALF{}HALF", log_lines(9_000))]).assistant("HALF seen");
+    conversation
+        .user("cut HALF")
+        .exchange(&[&format!("HALF{}HALF", log_lines(9_000))])
+        .assistant("HALF seen");
     let left = cleaned(conversation.jsonl().replace("HALF", "\\ud83d"));
-    assert!(left.contains(r"cut \ud83d") && left.contains(r"\ud83d seen") && left.len() < 4_000, "{left}");
+    assert!(
+        left.contains(r"cut \ud83d") && left.contains(r"\ud83d seen") && left.len() < 4_000,
+        "{left}"
+    );
 }
 
 #[test]
 fn an_11_mb_record_is_slimmed() {
-    let left = cleaned(Conversation::with_turns("chat", 9).turn(&[&log_lines(5_500_000)]).jsonl());
-    assert!(left.len() < 4_000 && Transcript::parse(&left).said() == NEWEST[2..], "{left:.4000}");
+    let left = cleaned(
+        Conversation::with_turns("chat", 9)
+            .turn(&[&log_lines(5_500_000)])
+            .jsonl(),
+    );
+    assert!(
+        left.len() < 4_000 && Transcript::parse(&left).said() == NEWEST[2..],
+        "{left:.4000}"
+    );
 }
 
 #[test]
@@ -147,10 +194,16 @@ fn invalid_utf8_inside_a_kept_message_loses_nothing() {
 fn files_with_no_conversation_lose_nothing() {
     let mut unanswered = Conversation::new("chat");
     (0..9).for_each(|_| drop(unanswered.user("anyone?").last_id()));
-    let noise: Vec<u8> = (0..50_000u32).map(|at| (at.wrapping_mul(0x9e37_79b1) >> 24) as u8).collect();
-    for content in
-        [b"".to_vec(), b"\n".to_vec(), Conversation::new("chat").jsonl().into(), unanswered.jsonl().into(), noise]
-    {
+    let noise: Vec<u8> = (0..50_000u32)
+        .map(|at| (at.wrapping_mul(0x9e37_79b1) >> 24) as u8)
+        .collect();
+    for content in [
+        b"".to_vec(),
+        b"\n".to_vec(),
+        Conversation::new("chat").jsonl().into(),
+        unanswered.jsonl().into(),
+        noise,
+    ] {
         assert_nothing_is_lost(&content);
     }
 }
@@ -210,7 +263,10 @@ fn a_pipe_a_folder_or_a_looping_link_with_a_transcripts_name_stops_nothing() {
     Run::of(home.program("mkfifo").arg(&session.path)).exits(0);
     fs::create_dir(folder.join("folder.jsonl")).unwrap();
     symlink(&home.state.root, folder.join("loop")).unwrap();
-    assert_eq!(row(&home.run(&["scan", "--json"]).json(), "other")["records"], 21);
+    assert_eq!(
+        row(&home.run(&["scan", "--json"]).json(), "other")["records"],
+        21
+    );
     assert_eq!(ids_with(&home.run(&TRIM).json(), "cleaned"), ["other"]);
 }
 
@@ -218,16 +274,32 @@ fn a_pipe_a_folder_or_a_looping_link_with_a_transcripts_name_stops_nothing() {
 fn an_entry_whose_transcript_is_gone_stops_nothing() {
     let (home, session) = planted(healthy());
     fs::remove_file(&session.path).unwrap();
-    assert_eq!(ids_with(&home.run(&TRIM).exits(0).json(), "cleaned"), ["other"]);
+    assert_eq!(
+        ids_with(&home.run(&TRIM).exits(0).json(), "cleaned"),
+        ["other"]
+    );
 }
 
 #[test]
 fn with_an_unusable_index_every_transcript_is_live_and_the_index_is_left_as_it_is() {
-    for index in ["", "{\"agent:main:other\": {\"sessionId\": \"ot", "[]", "\0\0\0"] {
+    for index in [
+        "",
+        "{\"agent:main:other\": {\"sessionId\": \"ot",
+        "[]",
+        "\0\0\0",
+    ] {
         let (home, _) = planted(healthy());
         let path = home.state.write(home.state.index_path("main"), index);
-        assert_eq!(row(&home.run(&["scan", "--json"]).json(), "chat")["live"], true, "{index:?}");
-        assert_eq!(ids_with(&home.run(&TRIM).json(), "cleaned"), ["chat", "other"], "{index:?}");
+        assert_eq!(
+            row(&home.run(&["scan", "--json"]).json(), "chat")["live"],
+            true,
+            "{index:?}"
+        );
+        assert_eq!(
+            ids_with(&home.run(&TRIM).json(), "cleaned"),
+            ["chat", "other"],
+            "{index:?}"
+        );
         assert_eq!(fs::read_to_string(path).unwrap(), index);
     }
 }
@@ -236,11 +308,24 @@ fn with_an_unusable_index_every_transcript_is_live_and_the_index_is_left_as_it_i
 fn odd_entries_and_spellings_in_the_index_keep_their_bytes() {
     let (home, _) = planted(healthy());
     let path = home.state.index_path("main");
-    let odd = r#""agent:main:odd": {"sessionId": 7, "label": "cut \ud83d", "n": 1.50}, "null": null,"#;
-    home.state.write(&path, format!("\u{feff}{{{odd}{}", &fs::read_to_string(&path).unwrap()[1..]));
-    assert_eq!(ids_with(&home.run(&TRIM).exits(0).json(), "cleaned"), ["chat", "other"]);
+    let odd =
+        r#""agent:main:odd": {"sessionId": 7, "label": "cut \ud83d", "n": 1.50}, "null": null,"#;
+    home.state.write(
+        &path,
+        format!(
+            "\u{feff}{{{odd}{}",
+            &fs::read_to_string(&path).unwrap()[1..]
+        ),
+    );
+    assert_eq!(
+        ids_with(&home.run(&TRIM).exits(0).json(), "cleaned"),
+        ["chat", "other"]
+    );
     let index = fs::read_to_string(path).unwrap();
-    assert!(index.contains(odd) && !index.contains("totalTokens"), "{index}");
+    assert!(
+        index.contains(odd) && !index.contains("totalTokens"),
+        "{index}"
+    );
 }
 
 /// Found by fuzzing: the reset's `firstKeptEntryId` would name the earlier record that shares its id.
@@ -250,27 +335,59 @@ fn a_trim_that_a_duplicate_id_would_spoil_is_discarded() {
         format!(r#"{{"type":"message","id":"{id}","message":{{"role":"{role}","content":"x"}}}}"#)
     };
     let reset = r#"{"type":"reset","id":"twice","firstKeptEntryId":"gone"}"#.to_owned();
-    let lines =
-        [message("a", "user"), message("b", "assistant"), message("twice", "user"), message("c", "assistant"), reset];
-    let (home, text) = (Home::new(), format!("{{\"type\":\"session\",\"id\":\"chat\"}}\n{}\n", lines.join("\n")));
+    let lines = [
+        message("a", "user"),
+        message("b", "assistant"),
+        message("twice", "user"),
+        message("c", "assistant"),
+        reset,
+    ];
+    let (home, text) = (
+        Home::new(),
+        format!(
+            "{{\"type\":\"session\",\"id\":\"chat\"}}\n{}\n",
+            lines.join("\n")
+        ),
+    );
     let path = home.state.write("agents/main/sessions/chat.jsonl", &text);
-    home.run(&["cleanup", "--keep", "2"]).exits(1).says("discarded");
+    home.run(&["cleanup", "--keep", "2"])
+        .exits(1)
+        .says("discarded");
     assert_eq!(fs::read_to_string(path).unwrap(), text);
 }
 
 #[test]
 fn a_record_past_the_limit_of_size_or_nesting_is_refused_and_left_whole() {
-    let huge = format!(r#"{{"type":"custom","data":"{}"}}"#, "x".repeat(256_000_000));
+    let huge = format!(
+        r#"{{"type":"custom","data":"{}"}}"#,
+        "x".repeat(256_000_000)
+    );
     let deep = nested(1_000_000);
     for (content, cause) in [
-        (healthy() + &huge, "line 22 is 256.0 MB; a record may be 256.0 MB at most"),
-        (healthy() + &deep, "line 22 is nested over 10,000 levels deep"),
-        (format!("{deep}\n{}", healthy()), "line 1 is nested over 10,000 levels deep"),
-        (format!("[{deep}]"), "line 1 is nested over 10,000 levels deep"),
+        (
+            healthy() + &huge,
+            "line 22 is 256.0 MB; a record may be 256.0 MB at most",
+        ),
+        (
+            healthy() + &deep,
+            "line 22 is nested over 10,000 levels deep",
+        ),
+        (
+            format!("{deep}\n{}", healthy()),
+            "line 1 is nested over 10,000 levels deep",
+        ),
+        (
+            format!("[{deep}]"),
+            "line 1 is nested over 10,000 levels deep",
+        ),
     ] {
         let home = Home::new();
-        let [chat, other] =
-            ["chat", "other"].map(|id| home.state.add(&format!("agent:main:{id}"), &Conversation::with_turns(id, 10)));
+        let [chat, other] = ["chat", "other"].map(|id| {
+            home.state.add(
+                &format!("agent:main:{id}"),
+                &Conversation::with_turns(id, 10),
+            )
+        });
         chat.overwrite(&content);
         home.run(&TRIM).exits(1).says("chat.jsonl").says(cause);
         assert!(chat.text() == content && other.transcript().said() == NEWEST);
@@ -281,10 +398,19 @@ fn a_record_past_the_limit_of_size_or_nesting_is_refused_and_left_whole() {
 fn an_index_past_the_limit_of_nesting_is_refused_and_never_rebuilt() {
     let home = Home::new();
     home.state.add(KEY, &Conversation::with_turns("chat", 10));
-    home.state.write(home.state.index_path("main"), format!(r#"{{"{KEY}":{}}}"#, nested(1_000_000)));
+    home.state.write(
+        home.state.index_path("main"),
+        format!(r#"{{"{KEY}":{}}}"#, nested(1_000_000)),
+    );
     let before = home.state.snapshot();
-    for args in [&TRIM[..], &["archive", "--threshold", "0"], &["doctor", "--fix"]] {
-        home.run(args).exits(1).says("sessions.json: it is nested over 10,000 levels deep");
+    for args in [
+        &TRIM[..],
+        &["archive", "--threshold", "0"],
+        &["doctor", "--fix"],
+    ] {
+        home.run(args)
+            .exits(1)
+            .says("sessions.json: it is nested over 10,000 levels deep");
     }
     before.assert_same(&home.state.snapshot());
 }
@@ -292,15 +418,23 @@ fn an_index_past_the_limit_of_nesting_is_refused_and_never_rebuilt() {
 #[test]
 fn a_cleanup_says_that_it_has_dropped_lines_that_are_no_records() {
     let home = Home::new();
-    home.state.add(KEY, &Conversation::with_turns("chat", 10)).overwrite(healthy() + "not json\n{\"torn\n");
-    home.run(&["cleanup", "--keep", "4"]).exits(0).says("2 unreadable lines left out");
+    home.state
+        .add(KEY, &Conversation::with_turns("chat", 10))
+        .overwrite(healthy() + "not json\n{\"torn\n");
+    home.run(&["cleanup", "--keep", "4"])
+        .exits(0)
+        .says("2 unreadable lines left out");
 }
 
 #[test]
 fn old_mac_line_ends_are_named_as_the_cause() {
     let home = Home::new();
-    home.state.add(KEY, &Conversation::with_turns("chat", 10)).overwrite(healthy().replace('\n', "\r"));
+    home.state
+        .add(KEY, &Conversation::with_turns("chat", 10))
+        .overwrite(healthy().replace('\n', "\r"));
     for args in [&TRIM[..], &["scan"], &["stats"]] {
-        home.run(args).exits(1).says("chat.jsonl: its lines end in a bare CR");
+        home.run(args)
+            .exits(1)
+            .says("chat.jsonl: its lines end in a bare CR");
     }
 }

@@ -45,18 +45,27 @@ pub fn assert_cleaned(home: &Home, id: &str) {
 fn a_locked_session_is_skipped_with_its_lock_intact_and_the_rest_are_done() {
     for pid in [Some(process::id()), None] {
         let (home, session) = home_with_chat();
-        let other = home.state.add("agent:main:other", &Conversation::with_turns("other", 10));
+        let other = home
+            .state
+            .add("agent:main:other", &Conversation::with_turns("other", 10));
         let lock = session.lock_as(pid, Duration::ZERO);
         let before = (session.text(), session.entry(), fs::read(&lock).unwrap());
         assert_skipped(&home, "chat");
-        assert_eq!((session.text(), session.entry(), fs::read(&lock).unwrap()), before);
+        assert_eq!(
+            (session.text(), session.entry(), fs::read(&lock).unwrap()),
+            before
+        );
         assert_eq!(other.transcript().messages().len(), 4);
     }
 }
 
 #[test]
 fn a_stale_lock_is_no_obstacle() {
-    for (pid, age) in [(Some(dead_pid()), Duration::ZERO), (None, HOUR), (Some(process::id()), 2 * HOUR)] {
+    for (pid, age) in [
+        (Some(dead_pid()), Duration::ZERO),
+        (None, HOUR),
+        (Some(process::id()), 2 * HOUR),
+    ] {
         let (home, session) = home_with_chat();
         session.lock_as(pid, age);
         assert_cleaned(&home, "chat");
@@ -67,8 +76,10 @@ fn a_stale_lock_is_no_obstacle() {
 #[test]
 fn a_lock_whose_pid_was_recycled_is_stale() {
     let (home, session) = home_with_chat();
-    let holder = json!({"pid": process::id(), "createdAt": clock::iso(clock::now()), "starttime": 1});
-    home.state.write(session.sibling(".lock"), holder.to_string());
+    let holder =
+        json!({"pid": process::id(), "createdAt": clock::iso(clock::now()), "starttime": 1});
+    home.state
+        .write(session.sibling(".lock"), holder.to_string());
     assert_cleaned(&home, "chat");
 }
 
@@ -110,7 +121,9 @@ fn a_crashed_turn_is_idle_once_older_than_the_gateway_or_an_hour() {
 
 #[test]
 fn a_running_status_on_a_session_just_written_is_busy() {
-    for (home, chat) in Store::each_with(Conversation::aged("chat", Duration::from_secs(5)).turns(10)) {
+    for (home, chat) in
+        Store::each_with(Conversation::aged("chat", Duration::from_secs(5)).turns(10))
+    {
         chat.edit_entry(json!({"status": "running"}));
         let _gateway = Gateway::started(&home, HOUR);
         assert_skipped(&home, "chat");
@@ -119,7 +132,8 @@ fn a_running_status_on_a_session_just_written_is_busy() {
 
 #[test]
 fn a_turn_that_finished_seconds_ago_is_idle() {
-    for (home, _) in Store::each_with(Conversation::aged("chat", Duration::from_secs(10)).turns(10)) {
+    for (home, _) in Store::each_with(Conversation::aged("chat", Duration::from_secs(10)).turns(10))
+    {
         let _gateway = Gateway::started(&home, HOUR);
         assert_cleaned(&home, "chat");
     }
@@ -132,14 +146,19 @@ fn a_failure_outranks_a_skip_in_the_exit_code() {
     let mut headless = Conversation::with_turns("bad", 10);
     headless.records.remove(0);
     home.state.add("agent:main:bad", &headless);
-    assert_eq!(ids_with(&home.json_exiting(1, &TRIM_AT_ONCE), "skipped"), ["chat"]);
+    assert_eq!(
+        ids_with(&home.json_exiting(1, &TRIM_AT_ONCE), "skipped"),
+        ["chat"]
+    );
 }
 
 #[test]
 fn a_quiet_run_still_speaks_of_a_skipped_session() {
     let (home, session) = home_with_chat();
     session.lock();
-    Run::of(home.command(&TRIM_AT_ONCE).arg("--quiet")).exits(3).says("telegram:direct:42");
+    Run::of(home.command(&TRIM_AT_ONCE).arg("--quiet"))
+        .exits(3)
+        .says("telegram:direct:42");
 }
 
 #[test]
@@ -149,7 +168,13 @@ fn archive_and_restore_skip_a_locked_session_too() {
     session.lock();
     let before = home.state.snapshot();
     for command in ["archive", "restore"] {
-        assert_eq!(ids_with(&home.json_exiting(3, &[command, "chat", "--wait", "0s"]), "skipped"), ["chat"]);
+        assert_eq!(
+            ids_with(
+                &home.json_exiting(3, &[command, "chat", "--wait", "0s"]),
+                "skipped"
+            ),
+            ["chat"]
+        );
         before.assert_same(&home.state.snapshot());
     }
 }
@@ -157,7 +182,9 @@ fn archive_and_restore_skip_a_locked_session_too() {
 #[test]
 fn a_second_ocm_gives_up_after_its_queue_time_and_says_why() {
     let (home, session) = home_with_chat();
-    let idle = home.state.add("agent:main:idle", &Conversation::with_turns("idle", 10));
+    let idle = home
+        .state
+        .add("agent:main:idle", &Conversation::with_turns("idle", 10));
     let lock = session.lock();
     let first = home.command(&["cleanup", "--keep", "4"]).spawn().unwrap();
     wait_until(|| idle.transcript().messages().len() == 4);
@@ -174,18 +201,29 @@ fn a_second_ocm_gives_up_after_its_queue_time_and_says_why() {
 fn runs_started_together_take_turns() {
     for (home, chat) in Store::each_with(&Conversation::with_turns("chat", 10)) {
         let original = chat.jsonl();
-        let children = [(); 4].map(|()| home.command(&["cleanup", "--keep", "4", "--json"]).spawn().unwrap());
-        let reports = children.map(|child| Run::from(child.wait_with_output().unwrap()).exits(0).json());
-        assert_eq!(reports.iter().flat_map(|report| ids_with(report, "cleaned")).count(), 1);
+        let children = [(); 4].map(|()| {
+            home.command(&["cleanup", "--keep", "4", "--json"])
+                .spawn()
+                .unwrap()
+        });
+        let reports =
+            children.map(|child| Run::from(child.wait_with_output().unwrap()).exits(0).json());
+        assert_eq!(
+            reports
+                .iter()
+                .flat_map(|report| ids_with(report, "cleaned"))
+                .count(),
+            1
+        );
         home.json(&["restore", "--run", "last"]);
         assert_eq!(chat.jsonl(), original);
     }
 }
 
 fn bind_job(home: &Home, state: serde_json::Value) {
-    let job =
-        json!({"id": "report", "schedule": "0 * * * *", "sessionTarget": format!("session:{KEY}"), "state": state});
-    home.state.write("cron/jobs.json", json!({"jobs": [job]}).to_string());
+    let job = json!({"id": "report", "schedule": "0 * * * *", "sessionTarget": format!("session:{KEY}"), "state": state});
+    home.state
+        .write("cron/jobs.json", json!({"jobs": [job]}).to_string());
 }
 
 #[test]
@@ -193,7 +231,8 @@ fn a_session_is_busy_for_as_long_as_the_scheduler_shows_its_job_running() {
     let (home, _) = home_with_chat();
     for (running_since, code) in [(MINUTE, 3), (2 * HOUR, 0)] {
         bind_job(&home, json!({"runningAtMs": clock::ago(running_since)}));
-        home.run(&["cleanup", "--keep", "4", "--wait", "0s"]).exits(code);
+        home.run(&["cleanup", "--keep", "4", "--wait", "0s"])
+            .exits(code);
     }
 }
 
@@ -201,8 +240,12 @@ fn a_session_is_busy_for_as_long_as_the_scheduler_shows_its_job_running() {
 fn a_session_is_busy_just_before_its_job_is_due() {
     let (home, _) = home_with_chat();
     for (due_in_millis, code) in [(2_500, 3), (60_000, 0)] {
-        bind_job(&home, json!({"nextRunAtMs": clock::ago(Duration::ZERO) + due_in_millis}));
-        home.run(&["cleanup", "--keep", "4", "--wait", "0s"]).exits(code);
+        bind_job(
+            &home,
+            json!({"nextRunAtMs": clock::ago(Duration::ZERO) + due_in_millis}),
+        );
+        home.run(&["cleanup", "--keep", "4", "--wait", "0s"])
+            .exits(code);
     }
 }
 
@@ -210,11 +253,17 @@ fn a_session_is_busy_just_before_its_job_is_due() {
 fn a_job_that_starts_while_the_index_settles_finds_its_entry_as_it_was() {
     let (home, session) = home_with_chat();
     let _gateway = Gateway::started(&home, HOUR).caching_the_index();
-    let (index, original) = (home.state.index_path("main"), (session.entry(), session.text()));
+    let (index, original) = (
+        home.state.index_path("main"),
+        (session.entry(), session.text()),
+    );
     bind_job(&home, json!({}));
     // An index from the future does not settle, so the run waits here, after its first look at the jobs.
     clock::set_modified(&index, clock::ago(Duration::ZERO) + 60_000);
-    let child = home.command(&["cleanup", "--keep", "4", "--wait", "0s"]).spawn().unwrap();
+    let child = home
+        .command(&["cleanup", "--keep", "4", "--wait", "0s"])
+        .spawn()
+        .unwrap();
     wait_until(|| home.state.root.join("ocm/runs").exists());
     bind_job(&home, json!({"runningAtMs": clock::ago(Duration::ZERO)}));
     clock::set_modified(&index, clock::ago(MINUTE));

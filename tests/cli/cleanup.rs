@@ -17,7 +17,11 @@ const LOG: &str = "session-cleanup.jsonl";
 /// 300 messages, whose oldest pads the transcript to exactly `bytes`.
 pub fn sized(id: &str, bytes: usize) -> Conversation {
     let mut conversation = Conversation::new(id);
-    conversation.user("").assistant("noted").turns(1).tool_turns(74, &[&log_lines(3_200)]);
+    conversation
+        .user("")
+        .assistant("noted")
+        .turns(1)
+        .tool_turns(74, &[&log_lines(3_200)]);
     let padding = "x".repeat(bytes - conversation.jsonl().len());
     conversation.records[1]["message"]["content"][0]["text"] = json!(padding);
     conversation
@@ -28,7 +32,10 @@ pub fn backups(home: &Home) -> Vec<std::path::PathBuf> {
 }
 
 fn longest_output(transcript: &Transcript) -> usize {
-    let results = transcript.messages().into_iter().filter(|message| role(message) == "toolResult");
+    let results = transcript
+        .messages()
+        .into_iter()
+        .filter(|message| role(message) == "toolResult");
     results.map(|result| text_of(result).len()).max().unwrap()
 }
 
@@ -41,13 +48,25 @@ fn with_no_rule_each_session_gets_the_tier_of_its_size() {
         (10_100_000, 50, 1..260),
     ];
     for (home, store) in Store::each() {
-        let add =
-            |bytes: usize| store.add(&home.state, &format!("agent:main:{bytes}"), &sized(&format!("s{bytes}"), bytes));
+        let add = |bytes: usize| {
+            store.add(
+                &home.state,
+                &format!("agent:main:{bytes}"),
+                &sized(&format!("s{bytes}"), bytes),
+            )
+        };
         let chats = tiers.clone().map(|(bytes, ..)| add(bytes));
         home.json(&["cleanup"]);
         for (chat, (bytes, messages, output)) in chats.iter().zip(&tiers) {
-            assert_eq!(chat.transcript().messages().len(), *messages, "{bytes} bytes");
-            assert!(output.contains(&longest_output(&chat.transcript())), "{bytes} bytes");
+            assert_eq!(
+                chat.transcript().messages().len(),
+                *messages,
+                "{bytes} bytes"
+            );
+            assert!(
+                output.contains(&longest_output(&chat.transcript())),
+                "{bytes} bytes"
+            );
         }
     }
 }
@@ -57,7 +76,13 @@ fn a_rule_replaces_the_tier() {
     let home = Home::new();
     let session = home.state.add(KEY, &sized("large", 5_100_000));
     home.json(&["cleanup", "--keep", "240"]);
-    assert_eq!((session.transcript().messages().len(), longest_output(&session.transcript())), (240, 3_200));
+    assert_eq!(
+        (
+            session.transcript().messages().len(),
+            longest_output(&session.transcript())
+        ),
+        (240, 3_200)
+    );
 }
 
 #[test]
@@ -73,7 +98,13 @@ fn min_size_narrows_the_selection_in_decimal_units() {
     for (home, store) in Store::each() {
         store.add(&home.state, "agent:main:a", &sized("under", 990_000));
         store.add(&home.state, "agent:main:b", &sized("over", 1_010_000));
-        assert_eq!(ids_with(&home.json(&["cleanup", "--keep", "4", "--min-size", "1MB"]), "cleaned"), ["over"]);
+        assert_eq!(
+            ids_with(
+                &home.json(&["cleanup", "--keep", "4", "--min-size", "1MB"]),
+                "cleaned"
+            ),
+            ["over"]
+        );
     }
 }
 
@@ -81,16 +112,35 @@ fn min_size_narrows_the_selection_in_decimal_units() {
 fn an_unindexed_transcript_is_cleaned_only_when_named() {
     let home = Home::new();
     home.state.add(KEY, &Conversation::with_turns("live", 10));
-    let orphan = home.state.add_unindexed("main", "orphan.jsonl", &Conversation::with_turns("orphan", 10));
-    assert_eq!(ids_with(&home.json(&["cleanup", "--keep", "4"]), "cleaned"), ["live"]);
-    assert_eq!(ids_with(&home.json(&["cleanup", "--keep", "4", "orphan"]), "cleaned"), ["orphan"]);
-    assert_eq!(ids_with(&home.json(&["cleanup", "--keep", "2", arg(&orphan)]), "cleaned"), ["orphan"]);
+    let orphan = home.state.add_unindexed(
+        "main",
+        "orphan.jsonl",
+        &Conversation::with_turns("orphan", 10),
+    );
+    assert_eq!(
+        ids_with(&home.json(&["cleanup", "--keep", "4"]), "cleaned"),
+        ["live"]
+    );
+    assert_eq!(
+        ids_with(&home.json(&["cleanup", "--keep", "4", "orphan"]), "cleaned"),
+        ["orphan"]
+    );
+    assert_eq!(
+        ids_with(
+            &home.json(&["cleanup", "--keep", "2", arg(&orphan)]),
+            "cleaned"
+        ),
+        ["orphan"]
+    );
 }
 
 #[test]
 fn a_session_still_over_its_tier_is_reported_with_the_flag_that_helps() {
     let home = Home::new();
-    home.state.add(KEY, Conversation::new("heavy").tool_turns(10, &[&log_lines(120_000)]));
+    home.state.add(
+        KEY,
+        Conversation::new("heavy").tool_turns(10, &[&log_lines(120_000)]),
+    );
     home.run(&["cleanup"]).exits(0).says("--slim");
 }
 
@@ -101,31 +151,55 @@ fn the_report_gives_the_figures_of_the_store() {
         let report = home.json(&["cleanup", "--keep", "4"]);
         let session = row(&report, "chat");
         // A SQLite store has no line ends to count.
-        let line_ends = |records: usize| if chat.store() == Store::Sqlite { records } else { 0 };
-        for (name, bytes, records) in [("bytes_before", bytes_before, 21), ("bytes_after", chat.jsonl().len(), 5)] {
+        let line_ends = |records: usize| {
+            if chat.store() == Store::Sqlite {
+                records
+            } else {
+                0
+            }
+        };
+        for (name, bytes, records) in [
+            ("bytes_before", bytes_before, 21),
+            ("bytes_after", chat.jsonl().len(), 5),
+        ] {
             assert!(
                 (bytes - line_ends(records)..=bytes).contains(&(number(&session[name]) as usize)),
                 "{name} {bytes}: {session}"
             );
             assert_eq!(report[name], session[name]);
         }
-        let figures = ["agent", "outcome", "records_before", "records_after"].map(|name| session[name].clone());
-        assert_eq!(figures, [json!("main"), json!("cleaned"), json!(21), json!(5)]);
+        let figures = ["agent", "outcome", "records_before", "records_after"]
+            .map(|name| session[name].clone());
+        assert_eq!(
+            figures,
+            [json!("main"), json!("cleaned"), json!(21), json!(5)]
+        );
         assert!(session.get("reason").is_some() && !text(&report["run"]).is_empty());
-        assert_eq!((&report["dry_run"], &report["errors"]), (&json!(false), &json!([])));
+        assert_eq!(
+            (&report["dry_run"], &report["errors"]),
+            (&json!(false), &json!([]))
+        );
     }
 }
 
 #[test]
 fn a_dry_run_gives_the_same_figures_and_changes_nothing() {
-    for (home, _) in Store::each_with(Conversation::new("chat").tool_turns(10, &[&log_lines(4_000)])) {
+    for (home, _) in
+        Store::each_with(Conversation::new("chat").tool_turns(10, &[&log_lines(4_000)]))
+    {
         let before = home.state.snapshot();
         let dry = home.json(&["cleanup", "--keep", "6", "--slim", "--dry-run"]);
         before.assert_same(&home.state.snapshot());
         assert!(backups(&home).is_empty());
         let real = home.json(&["cleanup", "--keep", "6", "--slim"]);
         assert_eq!(dry["dry_run"], true);
-        for name in ["outcome", "bytes_before", "bytes_after", "records_before", "records_after"] {
+        for name in [
+            "outcome",
+            "bytes_before",
+            "bytes_after",
+            "records_before",
+            "records_after",
+        ] {
             assert_eq!(row(&dry, "chat")[name], row(&real, "chat")[name], "{name}");
         }
     }
@@ -133,10 +207,15 @@ fn a_dry_run_gives_the_same_figures_and_changes_nothing() {
 
 #[test]
 fn the_same_command_again_changes_nothing_and_makes_no_backup() {
-    for (home, _) in Store::each_with(Conversation::new("chat").tool_turns(10, &[&log_lines(4_000)])) {
+    for (home, _) in
+        Store::each_with(Conversation::new("chat").tool_turns(10, &[&log_lines(4_000)]))
+    {
         home.json(&["cleanup", "--keep", "7", "--slim"]);
         let (before, made) = (home.state.snapshot(), backups(&home));
-        assert_eq!(row(&home.json(&["cleanup", "--keep", "7", "--slim"]), "chat")["outcome"], "unchanged");
+        assert_eq!(
+            row(&home.json(&["cleanup", "--keep", "7", "--slim"]), "chat")["outcome"],
+            "unchanged"
+        );
         before.assert_same(&home.state.snapshot());
         assert_eq!((backups(&home), made.is_empty()), (made, false));
     }
@@ -146,7 +225,10 @@ fn the_same_command_again_changes_nothing_and_makes_no_backup() {
 fn a_session_with_nothing_to_do_is_not_even_rewritten() {
     let home = Home::new();
     let session = home.state.add(KEY, &Conversation::with_turns("chat", 2));
-    let inodes = || [&session.path, &home.state.index_path("main")].map(|path| fs::metadata(path).unwrap().ino());
+    let inodes = || {
+        [&session.path, &home.state.index_path("main")]
+            .map(|path| fs::metadata(path).unwrap().ino())
+    };
     let before = inodes();
     home.json(&["cleanup", "--keep", "4", "--slim"]);
     assert_eq!(inodes(), before);
@@ -159,8 +241,14 @@ fn the_backup_is_the_original_as_plain_zstd() {
     let original = session.bytes();
     let report = home.json(&["cleanup", "--keep", "4"]);
     let backup = Path::new(text(&row(&report, "chat")["backup"]));
-    assert!(backup.starts_with(text(&report["backup_dir"])) && backup.starts_with(home.state.root.join("ocm")));
-    assert_same_bytes(original, zstd::decode_all(&*fs::read(backup).unwrap()).unwrap());
+    assert!(
+        backup.starts_with(text(&report["backup_dir"]))
+            && backup.starts_with(home.state.root.join("ocm"))
+    );
+    assert_same_bytes(
+        original,
+        zstd::decode_all(&*fs::read(backup).unwrap()).unwrap(),
+    );
 }
 
 #[test]
@@ -178,13 +266,25 @@ fn backups_go_where_backup_dir_says_and_are_found_there() {
 fn a_cleanup_changes_the_transcript_and_the_index_and_leaves_no_other_file() {
     let home = Home::new();
     home.state.add(KEY, &Conversation::with_turns("chat", 10));
-    let index_modified = || fs::metadata(home.state.index_path("main")).unwrap().modified().unwrap();
+    let index_modified = || {
+        fs::metadata(home.state.index_path("main"))
+            .unwrap()
+            .modified()
+            .unwrap()
+    };
     clock::set_modified(&home.state.index_path("main"), clock::ago(clock::HOUR));
     let (before, cached_at) = (home.state.snapshot(), index_modified());
     home.json(&["cleanup", "--keep", "4"]);
-    let changed = ["agents/main/sessions/chat.jsonl", "agents/main/sessions/sessions.json"].map(Path::new);
+    let changed = [
+        "agents/main/sessions/chat.jsonl",
+        "agents/main/sessions/sessions.json",
+    ]
+    .map(Path::new);
     assert_eq!(before.differences(&home.state.snapshot()), changed);
-    assert!(index_modified() > cached_at, "the gateway's cache needs a new mtime");
+    assert!(
+        index_modified() > cached_at,
+        "the gateway's cache needs a new mtime"
+    );
 }
 
 #[test]
@@ -193,9 +293,19 @@ fn the_table_shows_sizes_the_backup_and_a_command_that_undoes_it() {
     let state = crate::common::State::at(home.path.join("my state"));
     let session = state.add(KEY, &sized("chat", 2_100_000));
     let original = session.bytes();
-    let run = home.run(&["cleanup", "--state-dir", arg(&state.root)]).exits(0).says("2.1 MB").says("ocm/backups");
-    let line = run.stdout.lines().find(|line| line.contains(" restore ")).expect("an undo command");
-    let undo = &line[line.find(crate::common::home::BINARY).expect("the binary as it was called")..];
+    let run = home
+        .run(&["cleanup", "--state-dir", arg(&state.root)])
+        .exits(0)
+        .says("2.1 MB")
+        .says("ocm/backups");
+    let line = run
+        .stdout
+        .lines()
+        .find(|line| line.contains(" restore "))
+        .expect("an undo command");
+    let undo = &line[line
+        .find(crate::common::home::BINARY)
+        .expect("the binary as it was called")..];
     Run::of(home.program("sh").args(["-c", undo])).exits(0);
     assert_same_bytes(original, session.bytes());
 }
@@ -203,7 +313,11 @@ fn the_table_shows_sizes_the_backup_and_a_command_that_undoes_it() {
 #[test]
 fn a_good_quiet_run_prints_nothing() {
     for (home, chat) in Store::each_with(&Conversation::with_turns("chat", 10)) {
-        for args in [&["cleanup", "--keep", "4"][..], &["restore", "chat"], &["archive", "chat"]] {
+        for args in [
+            &["cleanup", "--keep", "4"][..],
+            &["restore", "chat"],
+            &["archive", "chat"],
+        ] {
             let before = chat.jsonl();
             let run = Run::of(home.command(args).arg("--quiet")).exits(0);
             assert_eq!((&*run.stdout, &*run.stderr), ("", ""));
@@ -216,14 +330,26 @@ fn a_good_quiet_run_prints_nothing() {
 fn the_audit_log_has_a_line_for_the_session_and_one_for_the_run() {
     for (home, _) in Store::each_with(&Conversation::with_turns("chat", 10)) {
         for dry_run in [true, false] {
-            let report = home.json(&["cleanup", "--keep", "4", if dry_run { "--dry-run" } else { "chat" }]);
-            let lines: Vec<Value> =
-                home.state.log(LOG).into_iter().filter(|line| line["run"] == report["run"]).collect();
+            let report = home.json(&[
+                "cleanup",
+                "--keep",
+                "4",
+                if dry_run { "--dry-run" } else { "chat" },
+            ]);
+            let lines: Vec<Value> = home
+                .state
+                .log(LOG)
+                .into_iter()
+                .filter(|line| line["run"] == report["run"])
+                .collect();
             let actions: Vec<_> = lines.iter().map(|line| text(&line["action"])).collect();
             assert_eq!(actions, ["cleanup_session", "cleanup_sessions"]);
             for line in &lines {
                 assert!(clock::parse(text(&line["timestamp"])).is_some());
-                assert_eq!((&line["status"], &line["dry_run"]), (&json!("success"), &json!(dry_run)));
+                assert_eq!(
+                    (&line["status"], &line["dry_run"]),
+                    (&json!("success"), &json!(dry_run))
+                );
                 assert_eq!(
                     (&line["bytes_before"], &line["bytes_after"]),
                     (&report["bytes_before"], &report["bytes_after"])
@@ -239,12 +365,16 @@ fn the_audit_log_has_a_line_for_the_session_and_one_for_the_run() {
 #[test]
 fn the_audit_status_tells_a_partial_run_from_a_failed_one() {
     let home = Home::new();
-    home.state.add("agent:main:good", &Conversation::with_turns("good", 10));
+    home.state
+        .add("agent:main:good", &Conversation::with_turns("good", 10));
     let mut headless = Conversation::with_turns("bad", 10);
     headless.records.remove(0);
     home.state.add("agent:main:bad", &headless);
     for (selection, status) in [("--agent=main", "partial"), ("bad", "error")] {
-        assert_eq!(list(&home.json_exiting(1, &["cleanup", "--keep", "4", selection])["errors"]).len(), 1);
+        assert_eq!(
+            list(&home.json_exiting(1, &["cleanup", "--keep", "4", selection])["errors"]).len(),
+            1
+        );
         assert_eq!(home.state.log(LOG).last().unwrap()["status"], status);
     }
 }
@@ -257,6 +387,9 @@ fn logs_hold_nothing_that_was_said() {
         home.json(&["restore", "chat"]);
         let logs = Snapshot::of(&home.state.root.join("logs")).files;
         assert_eq!(logs.len(), 2);
-        assert!(logs.values().all(|log| !String::from_utf8_lossy(log).contains("question")));
+        assert!(
+            logs.values()
+                .all(|log| !String::from_utf8_lossy(log).contains("question"))
+        );
     }
 }

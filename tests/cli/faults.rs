@@ -18,15 +18,24 @@ fn home_with_chats(store: Store) -> (Home, Vec<Chat>) {
     let home = Home::new();
     let add = |id| {
         let key = format!("agent:main:{id}");
-        store.add(&home.state, &key, Conversation::aged(id, 30 * DAY).tool_turns(3, &[&log_lines(2_000)]))
+        store.add(
+            &home.state,
+            &key,
+            Conversation::aged(id, 30 * DAY).tool_turns(3, &[&log_lines(2_000)]),
+        )
     };
     let chats = vec![add("plain"), add("muted")];
     chats[1].edit_entry(json!({"sendPolicy": "deny"}));
     match store {
-        Store::Sqlite => home.state.database("main").add_trace("muted", 3, 200, clock::ago(30 * DAY)),
+        Store::Sqlite => {
+            home.state
+                .database("main")
+                .add_trace("muted", 3, 200, clock::ago(30 * DAY))
+        }
         Store::Files => {
             for name in ["muted.trajectory.jsonl", "plain.jsonl.bak-12-1700000000000"] {
-                home.state.write_aged(home.state.sessions_dir("main").join(name), name, 30 * DAY);
+                home.state
+                    .write_aged(home.state.sessions_dir("main").join(name), name, 30 * DAY);
             }
         }
     }
@@ -44,7 +53,11 @@ fn doing(store: Store, args: &[&str]) -> Trial {
 fn undoing(store: Store, args: &[&str]) -> Trial {
     let (home, chats) = home_with_chats(store);
     let report = home.json(args);
-    Trial::new(home, chats, &["restore", "--run", text(&report["run"]), "--wait", "3s"])
+    Trial::new(
+        home,
+        chats,
+        &["restore", "--run", text(&report["run"]), "--wait", "3s"],
+    )
 }
 
 /// Two chats with an orphan result each.
@@ -52,14 +65,20 @@ fn repairing(store: Store) -> Trial {
     let (home, chats) = home_with_chats(store);
     for chat in &chats {
         let result = json!({"role": "toolResult", "toolCallId": "toolu_none", "content": []});
-        let (parent, time) = (chat.transcript().leaf().map(str::to_owned), clock::iso(clock::ago(30 * DAY)));
+        let (parent, time) = (
+            chat.transcript().leaf().map(str::to_owned),
+            clock::iso(clock::ago(30 * DAY)),
+        );
         chat.append(&[
             json!({"type": "message", "id": "orphan", "parentId": parent, "timestamp": time, "message": result}),
         ]);
     }
     if store == Store::Files {
         for name in ["plain.jsonl", "muted.jsonl"] {
-            clock::set_modified(&home.state.sessions_dir("main").join(name), clock::ago(30 * DAY));
+            clock::set_modified(
+                &home.state.sessions_dir("main").join(name),
+                clock::ago(30 * DAY),
+            );
         }
     }
     Trial::new(home, chats, &["doctor", "--fix", "--wait", "3s"])
@@ -71,7 +90,11 @@ fn rejoining(store: Store) -> Trial {
     let chat = store.add(&home.state, KEY, &conversation);
     let report = home.json(CLEANUP);
     chat.append(&conversation.continued(|chat| chat.turns(1)));
-    Trial::new(home, vec![chat], &["restore", "--run", text(&report["run"]), "--wait", "3s"])
+    Trial::new(
+        home,
+        vec![chat],
+        &["restore", "--run", text(&report["run"]), "--wait", "3s"],
+    )
 }
 
 /// Brings an archived session back in place of the one that its chat has begun since.
@@ -80,8 +103,19 @@ fn replacing(store: Store) -> Trial {
     let old = store.add(&home.state, KEY, &idle("chat"));
     let report = home.json(ARCHIVE);
     let chats = vec![begin_anew(&home, &old), old];
-    Trial::new(home, chats, &["restore", "--run", text(&report["run"]), "--replace", "--wait", "3s"])
-        .by_way_of_the_archive()
+    Trial::new(
+        home,
+        chats,
+        &[
+            "restore",
+            "--run",
+            text(&report["run"]),
+            "--replace",
+            "--wait",
+            "3s",
+        ],
+    )
+    .by_way_of_the_archive()
 }
 
 /// Release builds have no fault points.
@@ -91,16 +125,28 @@ mod at_every_point {
 
     fn sweep(trial: &Trial) {
         let mut wrong_exits = Vec::new();
-        for (kind, recovery) in [("error", Recovery::Undo), ("die", Recovery::Undo), ("die", Recovery::RunAgain)] {
+        for (kind, recovery) in [
+            ("error", Recovery::Undo),
+            ("die", Recovery::Undo),
+            ("die", Recovery::RunAgain),
+        ] {
             for point in 1.. {
-                let run = Run::of(trial.restart().env("MAINTENANCE_FAULT", format!("{point}:{kind}")));
+                let run = Run::of(
+                    trial
+                        .restart()
+                        .env("MAINTENANCE_FAULT", format!("{point}:{kind}")),
+                );
                 if !run.stderr.contains("injected fault") {
                     assert!(point > 5 && run.code == 0, "only {point} points: {run}");
                     break;
                 }
                 println!("{point}:{kind}, then {recovery:?}");
                 trial.assert_recovers(&run, recovery);
-                if !(if kind == "die" { run.code == 137 } else { run.code <= 1 }) {
+                if !(if kind == "die" {
+                    run.code == 137
+                } else {
+                    run.code <= 1
+                }) {
                     wrong_exits.push(format!("{point}:{kind} gave {run}"));
                 }
             }
@@ -139,7 +185,10 @@ mod at_every_point {
     #[test]
     fn a_repair_of_an_index_loses_nothing() {
         let (home, _) = home_with_chats(Store::Files);
-        home.state.set_entry("agent:main:gone", json!({"sessionId": "gone", "totalTokens": 5}));
+        home.state.set_entry(
+            "agent:main:gone",
+            json!({"sessionId": "gone", "totalTokens": 5}),
+        );
         sweep(&Trial::new(home, Vec::new(), &["doctor", "--fix"]));
     }
 }
@@ -147,10 +196,24 @@ mod at_every_point {
 /// Sends `signal` at `rounds` moments, spread over every command and store and over the length of a run.
 fn interrupt_at_random(signal: Signal, rounds: usize, check: impl Fn(&Trial, &Run)) {
     let trials_on = |store| {
-        let undone = [undoing(store, CLEANUP), undoing(store, ARCHIVE), rejoining(store), replacing(store)];
-        [doing(store, CLEANUP), doing(store, ARCHIVE), repairing(store)].into_iter().chain(undone)
+        let undone = [
+            undoing(store, CLEANUP),
+            undoing(store, ARCHIVE),
+            rejoining(store),
+            replacing(store),
+        ];
+        [
+            doing(store, CLEANUP),
+            doing(store, ARCHIVE),
+            repairing(store),
+        ]
+        .into_iter()
+        .chain(undone)
     };
-    let trials: Vec<_> = [Store::Files, Store::Sqlite].into_iter().flat_map(trials_on).collect();
+    let trials: Vec<_> = [Store::Files, Store::Sqlite]
+        .into_iter()
+        .flat_map(trials_on)
+        .collect();
     let (mut random, mut cut_short) = (fastrand::Rng::with_seed(7), 0);
     for (number, trial) in trials.iter().enumerate() {
         let (mut command, began) = (trial.restart(), Instant::now());
@@ -159,14 +222,25 @@ fn interrupt_at_random(signal: Signal, rounds: usize, check: impl Fn(&Trial, &Ru
         for round in 0..rounds.div_ceil(trials.len()) {
             let child = trial.restart().spawn().unwrap();
             // The first comes at once, so that some run is cut short however the machine's load changes.
-            thread::sleep(length.mul_f64(if (number, round) == (0, 0) { 0.0 } else { random.f64() }));
+            thread::sleep(length.mul_f64(if (number, round) == (0, 0) {
+                0.0
+            } else {
+                random.f64()
+            }));
             // A child that has just ended is not yet reaped, so its id is still its own.
             let _ = kill_process(Pid::from_child(&child), signal);
             let run = Run::from(child.wait_with_output().unwrap());
             println!("trial {number}, round {round}: exit {}", run.code);
             cut_short += usize::from(run.code != 0);
             check(trial, &run);
-            trial.assert_recovers(&run, if random.bool() { Recovery::Undo } else { Recovery::RunAgain });
+            trial.assert_recovers(
+                &run,
+                if random.bool() {
+                    Recovery::Undo
+                } else {
+                    Recovery::RunAgain
+                },
+            );
         }
     }
     println!("{cut_short} runs were cut short");
@@ -177,7 +251,9 @@ fn interrupt_at_random(signal: Signal, rounds: usize, check: impl Fn(&Trial, &Ru
 #[test]
 fn sigkill_at_random_moments_loses_nothing() {
     let rounds = std::env::var("KILL_ROUNDS").map_or(42, |rounds| rounds.parse().unwrap());
-    interrupt_at_random(Signal::KILL, rounds, |_, run| assert!(matches!(run.code, 0 | 137), "{run}"));
+    interrupt_at_random(Signal::KILL, rounds, |_, run| {
+        assert!(matches!(run.code, 0 | 137), "{run}")
+    });
 }
 
 #[test]

@@ -20,10 +20,17 @@ enum Form {
 }
 
 impl Form {
-    const ALL: [Self; 5] = [Self::Lines, Self::Array, Self::PrettyArray, Self::Object, Self::PrettyObject];
+    const ALL: [Self; 5] = [
+        Self::Lines,
+        Self::Array,
+        Self::PrettyArray,
+        Self::Object,
+        Self::PrettyObject,
+    ];
 
     fn write(self, records: &[Value]) -> String {
-        let object = json!({"title": "kept as it is", "messages": records, "meta": {"messages": 0}});
+        let object =
+            json!({"title": "kept as it is", "messages": records, "meta": {"messages": 0}});
         match self {
             Self::Lines => jsonl(records),
             Self::Array => json!(records).to_string(),
@@ -61,8 +68,7 @@ fn anthropic(output: &str) -> Vec<Value> {
 /// Six turns of four messages each.
 fn openai(output: &str) -> Vec<Value> {
     let turn = |turn| {
-        let call =
-            json!({"id": format!("call_{turn}"), "type": "function", "function": {"name": "exec", "arguments": "{}"}});
+        let call = json!({"id": format!("call_{turn}"), "type": "function", "function": {"name": "exec", "arguments": "{}"}});
         [
             json!({"role": "user", "content": format!("question {turn}")}),
             json!({"role": "assistant", "content": null, "tool_calls": [call]}),
@@ -82,7 +88,10 @@ fn home_with(name: &str, content: &str) -> (Home, PathBuf) {
 /// Cleans one file, checks that a restore gives it back, and returns its cleaned text.
 fn cleaned(name: &str, content: &str, rule: &[&str]) -> String {
     let (home, path) = home_with(name, content);
-    assert_eq!(ids_with(&home.json(&[&["cleanup"], rule].concat()), "cleaned").len(), 1);
+    assert_eq!(
+        ids_with(&home.json(&[&["cleanup"], rule].concat()), "cleaned").len(),
+        1
+    );
     let cleaned = fs::read_to_string(&path).unwrap();
     home.json(&["restore", "--run", "last"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), content);
@@ -95,7 +104,11 @@ fn each_form_is_trimmed_and_keeps_its_layout_and_what_surrounds_the_messages() {
         for form in Form::ALL {
             // Seven would start at a call, so its question is kept and its exchange goes.
             let expected = [&records[16..17], &records[19..]].concat();
-            let left = cleaned("notes/deep/chat.session.json", &form.write(&records), &["--keep", "7"]);
+            let left = cleaned(
+                "notes/deep/chat.session.json",
+                &form.write(&records),
+                &["--keep", "7"],
+            );
             assert_eq!(left, form.write(&expected), "{form:?}");
         }
     }
@@ -105,9 +118,17 @@ fn each_form_is_trimmed_and_keeps_its_layout_and_what_surrounds_the_messages() {
 fn each_form_is_slimmed() {
     for records in [anthropic(&log_lines(9_000)), openai(&log_lines(9_000))] {
         for form in Form::ALL {
-            let left = form.read(&cleaned("chat.session.json", &form.write(&records), &["--slim"]));
+            let left = form.read(&cleaned(
+                "chat.session.json",
+                &form.write(&records),
+                &["--slim"],
+            ));
             assert_eq!((left.len(), &left[..2]), (24, &records[..2]), "{form:?}");
-            assert!((700..1_400).contains(&left[2].to_string().len()), "{form:?}: {}", left[2]);
+            assert!(
+                (700..1_400).contains(&left[2].to_string().len()),
+                "{form:?}: {}",
+                left[2]
+            );
         }
     }
 }
@@ -116,8 +137,16 @@ fn each_form_is_slimmed() {
 fn each_form_may_hold_openclaws_own_records() {
     for form in Form::ALL {
         let content = form.write(&Conversation::with_turns("chat", 6).records);
-        let left = Transcript::parse(&jsonl(&form.read(&cleaned("chat.session.json", &content, &["--keep", "2"]))));
-        assert_eq!((left.said(), left.records.len()), (vec!["question 6".into(), "answer 6".into()], 3), "{form:?}");
+        let left = Transcript::parse(&jsonl(&form.read(&cleaned(
+            "chat.session.json",
+            &content,
+            &["--keep", "2"],
+        ))));
+        assert_eq!(
+            (left.said(), left.records.len()),
+            (vec!["question 6".into(), "answer 6".into()], 3),
+            "{form:?}"
+        );
     }
 }
 
@@ -125,7 +154,11 @@ fn each_form_may_hold_openclaws_own_records() {
 fn scan_counts_records_and_not_lines() {
     for form in Form::ALL {
         let (home, _) = home_with("chat.session.json", &form.write(&openai("output")));
-        assert_eq!(home.json(&["scan"])["sessions"][0]["records"], 24, "{form:?}");
+        assert_eq!(
+            home.json(&["scan"])["sessions"][0]["records"],
+            24,
+            "{form:?}"
+        );
     }
 }
 
@@ -133,21 +166,37 @@ fn scan_counts_records_and_not_lines() {
 fn a_message_added_to_a_json_document_since_survives_a_restore() {
     let (records, since) = (
         openai("output"),
-        [json!({"role": "user", "content": "since"}), json!({"role": "assistant", "content": "yes"})],
+        [
+            json!({"role": "user", "content": "since"}),
+            json!({"role": "assistant", "content": "yes"}),
+        ],
     );
     for form in Form::ALL {
         let (home, path) = home_with("chat.session.json", &form.write(&records));
         home.json(&["cleanup", "--keep", "4"]);
-        home.state.write_aged(&path, form.write(&[&records[20..], &since].concat()), DAY);
+        home.state
+            .write_aged(&path, form.write(&[&records[20..], &since].concat()), DAY);
         home.json(&["restore", "--run", "last"]);
-        assert_eq!(form.read(&fs::read_to_string(path).unwrap()), [&records[..], &since].concat(), "{form:?}");
+        assert_eq!(
+            form.read(&fs::read_to_string(path).unwrap()),
+            [&records[..], &since].concat(),
+            "{form:?}"
+        );
     }
 }
 
 #[test]
 fn a_system_prompt_outlasts_a_trim() {
-    let records = [vec![json!({"role": "system", "content": "be brief"})], openai("output")].concat();
-    let left = Form::Array.read(&cleaned("chat.session.json", &Form::Array.write(&records), &["--keep", "5"]));
+    let records = [
+        vec![json!({"role": "system", "content": "be brief"})],
+        openai("output"),
+    ]
+    .concat();
+    let left = Form::Array.read(&cleaned(
+        "chat.session.json",
+        &Form::Array.write(&records),
+        &["--keep", "5"],
+    ));
     assert_eq!((&left[0], left.last()), (&records[0], records.last()));
 }
 
@@ -157,53 +206,102 @@ fn slimmed_openai_arguments_are_still_json() {
     let arguments = "/tool_calls/0/function/arguments";
     *records[1].pointer_mut(arguments).unwrap() =
         json!(json!({"path": "a.txt", "text": log_lines(30_000)}).to_string());
-    let left = Form::Lines.read(&cleaned("chat.session.json", &jsonl(&records), &["--slim=aggressive"]));
+    let left = Form::Lines.read(&cleaned(
+        "chat.session.json",
+        &jsonl(&records),
+        &["--slim=aggressive"],
+    ));
     let left = left[1].pointer(arguments).unwrap().as_str().unwrap();
-    assert!(left.len() < 1_000 && serde_json::from_str::<Value>(left).unwrap()["path"] == "a.txt", "{left}");
+    assert!(
+        left.len() < 1_000 && serde_json::from_str::<Value>(left).unwrap()["path"] == "a.txt",
+        "{left}"
+    );
 }
 
 #[test]
 fn a_session_underscore_file_of_plain_messages_needs_no_header() {
     let records = anthropic("output");
     assert_eq!(
-        cleaned("agents/main/sessions/session_2026_01.jsonl", &jsonl(&records), &["--keep", "4"]),
+        cleaned(
+            "agents/main/sessions/session_2026_01.jsonl",
+            &jsonl(&records),
+            &["--keep", "4"]
+        ),
         jsonl(&records[20..])
     );
 }
 
 #[test]
 fn a_session_json_file_is_live_beside_an_index_that_does_not_name_it() {
-    let (home, _) = home_with("agents/main/chat.session.json", &Form::Array.write(&openai("output")));
+    let (home, _) = home_with(
+        "agents/main/chat.session.json",
+        &Form::Array.write(&openai("output")),
+    );
     home.state.add(KEY, &Conversation::with_turns("indexed", 1));
-    assert_eq!(ids_with(&home.json(&["cleanup", "--keep", "4"]), "cleaned").len(), 1);
+    assert_eq!(
+        ids_with(&home.json(&["cleanup", "--keep", "4"]), "cleaned").len(),
+        1
+    );
 }
 
 #[test]
 fn version_1_is_trimmed_in_file_order_and_gains_no_ids() {
     let mut conversation = Conversation::new("old");
-    conversation.thinking_level("high").tool_turns(5, &["output"]);
+    conversation
+        .thinking_level("high")
+        .tool_turns(5, &["output"]);
     merge(&mut conversation.records[0], json!({"version": null}));
-    conversation.records[1..].iter_mut().for_each(|record| merge(record, json!({"id": null, "parentId": null})));
-    let left = Transcript::parse(&cleaned("agents/main/sessions/old.jsonl", &conversation.jsonl(), &["--keep", "4"]));
-    assert_eq!((left.said(), left.thinking_level()), (vec!["question 5".into(), "answer 5".into()], Some("high")));
-    assert!(left.records[1..].iter().all(|record| record.get("id").or(record.get("parentId")).is_none()));
+    conversation.records[1..]
+        .iter_mut()
+        .for_each(|record| merge(record, json!({"id": null, "parentId": null})));
+    let left = Transcript::parse(&cleaned(
+        "agents/main/sessions/old.jsonl",
+        &conversation.jsonl(),
+        &["--keep", "4"],
+    ));
+    assert_eq!(
+        (left.said(), left.thinking_level()),
+        (vec!["question 5".into(), "answer 5".into()], Some("high"))
+    );
+    assert!(
+        left.records[1..]
+            .iter()
+            .all(|record| record.get("id").or(record.get("parentId")).is_none())
+    );
 }
 
 #[test]
 fn a_version_1_compaction_goes_on_naming_the_same_first_kept_record() {
     let mut conversation = Conversation::with_turns("old", 6);
-    conversation.record("compaction", json!({"summary": "so far", "firstKeptEntryIndex": 11})).turns(1);
+    conversation
+        .record(
+            "compaction",
+            json!({"summary": "so far", "firstKeptEntryIndex": 11}),
+        )
+        .turns(1);
     merge(&mut conversation.records[0], json!({"version": null}));
-    conversation.records[1..].iter_mut().for_each(|record| merge(record, json!({"id": null, "parentId": null})));
-    let left = Transcript::parse(&cleaned("agents/main/sessions/old.jsonl", &conversation.jsonl(), &["--keep", "6"]));
-    let first_kept = left.boundary().unwrap()["firstKeptEntryIndex"].as_u64().unwrap();
+    conversation.records[1..]
+        .iter_mut()
+        .for_each(|record| merge(record, json!({"id": null, "parentId": null})));
+    let left = Transcript::parse(&cleaned(
+        "agents/main/sessions/old.jsonl",
+        &conversation.jsonl(),
+        &["--keep", "6"],
+    ));
+    let first_kept = left.boundary().unwrap()["firstKeptEntryIndex"]
+        .as_u64()
+        .unwrap();
     assert_eq!(left.records[first_kept as usize], conversation.records[11]);
 }
 
 #[test]
 fn a_json_document_that_is_cut_off_or_no_transcript_is_left_whole() {
     let whole = Form::PrettyObject.write(&openai("output"));
-    for content in [&whole[..whole.len() / 2], r#"{"cookies": [], "origins": []}"#, "42"] {
+    for content in [
+        &whole[..whole.len() / 2],
+        r#"{"cookies": [], "origins": []}"#,
+        "42",
+    ] {
         let (home, path) = home_with("browser.session.json", content);
         let run = home.run(&["cleanup", "--keep", "2", "--json"]);
         assert_eq!(ids_with(&run.json(), "cleaned"), [""; 0]);

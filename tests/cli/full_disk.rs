@@ -25,7 +25,12 @@ struct SmallDisk(PathBuf);
 
 impl SmallDisk {
     fn mount(at: &Path) -> Self {
-        Run::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"]).arg(at)).exits(0);
+        Run::of(
+            Command::new("mount")
+                .args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"])
+                .arg(at),
+        )
+        .exits(0);
         Self(at.to_owned())
     }
 
@@ -33,7 +38,9 @@ impl SmallDisk {
         let path = self.0.join("filler");
         let mut filler = File::create(&path).unwrap();
         while filler.write_all(&[1; 4_096]).is_ok() {}
-        filler.set_len(filler.metadata().unwrap().len() - but_for).unwrap();
+        filler
+            .set_len(filler.metadata().unwrap().len() - but_for)
+            .unwrap();
         path
     }
 }
@@ -47,9 +54,11 @@ impl Drop for SmallDisk {
 #[test]
 #[ignore = "mounts a tmpfs"]
 fn on_a_full_disk_nothing_is_lost_and_the_message_says_how_much_room_is_needed() {
-    for (args, free) in
-        [(&["cleanup", "--keep", "4"][..], 0), (&["cleanup", "--keep", "4"], 100_000), (&["archive"], 100_000)]
-    {
+    for (args, free) in [
+        (&["cleanup", "--keep", "4"][..], 0),
+        (&["cleanup", "--keep", "4"], 100_000),
+        (&["archive"], 100_000),
+    ] {
         for (home, store) in Store::each() {
             let disk = SmallDisk::mount(&home.state.root);
             store.add(&home.state, KEY, &about_1_mb());
@@ -58,8 +67,14 @@ fn on_a_full_disk_nothing_is_lost_and_the_message_says_how_much_room_is_needed()
             let run = home.run(args).exits(1);
             fs::remove_file(filler).unwrap();
             before.assert_same(&home.state.snapshot().restorable());
-            assert!(run.stderr.contains(" kB") || run.stderr.contains(" MB"), "{run}");
-            assert!(store == Store::Sqlite || run.stderr.contains("--backup-dir"), "{run}");
+            assert!(
+                run.stderr.contains(" kB") || run.stderr.contains(" MB"),
+                "{run}"
+            );
+            assert!(
+                store == Store::Sqlite || run.stderr.contains("--backup-dir"),
+                "{run}"
+            );
             home.json(args);
         }
     }
@@ -71,7 +86,11 @@ fn a_backup_dir_on_another_disk_lets_a_nearly_full_one_be_cleaned() {
     for (home, store) in Store::each() {
         let disk = SmallDisk::mount(&home.state.root);
         let noise = Prose(fastrand::Rng::with_seed(8)).encoded(1_000_000);
-        let chat = store.add(&home.state, KEY, Conversation::new("chat").turn(&[&noise]).turns(5));
+        let chat = store.add(
+            &home.state,
+            KEY,
+            Conversation::new("chat").turn(&[&noise]).turns(5),
+        );
         // Room for SQLite's log, but not for the backup.
         let (original, filler) = (chat.jsonl(), disk.fill(400_000));
         home.run(&["cleanup", "--keep", "4"]).exits(1);
@@ -89,16 +108,25 @@ const ELSEWHERE: [&str; 2] = ["--backup-dir", "roomy"];
 fn brimful(large: &Conversation) -> (Home, SmallDisk, [Session; 2]) {
     let home = Home::new();
     let disk = SmallDisk::mount(&home.state.root);
-    let sessions = [home.state.add(KEY, large), home.state.add("agent:main:b", &idle("small"))];
+    let sessions = [
+        home.state.add(KEY, large),
+        home.state.add("agent:main:b", &idle("small")),
+    ];
     disk.fill(0);
     (home, disk, sessions)
 }
 
 #[track_caller]
 fn assert_nothing_parked(home: &Home) {
-    let files = [files_under(&home.state.root), files_under(&home.path.join("roomy"))].concat();
-    let parked: Vec<_> =
-        files.iter().filter(|path| path.is_symlink() || path.parent().unwrap().ends_with("parked")).collect();
+    let files = [
+        files_under(&home.state.root),
+        files_under(&home.path.join("roomy")),
+    ]
+    .concat();
+    let parked: Vec<_> = files
+        .iter()
+        .filter(|path| path.is_symlink() || path.parent().unwrap().ends_with("parked"))
+        .collect();
     assert!(parked.is_empty(), "{parked:?}");
 }
 
@@ -107,7 +135,11 @@ fn assert_nothing_parked(home: &Home) {
 fn a_backup_dir_on_another_disk_is_enough_where_no_block_is_free() {
     for args in [&["cleanup", "--keep", "2"][..], &["archive"]] {
         let (home, disk, sessions) = brimful(&about_1_mb());
-        let before = home.state.snapshot().restorable().without(|path| path.ends_with("filler"));
+        let before = home
+            .state
+            .snapshot()
+            .restorable()
+            .without(|path| path.ends_with("filler"));
         home.json(&[args, &ELSEWHERE].concat());
         assert!(sessions.iter().all(|session| !session.path.exists() || session.transcript().messages().len() <= 4));
         assert_nothing_parked(&home);
@@ -121,9 +153,15 @@ fn a_backup_dir_on_another_disk_is_enough_where_no_block_is_free() {
 #[test]
 #[ignore = "mounts a tmpfs"]
 fn a_parked_transcript_that_its_cleanup_does_not_fit_beside_comes_back() {
-    let (home, _disk, _) = brimful(Conversation::with_turns("chat", 1).user(&log_lines(500_000)).assistant("Read."));
+    let (home, _disk, _) = brimful(
+        Conversation::with_turns("chat", 1)
+            .user(&log_lines(500_000))
+            .assistant("Read."),
+    );
     let before = home.state.snapshot();
-    home.run(&[&["cleanup", KEY, "--keep", "2"][..], &ELSEWHERE].concat()).exits(1).says("room");
+    home.run(&[&["cleanup", KEY, "--keep", "2"][..], &ELSEWHERE].concat())
+        .exits(1)
+        .says("room");
     assert_nothing_parked(&home);
     before.assert_same(&home.state.snapshot());
 }
@@ -144,17 +182,26 @@ fn a_run_cut_short_at_any_point_of_parking_loses_nothing() {
         for point in 1.. {
             let (home, disk, [large, _]) = brimful(&conversation);
             let original = large.bytes();
-            let run = Run::of(home.command(&args).env("MAINTENANCE_FAULT", format!("{point}:{kind}")));
+            let run = Run::of(
+                home.command(&args)
+                    .env("MAINTENANCE_FAULT", format!("{point}:{kind}")),
+            );
             if !run.stderr.contains("injected fault") {
                 break;
             }
             println!("{args:?} at {point}:{kind}");
             was_seen_parked |= large.path.is_symlink();
             let is_changed = !large.path.exists() || large.bytes() != original;
-            assert!(!is_changed || args[0] == "archive" || large.transcript().messages().len() <= 4, "{run}");
+            assert!(
+                !is_changed || args[0] == "archive" || large.transcript().messages().len() <= 4,
+                "{run}"
+            );
             fs::remove_file(disk.0.join("filler")).unwrap();
-            let undo: &[&str] =
-                if is_changed { &["restore", "--run", "last"] } else { &["cleanup", "--min-size", "1GB"] };
+            let undo: &[&str] = if is_changed {
+                &["restore", "--run", "last"]
+            } else {
+                &["cleanup", "--min-size", "1GB"]
+            };
             home.json(&[undo, &ELSEWHERE].concat());
             assert_same_bytes(&original, large.bytes());
             home.json(&[&["cleanup", "--min-size", "1GB"][..], &ELSEWHERE].concat());
@@ -171,9 +218,16 @@ fn a_session_whose_bulk_is_its_trace_is_archived_where_no_block_is_free() {
     let home = Home::new();
     let disk = SmallDisk::mount(&home.state.root);
     let session = home.state.add(KEY, &idle("chat"));
-    home.state.write_aged("agents/main/sessions/chat.trajectory.jsonl", about_1_mb().jsonl(), 30 * DAY);
+    home.state.write_aged(
+        "agents/main/sessions/chat.trajectory.jsonl",
+        about_1_mb().jsonl(),
+        30 * DAY,
+    );
     disk.fill(0);
-    home.run(&[&["archive", "--no-compress"][..], &ELSEWHERE].concat()).exits(1).says("about 1.").says("--no-compress");
+    home.run(&[&["archive", "--no-compress"][..], &ELSEWHERE].concat())
+        .exits(1)
+        .says("about 1.")
+        .says("--no-compress");
     home.json(&[&["archive"][..], &ELSEWHERE].concat());
     assert!(!session.path.exists());
     assert_nothing_parked(&home);
@@ -183,8 +237,15 @@ fn a_session_whose_bulk_is_its_trace_is_archived_where_no_block_is_free() {
 #[ignore = "mounts a tmpfs"]
 fn root_parks_nothing_where_the_owner_cannot_follow() {
     let (home, _disk, _) = brimful(&about_1_mb());
-    Run::of(Command::new("chown").args(["-R", "65534:65534"]).arg(&home.state.root)).exits(0);
+    Run::of(
+        Command::new("chown")
+            .args(["-R", "65534:65534"])
+            .arg(&home.state.root),
+    )
+    .exits(0);
     fs::set_permissions(&home.path, fs::Permissions::from_mode(0o700)).unwrap();
-    home.run(&[&["cleanup", "--keep", "2"][..], &ELSEWHERE].concat()).exits(1).says("cannot reach it");
+    home.run(&[&["cleanup", "--keep", "2"][..], &ELSEWHERE].concat())
+        .exits(1)
+        .says("cannot reach it");
     assert_nothing_parked(&home);
 }

@@ -25,7 +25,11 @@ fn home_in_use() -> Home {
 
 fn plant(home: &Home, name: &str, age: Duration) -> PathBuf {
     let id = name.split('.').next().unwrap();
-    home.state.add_unindexed("main", name, Conversation::idle_for(id, age).user(name).assistant("ok"))
+    home.state.add_unindexed(
+        "main",
+        name,
+        Conversation::idle_for(id, age).user(name).assistant("ok"),
+    )
 }
 
 fn plant_one_of_each_kind(home: &Home, age: Duration) -> Vec<PathBuf> {
@@ -52,15 +56,27 @@ fn remaining(paths: &[PathBuf]) -> Vec<&PathBuf> {
 #[test]
 fn old_leftovers_of_every_kind_go_and_come_back_exactly() {
     let home = home_in_use();
-    let (leftovers, original) = (plant_one_of_each_kind(&home, 30 * DAY), home.state.snapshot());
-    let (dry, report) = (home.json(&["archive", "--dry-run"]), home.json(&["archive"]));
+    let (leftovers, original) = (
+        plant_one_of_each_kind(&home, 30 * DAY),
+        home.state.snapshot(),
+    );
+    let (dry, report) = (
+        home.json(&["archive", "--dry-run"]),
+        home.json(&["archive"]),
+    );
     assert_eq!(remaining(&leftovers), Vec::<&PathBuf>::new());
     assert_eq!(dry["leftovers"], report["leftovers"]);
-    assert!(list(&report["leftovers"]).len() >= leftovers.len() - 1, "{report:#}");
+    assert!(
+        list(&report["leftovers"]).len() >= leftovers.len() - 1,
+        "{report:#}"
+    );
     for leftover in list(&report["leftovers"]) {
         let path = PathBuf::from(text(&leftover["path"]));
         let bytes = original.files[path.strip_prefix(&home.state.root).unwrap()].len() as u64;
-        assert!(number(&leftover["bytes"]) == bytes && !text(&leftover["kind"]).is_empty(), "{leftover}");
+        assert!(
+            number(&leftover["bytes"]) == bytes && !text(&leftover["kind"]).is_empty(),
+            "{leftover}"
+        );
     }
     home.json(&["restore", "--run", "last"]);
     original.assert_same(&home.state.snapshot());
@@ -79,8 +95,15 @@ fn side_files_stay_with_a_session_in_use_and_go_with_it() {
     let home = home_in_use();
     let side_files = [CHECKPOINT, "trajectory.jsonl", "trajectory-path.json"]
         .map(|end| plant(&home, &format!("chat.{end}"), 30 * DAY));
-    home.state.edit_entry(KEY, json!({"compactionCheckpoints": [{"preCompaction": {"sessionFile": side_files[0]}}]}));
-    for (args, left) in [(&["archive"][..], 3), (&["archive", "chat"], 0), (&["restore", "chat"], 3)] {
+    home.state.edit_entry(
+        KEY,
+        json!({"compactionCheckpoints": [{"preCompaction": {"sessionFile": side_files[0]}}]}),
+    );
+    for (args, left) in [
+        (&["archive"][..], 3),
+        (&["archive", "chat"], 0),
+        (&["restore", "chat"], 3),
+    ] {
         home.json(args);
         assert_eq!(remaining(&side_files).len(), left, "after {args:?}");
     }
@@ -89,7 +112,12 @@ fn side_files_stay_with_a_session_in_use_and_go_with_it() {
 #[test]
 fn a_file_of_unknown_kind_is_left_and_reported_and_openclaws_own_folders_are_left() {
     let home = home_in_use();
-    let names = ["mystery.dat", ".usage-cost-cache.json", "skills-prompts/ab.txt", "cold/old.jsonl"];
+    let names = [
+        "mystery.dat",
+        ".usage-cost-cache.json",
+        "skills-prompts/ab.txt",
+        "cold/old.jsonl",
+    ];
     let files = names.map(|name| plant(&home, name, 30 * DAY));
     home.run(&["archive"]).exits(0).says("mystery.dat");
     assert_eq!(remaining(&files).len(), files.len());
@@ -104,8 +132,14 @@ fn an_unusable_index_makes_no_session_an_orphan() {
             plant(&home, &format!("chat.{CHECKPOINT}"), 30 * DAY),
         ];
         let path = home.state.write(home.state.index_path("main"), index);
-        assert_eq!(ids_with(&home.run(&["archive", "--json"]).json(), "archived"), [""; 0]);
-        assert_eq!((remaining(&files).len(), &*fs::read_to_string(path).unwrap()), (2, index));
+        assert_eq!(
+            ids_with(&home.run(&["archive", "--json"]).json(), "archived"),
+            [""; 0]
+        );
+        assert_eq!(
+            (remaining(&files).len(), &*fs::read_to_string(path).unwrap()),
+            (2, index)
+        );
     }
 }
 
@@ -116,14 +150,28 @@ fn forty_near_identical_copies_cost_little_more_than_one_and_each_comes_back_alo
     let mut content = conversation.jsonl();
     let one = zstd::bulk::compress(content.as_bytes(), 1).unwrap().len() as u64;
     let mut copy = |number: u64| {
-        content += &crate::common::conversation::jsonl(&conversation.continued(|chat| chat.turns(1)));
+        content +=
+            &crate::common::conversation::jsonl(&conversation.continued(|chat| chat.turns(1)));
         let name = format!("chat.jsonl.bak-12-{}", 1_700_000_000_000 + number);
-        (home.state.write_aged(home.state.sessions_dir("main").join(name), &content, 30 * DAY), content.clone())
+        (
+            home.state.write_aged(
+                home.state.sessions_dir("main").join(name),
+                &content,
+                30 * DAY,
+            ),
+            content.clone(),
+        )
     };
     let copies: Vec<_> = (0..40).map(&mut copy).collect();
     home.json(&["archive"]);
-    let packed: u64 = packs(&home).iter().map(|pack| fs::metadata(pack).unwrap().len()).sum();
-    assert!((1..2 * one).contains(&packed), "{packed} bytes, where one copy takes {one}");
+    let packed: u64 = packs(&home)
+        .iter()
+        .map(|pack| fs::metadata(pack).unwrap().len())
+        .sum();
+    assert!(
+        (1..2 * one).contains(&packed),
+        "{packed} bytes, where one copy takes {one}"
+    );
     home.json(&["restore", arg(&copies[17].0)]);
     assert!(fs::read_to_string(&copies[17].0).unwrap() == copies[17].1);
     assert_eq!(copies.iter().filter(|(path, _)| path.exists()).count(), 1);
@@ -157,17 +205,33 @@ fn homes_to_purge() -> Vec<Home> {
 #[test]
 fn purge_deletes_old_backups_reports_them_and_does_nothing_else() {
     for home in homes_to_purge() {
-        let (all, sessions, made) = (Snapshot::of(&home.state.root), home.state.snapshot(), backups(&home));
+        let (all, sessions, made) = (
+            Snapshot::of(&home.state.root),
+            home.state.snapshot(),
+            backups(&home),
+        );
         home.json(&["archive", "--purge", "1d", "--include-archives"]);
         let dry: Value = home.json(&["archive", "--purge", "1s", "--dry-run"]);
-        assert!(all.differences(&Snapshot::of(&home.state.root)).iter().all(|path| path.starts_with("logs")));
+        assert!(
+            all.differences(&Snapshot::of(&home.state.root))
+                .iter()
+                .all(|path| path.starts_with("logs"))
+        );
         for report in [dry, home.json(&["archive", "--purge", "1s"])] {
-            assert!(report.to_string().contains(made[0].file_name().unwrap().to_str().unwrap()), "{report:#}");
+            assert!(
+                report
+                    .to_string()
+                    .contains(made[0].file_name().unwrap().to_str().unwrap()),
+                "{report:#}"
+            );
         }
         assert!(backups(&home).is_empty());
         sessions.assert_same(&home.state.snapshot());
         assert_ne!(home.run(&["restore", "chat"]).code, 0);
-        assert_eq!(ids_with(&home.json(&["restore", "stored"]), "restored"), ["stored"]);
+        assert_eq!(
+            ids_with(&home.json(&["restore", "stored"]), "restored"),
+            ["stored"]
+        );
     }
 }
 
@@ -176,6 +240,11 @@ fn purge_takes_archives_too_only_when_asked() {
     for home in homes_to_purge() {
         home.json(&["archive", "--purge", "1s", "--include-archives"]);
         assert!(packs(&home).is_empty());
-        assert!(!home.json(&["archive", "--list"]).to_string().contains("stored"));
+        assert!(
+            !home
+                .json(&["archive", "--list"])
+                .to_string()
+                .contains("stored")
+        );
     }
 }

@@ -10,12 +10,17 @@ const REGENERATE: &str = "REGENERATE=1 cargo test --test cli manual";
 
 /// The words that call the program and each of its commands.
 fn commands() -> Vec<Vec<String>> {
-    let names: Vec<_> = Cli::command().get_subcommands().map(|command| vec![command.get_name().to_owned()]).collect();
+    let names: Vec<_> = Cli::command()
+        .get_subcommands()
+        .map(|command| vec![command.get_name().to_owned()])
+        .collect();
     [vec![Vec::new()], names].concat()
 }
 
 fn help(home: &Home, program: &Path, command: &[String]) -> String {
-    Run::of(home.program(program).args(command).arg("--help")).exits(0).stdout
+    Run::of(home.program(program).args(command).arg("--help"))
+        .exits(0)
+        .stdout
 }
 
 fn assert_current(folder: &str, generate: impl Fn(&Path)) {
@@ -29,7 +34,10 @@ fn assert_current(folder: &str, generate: impl Fn(&Path)) {
     generate(fresh.path());
     let (committed, fresh) = (Snapshot::of(&committed), Snapshot::of(fresh.path()));
     let stale = committed.differences(&fresh);
-    assert!(stale.is_empty(), "{folder}/ is out of date in {stale:?}; run: {REGENERATE}");
+    assert!(
+        stale.is_empty(),
+        "{folder}/ is out of date in {stale:?}; run: {REGENERATE}"
+    );
 }
 
 fn write_man_pages(command: &clap::Command, folder: &Path) {
@@ -41,14 +49,17 @@ fn write_man_pages(command: &clap::Command, folder: &Path) {
     for section in command.get_after_help().unwrap().to_string().split("\n\n") {
         let (heading, lines) = section.split_once(":\n").unwrap();
         let mut roff = clap_mangen::roff::Roff::new();
-        roff.control("SH", [heading.to_uppercase().as_str()]).control("nf", []);
+        roff.control("SH", [heading.to_uppercase().as_str()])
+            .control("nf", []);
         for line in lines.lines() {
             roff.text([clap_mangen::roff::roman(line.trim())]);
         }
         page.extend(roff.control("fi", []).to_roff().into_bytes());
     }
     fs::write(folder.join(man.get_filename()), page).unwrap();
-    command.get_subcommands().for_each(|subcommand| write_man_pages(subcommand, folder));
+    command
+        .get_subcommands()
+        .for_each(|subcommand| write_man_pages(subcommand, folder));
 }
 
 #[test]
@@ -63,7 +74,11 @@ fn the_completions_are_current() {
     let home = Home::bare();
     assert_current("completions", |folder| {
         for (shell, file) in [("bash", "ocm.bash"), ("zsh", "_ocm"), ("fish", "ocm.fish")] {
-            fs::write(folder.join(file), home.run(&["completions", shell]).exits(0).stdout).unwrap();
+            fs::write(
+                folder.join(file),
+                home.run(&["completions", shell]).exits(0).stdout,
+            )
+            .unwrap();
         }
     });
 }
@@ -74,13 +89,24 @@ fn each_help_ends_with_examples_that_parse() {
     for command in commands() {
         let help = help(&home, Path::new(BINARY), &command);
         let last_paragraph = help.trim_end().rsplit("\n\n").next().unwrap();
-        let examples = last_paragraph.strip_prefix("Examples:\n").unwrap_or_else(|| panic!("{help}"));
-        assert!(examples.lines().all(|line| line.starts_with("  ")), "an example is too long for its line: {help}");
-        let calls: Vec<_> = examples.lines().map(str::trim).filter(|line| line.starts_with("ocm ")).collect();
+        let examples = last_paragraph
+            .strip_prefix("Examples:\n")
+            .unwrap_or_else(|| panic!("{help}"));
+        assert!(
+            examples.lines().all(|line| line.starts_with("  ")),
+            "an example is too long for its line: {help}"
+        );
+        let calls: Vec<_> = examples
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.starts_with("ocm "))
+            .collect();
         assert!(!calls.is_empty(), "{help}");
         for call in calls {
             let words = shlex::split(call.split("  ").next().unwrap()).unwrap();
-            let words = words.iter().take_while(|word| !["|", ">"].contains(&word.as_str()));
+            let words = words
+                .iter()
+                .take_while(|word| !["|", ">"].contains(&word.as_str()));
             Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{call}: {error}"));
         }
     }
@@ -94,16 +120,26 @@ fn under_another_file_name_help_and_completions_use_that_name() {
     for command in commands() {
         let help = help(&home, &program, &command);
         let (_, examples) = help.split_once("Examples:").unwrap();
-        assert!(help.contains("Usage: clawkeep") && examples.contains(" clawkeep "), "{help}");
+        assert!(
+            help.contains("Usage: clawkeep") && examples.contains(" clawkeep "),
+            "{help}"
+        );
         assert!(!examples.contains(" ocm "), "{help}");
     }
-    Run::of(home.program(&program).args(["completions", "fish"])).exits(0).says("complete -c clawkeep");
+    Run::of(home.program(&program).args(["completions", "fish"]))
+        .exits(0)
+        .says("complete -c clawkeep");
 }
 
 #[test]
 fn each_command_in_the_skills_tables_parses() {
-    let rows = include_str!("../../SKILL.md").lines().filter(|line| line.starts_with('|'));
-    let calls: Vec<_> = rows.flat_map(|row| row.split('`')).filter(|cell| cell.starts_with("ocm ")).collect();
+    let rows = include_str!("../../SKILL.md")
+        .lines()
+        .filter(|line| line.starts_with('|'));
+    let calls: Vec<_> = rows
+        .flat_map(|row| row.split('`'))
+        .filter(|cell| cell.starts_with("ocm "))
+        .collect();
     assert!(!calls.is_empty());
     for call in calls {
         Cli::try_parse_from(call.split(' ')).unwrap_or_else(|error| panic!("{call}: {error}"));

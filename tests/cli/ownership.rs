@@ -25,9 +25,10 @@ fn is_root() -> bool {
 /// Under root, gives the home to another user, as when root's crontab looks after someone's agent.
 fn give_away(home: &Home) {
     if is_root() {
-        Run::of(
-            home.program("sh").args(["-c", &format!("PATH=$PATH:/usr/sbin chown -R {UNPRIVILEGED}:{UNPRIVILEGED} .")]),
-        )
+        Run::of(home.program("sh").args([
+            "-c",
+            &format!("PATH=$PATH:/usr/sbin chown -R {UNPRIVILEGED}:{UNPRIVILEGED} ."),
+        ]))
         .exits(0);
     }
 }
@@ -39,7 +40,12 @@ fn run_as_owner(home: &Home, args: &[&str]) -> Run {
     }
     Run::of(home.program("cp").args([BINARY, "ocm"])).exits(0);
     give_away(home);
-    Run::of(home.program(home.path.join("ocm")).args(args).uid(UNPRIVILEGED).gid(UNPRIVILEGED))
+    Run::of(
+        home.program(home.path.join("ocm"))
+            .args(args)
+            .uid(UNPRIVILEGED)
+            .gid(UNPRIVILEGED),
+    )
 }
 
 fn set_mode(path: &Path, mode: u32) {
@@ -54,9 +60,18 @@ fn a_transcript_keeps_its_owner_mode_and_mtime_through_every_command() {
     set_mode(&session.path, 0o664);
     set_mode(&index, 0o640);
     give_away(&home);
-    let access = |path: &Path| fs::metadata(path).map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
-    let attributes =
-        || (access(&session.path), access(&index), fs::metadata(&session.path).unwrap().modified().unwrap());
+    let access = |path: &Path| {
+        fs::metadata(path)
+            .map(|file| (file.uid(), file.gid(), file.mode()))
+            .unwrap()
+    };
+    let attributes = || {
+        (
+            access(&session.path),
+            access(&index),
+            fs::metadata(&session.path).unwrap().modified().unwrap(),
+        )
+    };
     let before = attributes();
     home.json(&["cleanup", "--keep", "4"]);
     assert_eq!(attributes(), before);
@@ -64,16 +79,30 @@ fn a_transcript_keeps_its_owner_mode_and_mtime_through_every_command() {
     assert_eq!(attributes(), before);
     home.json(&["archive", "chat"]);
     home.json(&["restore", "chat"]);
-    assert_eq!((access(&session.path), access(&index)), (before.0, before.1));
+    assert_eq!(
+        (access(&session.path), access(&index)),
+        (before.0, before.1)
+    );
 }
 
 #[test]
 fn all_that_ocm_makes_is_private_to_the_owner_of_the_state_folder() {
     for (home, chat) in Store::each_with(&Conversation::with_turns("chat", 10)) {
-        chat.store().add(&home.state, "agent:main:plain", &Conversation::with_turns("plain", 1));
+        chat.store().add(
+            &home.state,
+            "agent:main:plain",
+            &Conversation::with_turns("plain", 1),
+        );
         give_away(&home);
-        let walk = || WalkDir::new(&home.state.root).into_iter().map(|entry| entry.unwrap().path().to_owned());
-        let (known, owner): (Vec<_>, _) = (walk().collect(), fs::metadata(&home.state.root).unwrap().uid());
+        let walk = || {
+            WalkDir::new(&home.state.root)
+                .into_iter()
+                .map(|entry| entry.unwrap().path().to_owned())
+        };
+        let (known, owner): (Vec<_>, _) = (
+            walk().collect(),
+            fs::metadata(&home.state.root).unwrap().uid(),
+        );
         home.json(&["cleanup", "--keep", "4"]);
         home.json(&["archive", "chat"]);
         home.json(&["archive", "plain", "--no-compress"]);
@@ -81,7 +110,12 @@ fn all_that_ocm_makes_is_private_to_the_owner_of_the_state_folder() {
         assert!(made.len() >= 6, "{made:?}");
         for path in made {
             let file = fs::metadata(&path).unwrap();
-            assert_eq!((file.uid(), file.mode() & 0o077), (owner, 0), "{}", path.display());
+            assert_eq!(
+                (file.uid(), file.mode() & 0o077),
+                (owner, 0),
+                "{}",
+                path.display()
+            );
         }
         run_as_owner(&home, &["restore", "chat"]).exits(0);
     }
@@ -93,14 +127,26 @@ fn what_cannot_be_read_or_written_fails_by_name_and_the_rest_is_done() {
         (Store::Files, "agents/main/sessions/chat.jsonl", 0o000),
         (Store::Files, "agents/main/sessions", 0o000),
         (Store::Files, "agents/main/sessions", 0o500),
-        (Store::Sqlite, "agents/main/agent/openclaw-agent.sqlite", 0o000),
-        (Store::Sqlite, "agents/main/agent/openclaw-agent.sqlite", 0o400),
+        (
+            Store::Sqlite,
+            "agents/main/agent/openclaw-agent.sqlite",
+            0o000,
+        ),
+        (
+            Store::Sqlite,
+            "agents/main/agent/openclaw-agent.sqlite",
+            0o400,
+        ),
     ] {
         println!("{path} with mode {mode:o}");
         let home = Home::new();
         store.add(&home.state, KEY, &Conversation::with_turns("chat", 10));
-        home.state.add("agent:ops:other", &Conversation::with_turns("other", 10));
-        let (agent, path) = (home.state.root.join("agents/main"), home.state.root.join(path));
+        home.state
+            .add("agent:ops:other", &Conversation::with_turns("other", 10));
+        let (agent, path) = (
+            home.state.root.join("agents/main"),
+            home.state.root.join(path),
+        );
         let before = Snapshot::of(&agent);
         set_mode(&path, mode);
         let run = run_as_owner(&home, &["cleanup", "--keep", "4", "--json"]);
@@ -108,7 +154,9 @@ fn what_cannot_be_read_or_written_fails_by_name_and_the_rest_is_done() {
         let report = run.exits(1).json();
         assert_eq!(ids_with(&report, "cleaned"), ["other"]);
         assert!(
-            list(&report["errors"]).iter().any(|error| Path::new(text(&error["path"])).starts_with(&path)),
+            list(&report["errors"])
+                .iter()
+                .any(|error| Path::new(text(&error["path"])).starts_with(&path)),
             "{report:#}"
         );
         before.assert_same(&Snapshot::of(&agent));
@@ -121,7 +169,9 @@ fn nothing_changes_where_no_backup_can_be_written() {
         let (folder, before) = (home.path.join("sealed"), home.state.snapshot());
         fs::create_dir(&folder).unwrap();
         set_mode(&folder, 0o500);
-        run_as_owner(&home, &["cleanup", "--keep", "4", "--backup-dir", "sealed"]).exits(1).says("sealed");
+        run_as_owner(&home, &["cleanup", "--keep", "4", "--backup-dir", "sealed"])
+            .exits(1)
+            .says("sealed");
         before.assert_same(&home.state.snapshot());
     }
 }

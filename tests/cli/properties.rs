@@ -53,9 +53,15 @@ fn step() -> impl Strategy<Value = Step> {
 
 /// The ids of the branch's messages that `wanted` accepts, newest first.
 fn recent(conversation: &Conversation, wanted: impl Fn(&serde_json::Value) -> bool) -> Vec<String> {
-    let transcript = Transcript { records: conversation.records.clone(), lines: Vec::new() };
+    let transcript = Transcript {
+        records: conversation.records.clone(),
+        lines: Vec::new(),
+    };
     let branch = transcript.branch().into_iter().rev();
-    branch.filter(|record| wanted(record)).map(|record| record["id"].as_str().unwrap().to_owned()).collect()
+    branch
+        .filter(|record| wanted(record))
+        .map(|record| record["id"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 fn take<'a>(conversation: &'a mut Conversation, step: &Step) -> &'a mut Conversation {
@@ -67,16 +73,26 @@ fn take<'a>(conversation: &'a mut Conversation, step: &Step) -> &'a mut Conversa
                 conversation.exchange(&outputs.iter().map(String::as_str).collect::<Vec<_>>());
             }
             let thinking = thinks.then(|| thinking_block("hmm", "c2lnbmVk"));
-            conversation.assistant_blocks(thinking.into_iter().chain([text_block("answer")]).collect())
+            conversation
+                .assistant_blocks(thinking.into_iter().chain([text_block("answer")]).collect())
         }
         Step::UnansweredQuestion => conversation.user("anyone?"),
         Step::Compaction(back) => {
-            let starts = recent(conversation, |record| matches!(role(record), "user" | "assistant"));
+            let starts = recent(conversation, |record| {
+                matches!(role(record), "user" | "assistant")
+            });
             let summary = format!("summary {}", conversation.records.len());
-            conversation.compaction(&summary, back.checked_sub(1).and_then(|back| starts.get(back)).map(|id| &**id))
+            conversation.compaction(
+                &summary,
+                back.checked_sub(1)
+                    .and_then(|back| starts.get(back))
+                    .map(|id| &**id),
+            )
         }
         Step::Branch { back, announced } => {
-            let answers = recent(conversation, |record| record["message"]["stopReason"] == "stop");
+            let answers = recent(conversation, |record| {
+                record["message"]["stopReason"] == "stop"
+            });
             let fork = &answers[*back.min(&(answers.len() - 1))];
             if *announced {
                 return conversation.rewind(fork);
@@ -85,10 +101,21 @@ fn take<'a>(conversation: &'a mut Conversation, step: &Step) -> &'a mut Conversa
             conversation.turns(1)
         }
         Step::Model(number) => conversation.model(&format!("model-{number}")),
-        Step::ThinkingLevel(level) => conversation.thinking_level(["off", "low", "high"][usize::from(*level)]),
-        Step::Bookkeeping => conversation.record("custom", json!({"customType": "model-snapshot", "data": {}})),
-        Step::Note => conversation.record("custom_message", json!({"customType": "note", "content": "a note"})),
-        Step::SideRecord => conversation.aside("custom", json!({"customType": "delivery", "appendMode": "side"})),
+        Step::ThinkingLevel(level) => {
+            conversation.thinking_level(["off", "low", "high"][usize::from(*level)])
+        }
+        Step::Bookkeeping => conversation.record(
+            "custom",
+            json!({"customType": "model-snapshot", "data": {}}),
+        ),
+        Step::Note => conversation.record(
+            "custom_message",
+            json!({"customType": "note", "content": "a note"}),
+        ),
+        Step::SideRecord => conversation.aside(
+            "custom",
+            json!({"customType": "delivery", "appendMode": "side"}),
+        ),
     }
 }
 
@@ -101,9 +128,23 @@ struct Case {
 }
 
 fn case() -> impl Strategy<Value = Case> {
-    let slim = prop_oneof![Just(None), Just(Some("--slim")), Just(Some("--slim=aggressive"))];
-    (prop::collection::vec(step(), 0..14), prop::option::weighted(0.85, 1..30usize), slim, 0..3usize)
-        .prop_map(|(steps, keep, slim, turns_since)| Case { steps, keep, slim, turns_since })
+    let slim = prop_oneof![
+        Just(None),
+        Just(Some("--slim")),
+        Just(Some("--slim=aggressive"))
+    ];
+    (
+        prop::collection::vec(step(), 0..14),
+        prop::option::weighted(0.85, 1..30usize),
+        slim,
+        0..3usize,
+    )
+        .prop_map(|(steps, keep, slim, turns_since)| Case {
+            steps,
+            keep,
+            slim,
+            turns_since,
+        })
 }
 
 fn check(store: Store, case: &Case) {
@@ -113,14 +154,29 @@ fn check(store: Store, case: &Case) {
     let chat = store.add(&home.state, KEY, &conversation);
     let (original, before) = (home.state.snapshot().restorable(), chat.transcript());
     let keep = case.keep.map(|keep| format!("--keep={keep}"));
-    let cleanup: Vec<_> = ["cleanup", "chat"].into_iter().chain(keep.as_deref()).chain(case.slim).collect();
+    let cleanup: Vec<_> = ["cleanup", "chat"]
+        .into_iter()
+        .chain(keep.as_deref())
+        .chain(case.slim)
+        .collect();
 
     let was_cleaned = row(&home.json(&cleanup), "chat")["outcome"] == "cleaned";
     let after = chat.transcript();
-    promises::assert_kept(&before, &after, Rule { keep: case.keep, slims: case.slim.is_some() });
+    promises::assert_kept(
+        &before,
+        &after,
+        Rule {
+            keep: case.keep,
+            slims: case.slim.is_some(),
+        },
+    );
     assert_eq!(was_cleaned, before.lines != after.lines);
     chat.assert_sound();
-    assert_eq!(row(&home.json(&cleanup), "chat")["outcome"], "unchanged", "the same command again");
+    assert_eq!(
+        row(&home.json(&cleanup), "chat")["outcome"],
+        "unchanged",
+        "the same command again"
+    );
     if !was_cleaned {
         return;
     }
@@ -134,14 +190,25 @@ fn check(store: Store, case: &Case) {
     home.json(&["restore", "chat"]);
     let restored = chat.transcript();
     assert_eq!(restored.lines[..before.lines.len()], before.lines);
-    assert_eq!(restored.context().len(), before.context().len() + 2 * case.turns_since);
+    assert_eq!(
+        restored.context().len(),
+        before.context().len() + 2 * case.turns_since
+    );
     chat.assert_sound();
 }
 
 fn hold_on(store: Store, cases: u32) {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
-    let config = Config { cases, failure_persistence: None, max_shrink_iters: 200, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &[store as u8; 32]));
+    let config = Config {
+        cases,
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    };
+    let mut runner = TestRunner::new_with_rng(
+        config,
+        TestRng::from_seed(RngAlgorithm::ChaCha, &[store as u8; 32]),
+    );
     let outcome = runner.run(&case(), |case| {
         check(store, &case);
         Ok(())

@@ -25,15 +25,20 @@ fn a_session_has_every_documented_field() {
     }
     let last_active = clock::parse(text(&row(&report, "chat")["last_active"])).unwrap();
     assert_eq!(last_active / 1_000, conversation.time / 1_000);
-    assert_eq!((&report["leftovers"], &report["errors"]), (&json!([]), &json!([])));
+    assert_eq!(
+        (&report["leftovers"], &report["errors"]),
+        (&json!([]), &json!([]))
+    );
 }
 
 #[test]
 fn sessions_of_every_agent_come_largest_first() {
     for (home, store) in Store::each() {
-        for (key, id, turns) in
-            [("agent:main:a", "small", 1), ("agent:ops:b", "large", 9), ("agent:main:c", "middle", 4)]
-        {
+        for (key, id, turns) in [
+            ("agent:main:a", "small", 1),
+            ("agent:ops:b", "large", 9),
+            ("agent:main:c", "middle", 4),
+        ] {
             store.add(&home.state, key, &Conversation::with_turns(id, turns));
         }
         assert_eq!(ids(&home.json(&["scan"])), ["large", "middle", "small"]);
@@ -43,18 +48,30 @@ fn sessions_of_every_agent_come_largest_first() {
 #[test]
 fn a_tier_begins_one_byte_over_its_decimal_size() {
     let tier = |keep, slim| json!({"keep": keep, "slim": slim});
-    let (first, second, third) = (tier(200, "none"), tier(100, "normal"), tier(50, "aggressive"));
+    let (first, second, third) = (
+        tier(200, "none"),
+        tier(100, "normal"),
+        tier(50, "aggressive"),
+    );
     let home = Home::new();
     let session = home.state.add(KEY, &Conversation::with_turns("chat", 1));
     let start = session.text();
-    for (limit, at, over) in
-        [(2_000_000, &json!(null), &first), (5_000_000, &first, &second), (10_000_000, &second, &third)]
-    {
+    for (limit, at, over) in [
+        (2_000_000, &json!(null), &first),
+        (5_000_000, &first, &second),
+        (10_000_000, &second, &third),
+    ] {
         for (bytes, expected) in [(limit, at), (limit + 1, over)] {
-            session.overwrite(start.replace("question 1", &"x".repeat(bytes + "question 1".len() - start.len())));
+            session.overwrite(start.replace(
+                "question 1",
+                &"x".repeat(bytes + "question 1".len() - start.len()),
+            ));
             let report = home.json(&["scan"]);
             assert_eq!(
-                (number(&row(&report, "chat")["bytes"]), &row(&report, "chat")["tier"]),
+                (
+                    number(&row(&report, "chat")["bytes"]),
+                    &row(&report, "chat")["tier"]
+                ),
                 (bytes as u64, expected)
             );
         }
@@ -65,7 +82,12 @@ fn a_tier_begins_one_byte_over_its_decimal_size() {
 fn the_table_names_the_problem_session_and_the_next_command() {
     let home = Home::new();
     home.state.add(KEY, &sized("chat", 2_100_000));
-    let run = home.run(&["scan"]).exits(0).says("telegram:direct:42").says("2.1 MB").says("cleanup");
+    let run = home
+        .run(&["scan"])
+        .exits(0)
+        .says("telegram:direct:42")
+        .says("2.1 MB")
+        .says("cleanup");
     assert!(!run.stdout.contains('\x1b'), "no colour in a pipe");
 }
 
@@ -73,18 +95,34 @@ fn the_table_names_the_problem_session_and_the_next_command() {
 fn an_unindexed_transcript_is_not_live() {
     let home = Home::new();
     home.state.add(KEY, &Conversation::with_turns("chat", 1));
-    home.state.add_unindexed("main", "orphan.jsonl", &Conversation::with_turns("orphan", 1));
+    home.state.add_unindexed(
+        "main",
+        "orphan.jsonl",
+        &Conversation::with_turns("orphan", 1),
+    );
     let report = home.json(&["scan"]);
-    assert_eq!((&row(&report, "orphan")["live"], &row(&report, "orphan")["keys"]), (&json!(false), &json!([])));
+    assert_eq!(
+        (
+            &row(&report, "orphan")["live"],
+            &row(&report, "orphan")["keys"]
+        ),
+        (&json!(false), &json!([]))
+    );
 }
 
 #[test]
 fn a_leftover_has_its_agent_kind_path_and_size() {
     let home = Home::new();
     let session = home.state.add(KEY, &Conversation::with_turns("chat", 1));
-    let backup = home.state.write_aged(session.sibling(".bak-77-1700000000000"), "0123456789", 30 * DAY);
+    let backup = home.state.write_aged(
+        session.sibling(".bak-77-1700000000000"),
+        "0123456789",
+        30 * DAY,
+    );
     let report = home.json(&["scan"]);
-    let [leftover] = list(&report["leftovers"]) else { panic!("{report:#}") };
+    let [leftover] = list(&report["leftovers"]) else {
+        panic!("{report:#}")
+    };
     assert_eq!(
         (&leftover["agent"], &leftover["path"], &leftover["bytes"]),
         (&json!("main"), &json!(backup), &json!(10))
@@ -113,8 +151,16 @@ fn scanning_writes_nothing() {
 #[test]
 fn control_characters_from_disk_never_reach_the_terminal() {
     let home = Home::new();
-    home.state.add("agent:main:\x1b[31mred\x07", &Conversation::with_turns("chat", 5));
-    for args in [&["scan"][..], &["cleanup", "--keep", "2"], &["archive", "chat"], &["restore", "--list"]] {
+    home.state.add(
+        "agent:main:\x1b[31mred\x07",
+        &Conversation::with_turns("chat", 5),
+    );
+    for args in [
+        &["scan"][..],
+        &["cleanup", "--keep", "2"],
+        &["archive", "chat"],
+        &["restore", "--list"],
+    ] {
         let run = home.run(args).exits(0).says("red");
         assert!(!run.stdout.contains(['\x1b', '\x07']), "{run}");
     }

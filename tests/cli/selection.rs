@@ -5,7 +5,11 @@ use crate::common::{
 };
 
 fn three_sessions(home: &Home, store: Store) {
-    for (key, id) in [("agent:main:alpha", "4a1b-one"), ("agent:main:beta", "4a2c-two"), ("agent:ops:gamma", "9f00")] {
+    for (key, id) in [
+        ("agent:main:alpha", "4a1b-one"),
+        ("agent:main:beta", "4a2c-two"),
+        ("agent:ops:gamma", "9f00"),
+    ] {
         store.add(&home.state, key, &Conversation::with_turns(id, 5));
     }
 }
@@ -18,15 +22,26 @@ fn a_key_an_id_or_a_unique_prefix_names_a_session() {
             assert_eq!(ids(&home.json(&["scan", name])), ["4a1b-one"]);
         }
         let report = home.json(&["cleanup", "--keep", "2", "4a1", "9f", "agent:main:alpha"]);
-        assert_eq!((ids_with(&report, "cleaned"), ids(&report).len()), (vec!["4a1b-one", "9f00"], 2));
+        assert_eq!(
+            (ids_with(&report, "cleaned"), ids(&report).len()),
+            (vec!["4a1b-one", "9f00"], 2)
+        );
     }
 }
 
 #[test]
 fn a_whole_id_wins_over_a_longer_one_that_starts_with_it() {
     for (home, store) in Store::each() {
-        store.add(&home.state, "agent:main:a", &Conversation::with_turns("chat", 1));
-        store.add(&home.state, "agent:main:b", &Conversation::with_turns("chat-2", 1));
+        store.add(
+            &home.state,
+            "agent:main:a",
+            &Conversation::with_turns("chat", 1),
+        );
+        store.add(
+            &home.state,
+            "agent:main:b",
+            &Conversation::with_turns("chat-2", 1),
+        );
         assert_eq!(ids(&home.json(&["scan", "chat"])), ["chat"]);
     }
 }
@@ -35,8 +50,16 @@ fn a_whole_id_wins_over_a_longer_one_that_starts_with_it() {
 fn a_path_names_a_transcript_or_all_in_a_folder() {
     let home = Home::new();
     three_sessions(&home, Store::Files);
-    assert_eq!(ids(&home.json(&["scan", ".openclaw/agents/main/sessions/4a2c-two.jsonl"])), ["4a2c-two"]);
-    let report = home.json(&["cleanup", "--keep", "2", arg(&home.state.sessions_dir("main"))]);
+    assert_eq!(
+        ids(&home.json(&["scan", ".openclaw/agents/main/sessions/4a2c-two.jsonl"])),
+        ["4a2c-two"]
+    );
+    let report = home.json(&[
+        "cleanup",
+        "--keep",
+        "2",
+        arg(&home.state.sessions_dir("main")),
+    ]);
     assert_eq!(ids_with(&report, "cleaned"), ["4a1b-one", "4a2c-two"]);
 }
 
@@ -44,10 +67,15 @@ fn a_path_names_a_transcript_or_all_in_a_folder() {
 fn a_lone_transcript_is_cleaned_and_restored_with_no_state_folder_at_all() {
     let home = Home::bare();
     let original = Conversation::with_turns("lone", 5).jsonl();
-    let path = home.state.write(home.path.join("downloads/lone.jsonl"), &original);
+    let path = home
+        .state
+        .write(home.path.join("downloads/lone.jsonl"), &original);
     let read = || std::fs::read_to_string(&path).unwrap();
     home.json(&["cleanup", "--keep", "2", arg(&path)]);
-    assert_eq!(Transcript::parse(&read()).said(), ["question 5", "answer 5"]);
+    assert_eq!(
+        Transcript::parse(&read()).said(),
+        ["question 5", "answer 5"]
+    );
     home.json(&["restore", arg(&path)]);
     assert_eq!(read(), original);
 }
@@ -57,7 +85,10 @@ fn agent_narrows_before_or_after_the_subcommand() {
     for (home, store) in Store::each() {
         three_sessions(&home, store);
         assert_eq!(ids(&home.json(&["--agent", "ops", "scan"])), ["9f00"]);
-        assert_eq!(ids(&home.json(&["cleanup", "--keep", "2", "--agent", "ops"])), ["9f00"]);
+        assert_eq!(
+            ids(&home.json(&["cleanup", "--keep", "2", "--agent", "ops"])),
+            ["9f00"]
+        );
     }
 }
 
@@ -66,11 +97,22 @@ fn an_unknown_or_ambiguous_name_lists_near_matches_and_changes_nothing() {
     for (home, store) in Store::each() {
         three_sessions(&home, store);
         let before = home.state.snapshot();
-        home.run(&["scan", "agent:main:alhpa"]).exits(2).says("agent:main:alpha");
-        home.run(&["cleanup", "--keep", "2", "9f00", "4a"]).exits(2).says("4a1b-one").says("4a2c-two");
-        home.run(&["archive", "9f00", "nothing-like-it"]).exits(2).says("nothing-like-it");
-        home.run(&["restore", "nothing-like-it"]).exits(2).says("nothing-like-it");
-        home.run(&["cleanup", "--keep", "2", "--agent", "opps"]).exits(2).says("opps");
+        home.run(&["scan", "agent:main:alhpa"])
+            .exits(2)
+            .says("agent:main:alpha");
+        home.run(&["cleanup", "--keep", "2", "9f00", "4a"])
+            .exits(2)
+            .says("4a1b-one")
+            .says("4a2c-two");
+        home.run(&["archive", "9f00", "nothing-like-it"])
+            .exits(2)
+            .says("nothing-like-it");
+        home.run(&["restore", "nothing-like-it"])
+            .exits(2)
+            .says("nothing-like-it");
+        home.run(&["cleanup", "--keep", "2", "--agent", "opps"])
+            .exits(2)
+            .says("opps");
         before.assert_same(&home.state.snapshot());
     }
 }
@@ -97,7 +139,10 @@ fn a_wrong_call_exits_2_with_a_message_and_changes_nothing() {
         "restore no-such-session",
     ] {
         let run = home.run(&call.split_whitespace().collect::<Vec<_>>());
-        assert!(run.code == 2 && run.stdout.is_empty() && !run.stderr.is_empty(), "ocm {call}: {run}");
+        assert!(
+            run.code == 2 && run.stdout.is_empty() && !run.stderr.is_empty(),
+            "ocm {call}: {run}"
+        );
     }
     before.assert_same(&home.state.snapshot());
 }

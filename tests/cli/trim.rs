@@ -43,7 +43,14 @@ fn the_model_case_goes_from_9_2_mb_and_4_040_records_to_at_most_0_18_mb() {
         assert_eq!(session["records_before"], 4_040);
         assert!(number(&session["bytes_before"]) >= 9_190_000, "{session}");
         assert!(chat.jsonl().len() <= 180_000, "{session}");
-        promises::assert_kept(&before, &chat.transcript(), Rule { keep: Some(100), slims: true });
+        promises::assert_kept(
+            &before,
+            &chat.transcript(),
+            Rule {
+                keep: Some(100),
+                slims: true,
+            },
+        );
         home.json(&["restore", "slow"]);
         assert!(chat.jsonl() == original);
     }
@@ -52,7 +59,10 @@ fn the_model_case_goes_from_9_2_mb_and_4_040_records_to_at_most_0_18_mb() {
 #[test]
 fn the_newest_messages_remain() {
     for after in trimmed(&Conversation::with_turns("chat", 10), 4) {
-        assert_eq!(after.said(), ["question 9", "answer 9", "question 10", "answer 10"]);
+        assert_eq!(
+            after.said(),
+            ["question 9", "answer 9", "question 10", "answer 10"]
+        );
     }
 }
 
@@ -68,12 +78,25 @@ fn a_cut_inside_a_turn_keeps_its_question_and_its_newest_whole_exchanges() {
 #[test]
 fn parallel_calls_stay_with_all_their_results_or_go_with_them() {
     let mut conversation = Conversation::with_turns("chat", 3);
-    conversation.user("check all three").exchange(&["a", "b", "c"]).assistant("all fine");
+    conversation
+        .user("check all three")
+        .exchange(&["a", "b", "c"])
+        .assistant("all fine");
     for after in trimmed(&conversation, 5) {
         assert_eq!(roles(&after), ["user", "assistant"]);
     }
     for after in trimmed(&conversation, 6) {
-        assert_eq!(roles(&after), ["user", "assistant", "toolResult", "toolResult", "toolResult", "assistant"]);
+        assert_eq!(
+            roles(&after),
+            [
+                "user",
+                "assistant",
+                "toolResult",
+                "toolResult",
+                "toolResult",
+                "assistant"
+            ]
+        );
     }
 }
 
@@ -86,23 +109,44 @@ fn a_limit_too_small_for_a_question_and_an_answer_keeps_both() {
 
 #[test]
 fn unanswered_questions_at_the_end_do_not_push_out_the_last_answer() {
-    for after in trimmed(Conversation::with_turns("chat", 5).user("hello?").user("anyone?"), 2) {
-        assert_eq!(after.said(), ["question 5", "answer 5", "hello?", "anyone?"]);
+    for after in trimmed(
+        Conversation::with_turns("chat", 5)
+            .user("hello?")
+            .user("anyone?"),
+        2,
+    ) {
+        assert_eq!(
+            after.said(),
+            ["question 5", "answer 5", "hello?", "anyone?"]
+        );
     }
 }
 
 #[test]
 fn bookkeeping_does_not_count_and_only_what_is_in_force_stays() {
     let mut conversation = Conversation::new("chat");
-    conversation.model("first-model").thinking_level("low").turns(2).model("second-model").thinking_level("high");
+    conversation
+        .model("first-model")
+        .thinking_level("low")
+        .turns(2)
+        .model("second-model")
+        .thinking_level("high");
     for _ in 0..6 {
-        conversation.record("custom", json!({"customType": "openclaw:prompt-error", "data": {}})).turns(1);
+        conversation
+            .record(
+                "custom",
+                json!({"customType": "openclaw:prompt-error", "data": {}}),
+            )
+            .turns(1);
     }
     for after in trimmed(&conversation, 4) {
         assert_eq!(after.messages().len(), 4);
         assert_eq!(after.thinking_level(), Some("high"));
         let text = after.lines.concat();
-        assert!(!text.contains("first-model") && !text.contains("\"low\""), "{text}");
+        assert!(
+            !text.contains("first-model") && !text.contains("\"low\""),
+            "{text}"
+        );
         assert!(text.matches("prompt-error").count() <= 2, "{text}");
     }
 }
@@ -117,8 +161,15 @@ fn a_model_chosen_after_the_last_answer_stays_in_force() {
 #[test]
 fn the_newest_summary_survives_a_cut_that_falls_after_it() {
     let mut conversation = Conversation::with_turns("chat", 2);
-    let first_kept = conversation.compaction("older summary", None).turns(2).user("kept once").last_id();
-    conversation.assistant("noted").compaction("newest summary", Some(&first_kept)).turns(5);
+    let first_kept = conversation
+        .compaction("older summary", None)
+        .turns(2)
+        .user("kept once")
+        .last_id();
+    conversation
+        .assistant("noted")
+        .compaction("newest summary", Some(&first_kept))
+        .turns(5);
     for after in trimmed(&conversation, 4) {
         assert_eq!(after.summary(), Some("newest summary"));
         assert_eq!(after.context().len(), 4);
@@ -130,15 +181,27 @@ fn the_newest_summary_survives_a_cut_that_falls_after_it() {
 fn a_cut_inside_the_range_that_a_compaction_kept_leaves_the_rest_of_it_in_context() {
     let mut conversation = Conversation::with_turns("chat", 2);
     let first_kept = conversation.user("start of the range").last_id();
-    conversation.assistant("noted").turns(2).compaction("summary", Some(&first_kept)).turns(1);
+    conversation
+        .assistant("noted")
+        .turns(2)
+        .compaction("summary", Some(&first_kept))
+        .turns(1);
     for after in trimmed(&conversation, 4) {
-        assert_eq!(after.said(), ["question 4", "answer 4", "question 5", "answer 5"]);
+        assert_eq!(
+            after.said(),
+            ["question 4", "answer 4", "question 5", "answer 5"]
+        );
     }
 }
 
 #[test]
 fn messages_that_a_compaction_hid_stay_hidden() {
-    for after in trimmed(Conversation::with_turns("chat", 10).compaction("summary", None).turns(1), 8) {
+    for after in trimmed(
+        Conversation::with_turns("chat", 10)
+            .compaction("summary", None)
+            .turns(1),
+        8,
+    ) {
         assert_eq!(after.said(), ["question 11", "answer 11"]);
     }
 }
@@ -146,9 +209,16 @@ fn messages_that_a_compaction_hid_stay_hidden() {
 #[test]
 fn a_hidden_question_stays_hidden_when_the_cut_falls_inside_its_turn() {
     let mut conversation = Conversation::with_turns("chat", 2);
-    conversation.user("hidden question").exchange(&["hidden"]).exchange(&["first kept"]);
+    conversation
+        .user("hidden question")
+        .exchange(&["hidden"])
+        .exchange(&["first kept"]);
     let first_kept = conversation.last()["parentId"].as_str().unwrap().to_owned();
-    conversation.exchange(&["newer"]).assistant("done").compaction("summary", Some(&first_kept)).turns(1);
+    conversation
+        .exchange(&["newer"])
+        .assistant("done")
+        .compaction("summary", Some(&first_kept))
+        .turns(1);
     for after in trimmed(&conversation, 6) {
         assert_eq!(after.said(), ["done", "question 3", "answer 3"]);
     }
@@ -158,9 +228,15 @@ fn a_hidden_question_stays_hidden_when_the_cut_falls_inside_its_turn() {
 fn an_abandoned_branch_goes_however_late_it_stands_in_the_file() {
     let mut conversation = Conversation::with_turns("chat", 4);
     let fork = conversation.last_id();
-    conversation.user("abandoned").assistant("abandoned too").rewind(&fork);
+    conversation
+        .user("abandoned")
+        .assistant("abandoned too")
+        .rewind(&fork);
     for after in trimmed(&conversation, 4) {
-        assert_eq!(after.said(), ["question 3", "answer 3", "question 4", "answer 4"]);
+        assert_eq!(
+            after.said(),
+            ["question 3", "answer 3", "question 4", "answer 4"]
+        );
     }
 }
 
@@ -177,10 +253,18 @@ fn a_side_record_does_not_become_the_leaf() {
 fn notes_among_the_kept_messages_stay_in_the_context() {
     let mut conversation = Conversation::with_turns("chat", 5);
     conversation
-        .record("custom_message", json!({"customType": "reminder", "content": "the deploy is frozen"}))
+        .record(
+            "custom_message",
+            json!({"customType": "reminder", "content": "the deploy is frozen"}),
+        )
         .turns(1);
     for after in trimmed(&conversation, 4) {
-        assert!(after.context().iter().any(|record| record["content"] == "the deploy is frozen"));
+        assert!(
+            after
+                .context()
+                .iter()
+                .any(|record| record["content"] == "the deploy is frozen")
+        );
     }
 }
 
@@ -201,10 +285,17 @@ fn a_trim_clears_the_counters_and_no_other_field_of_the_entry() {
 #[test]
 fn a_trim_drops_signed_thinking_and_clears_the_context_usage() {
     let mut conversation = Conversation::with_turns("chat", 3);
-    conversation.user("why?").assistant_blocks(vec![thinking_block("hmm", "c2lnbmVk"), text_block("because")]);
-    conversation.last()["message"]["usage"]["contextUsage"] = json!({"state": "available", "totalTokens": 180_000});
+    conversation.user("why?").assistant_blocks(vec![
+        thinking_block("hmm", "c2lnbmVk"),
+        text_block("because"),
+    ]);
+    conversation.last()["message"]["usage"]["contextUsage"] =
+        json!({"state": "available", "totalTokens": 180_000});
     for after in trimmed(&conversation, 2) {
-        assert_eq!(after.messages()[1]["message"]["content"], json!([text_block("because")]));
+        assert_eq!(
+            after.messages()[1]["message"]["content"],
+            json!([text_block("because")])
+        );
         assert!(!after.lines.concat().contains("180000"));
     }
 }
@@ -212,10 +303,17 @@ fn a_trim_drops_signed_thinking_and_clears_the_context_usage() {
 #[test]
 fn a_message_of_nothing_but_thinking_is_not_left_empty() {
     let mut conversation = Conversation::with_turns("chat", 3);
-    conversation.user("why?").assistant_blocks(vec![thinking_block("hmm", "c2lnbmVk")]).turns(1);
+    conversation
+        .user("why?")
+        .assistant_blocks(vec![thinking_block("hmm", "c2lnbmVk")])
+        .turns(1);
     for (home, chat) in Store::each_with(&conversation) {
         home.json(&["cleanup", "--keep", "4"]);
-        assert!(!chat.jsonl().contains("c2lnbmVk") && !chat.jsonl().contains("\"content\":[]"), "{}", chat.jsonl());
+        assert!(
+            !chat.jsonl().contains("c2lnbmVk") && !chat.jsonl().contains("\"content\":[]"),
+            "{}",
+            chat.jsonl()
+        );
     }
 }
 
@@ -224,24 +322,38 @@ fn openai_reasoning_goes_with_its_text_signature_and_leaves_the_call_ids() {
     let mut conversation = Conversation::with_turns("chat", 3);
     let call = json!({"type": "toolCall", "id": "call_1|fc_1", "name": "exec", "arguments": {}});
     let text = json!({"type": "text", "text": "looking", "textSignature": "msg_1"});
-    conversation.user("look").assistant_blocks(vec![thinking_block("", r#"{"id":"rs_1"}"#), text, call.clone()]);
+    conversation.user("look").assistant_blocks(vec![
+        thinking_block("", r#"{"id":"rs_1"}"#),
+        text,
+        call.clone(),
+    ]);
     conversation.last()["message"]["api"] = json!("openai-responses");
-    conversation.result(&call, vec![text_block("seen")], json!({})).assistant("done");
+    conversation
+        .result(&call, vec![text_block("seen")], json!({}))
+        .assistant("done");
     for after in trimmed(&conversation, 4) {
-        assert_eq!(blocks(after.messages()[1], "toolCall").collect::<Vec<&Value>>(), [&call]);
+        assert_eq!(
+            blocks(after.messages()[1], "toolCall").collect::<Vec<&Value>>(),
+            [&call]
+        );
         assert!(!after.lines.concat().contains("msg_1"));
     }
 }
 
 #[test]
 fn spacing_escapes_numbers_and_unknown_fields_keep_their_bytes() {
-    let odd = r#""future" : { "big":12345678901234567890123, "exact":1.50, "text":"caf\u00e9 \/" }"#;
+    let odd =
+        r#""future" : { "big":12345678901234567890123, "exact":1.50, "text":"caf\u00e9 \/" }"#;
     let home = Home::new();
     let mut conversation = Conversation::with_turns("chat", 4);
-    conversation.record("future_type", json!({"payload": 1})).turns(1);
+    conversation
+        .record("future_type", json!({"payload": 1}))
+        .turns(1);
     let session = home.state.add(KEY, &conversation);
-    session
-        .overwrite(conversation.jsonl().replace("{\"type\":\"message\",", &format!("{{{odd},\"type\":\"message\",")));
+    session.overwrite(conversation.jsonl().replace(
+        "{\"type\":\"message\",",
+        &format!("{{{odd},\"type\":\"message\","),
+    ));
     home.json(&["cleanup", "--keep", "4"]);
     assert_eq!(session.text().matches(odd).count(), 4);
     assert!(session.text().contains("future_type"));
@@ -261,7 +373,10 @@ fn a_token_budget_keeps_as_much_as_fits() {
         let kept = chat.transcript().messages().len();
         assert!((12..=22).contains(&kept), "{kept} messages");
         promises::assert_kept(&before, &chat.transcript(), Rule::keep(kept));
-        assert_eq!(row(&home.json(&["cleanup", "--max-tokens", "20000"]), "chat")["outcome"], "unchanged");
+        assert_eq!(
+            row(&home.json(&["cleanup", "--max-tokens", "20000"]), "chat")["outcome"],
+            "unchanged"
+        );
     }
 }
 

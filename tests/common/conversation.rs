@@ -38,7 +38,9 @@ impl Conversation {
         let cwd = "/home/user/.openclaw/workspace";
         let header = json!({"type": "session", "version": 3, "id": id, "timestamp": clock::iso(time), "cwd": cwd});
         // Seeded by the session, so that two sessions seldom share a record id.
-        let serial = id.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(0x0100_0193) ^ u32::from(byte));
+        let serial = id.bytes().fold(0u32, |hash, byte| {
+            hash.wrapping_mul(0x0100_0193) ^ u32::from(byte)
+        });
         Self {
             id: id.into(),
             records: vec![header],
@@ -108,10 +110,15 @@ impl Conversation {
     }
 
     pub fn assistant_blocks(&mut self, blocks: Vec<Value>) -> &mut Self {
-        let stop = if blocks.iter().any(|block| block["type"] == "toolCall") { "toolUse" } else { "stop" };
+        let stop = if blocks.iter().any(|block| block["type"] == "toolCall") {
+            "toolUse"
+        } else {
+            "stop"
+        };
         let (input, output, cached) = (100, 20, self.context_tokens);
         self.context_tokens += input + output;
-        let dollars = |tokens: u64, cents_per_million: u64| (tokens * cents_per_million) as f64 / 1e8;
+        let dollars =
+            |tokens: u64, cents_per_million: u64| (tokens * cents_per_million) as f64 / 1e8;
         self.message(json!({
             "role": "assistant", "content": blocks, "api": "anthropic-messages", "provider": "anthropic", "model": MODEL,
             "usage": {
@@ -140,10 +147,17 @@ impl Conversation {
 
     /// One assistant message that calls `exec` once per output, then the results.
     pub fn exchange(&mut self, outputs: &[&str]) -> &mut Self {
-        let calls: Vec<_> = outputs.iter().map(|_| self.call_block("exec", json!({"command": "make check"}))).collect();
+        let calls: Vec<_> = outputs
+            .iter()
+            .map(|_| self.call_block("exec", json!({"command": "make check"})))
+            .collect();
         self.assistant_blocks(calls.clone());
         for (call, output) in calls.iter().zip(outputs) {
-            self.result(call, vec![text_block(output)], json!({"exitCode": 0, "aggregated": output}));
+            self.result(
+                call,
+                vec![text_block(output)],
+                json!({"exitCode": 0, "aggregated": output}),
+            );
         }
         self
     }
@@ -168,7 +182,10 @@ impl Conversation {
     }
 
     pub fn model(&mut self, model: &str) -> &mut Self {
-        self.record("model_change", json!({"provider": "anthropic", "modelId": model}))
+        self.record(
+            "model_change",
+            json!({"provider": "anthropic", "modelId": model}),
+        )
     }
 
     pub fn thinking_level(&mut self, level: &str) -> &mut Self {
@@ -178,7 +195,10 @@ impl Conversation {
     /// With no `first_kept`, it names itself, as a manual compaction does.
     pub fn compaction(&mut self, summary: &str, first_kept: Option<&str>) -> &mut Self {
         let tokens = std::mem::replace(&mut self.context_tokens, 3_000);
-        self.record("compaction", json!({"summary": summary, "firstKeptEntryId": null, "tokensBefore": tokens}));
+        self.record(
+            "compaction",
+            json!({"summary": summary, "firstKeptEntryId": null, "tokensBefore": tokens}),
+        );
         let first_kept = first_kept.map_or_else(|| self.last_id(), str::to_owned);
         self.last()["firstKeptEntryId"] = json!(first_kept);
         self
@@ -194,7 +214,10 @@ impl Conversation {
     }
 
     pub fn last_id(&self) -> String {
-        self.records.last().unwrap()["id"].as_str().unwrap().to_owned()
+        self.records.last().unwrap()["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     pub fn jsonl(&self) -> String {
@@ -220,7 +243,10 @@ impl Conversation {
 }
 
 pub fn jsonl(records: &[Value]) -> String {
-    records.iter().map(|record| serde_json::to_string(record).unwrap() + "\n").collect()
+    records
+        .iter()
+        .map(|record| serde_json::to_string(record).unwrap() + "\n")
+        .collect()
 }
 
 pub fn text_block(text: &str) -> Value {
@@ -237,12 +263,16 @@ pub fn image_block(data: &str) -> Value {
 
 /// Numbered lines of about `bytes` in all, so that a test can tell the head from the tail.
 pub fn log_lines(bytes: usize) -> String {
-    (1..=bytes.div_ceil(32)).map(|line| format!("line {line:07} status=ok queue=17\n")).collect()
+    (1..=bytes.div_ceil(32))
+        .map(|line| format!("line {line:07} status=ok queue=17\n"))
+        .collect()
 }
 
 /// Sets each of `fields` on `object`; a null removes the field.
 pub fn merge(object: &mut Value, fields: Value) {
-    let Value::Object(fields) = fields else { panic!("not an object: {fields}") };
+    let Value::Object(fields) = fields else {
+        panic!("not an object: {fields}")
+    };
     let object = object.as_object_mut().unwrap();
     for (name, value) in fields {
         if value.is_null() {

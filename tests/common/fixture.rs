@@ -25,13 +25,16 @@ const WRITTEN_BY: &str = "2027-01-02T08:30:00Z";
 const EPOCH_PREFIX: &str = "17988";
 
 pub fn path(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fixtures")
+        .join(name)
 }
 
 /// Databases are mostly empty pages, so they are kept as `NAME.zst`.
 pub fn read(name: &str) -> Vec<u8> {
-    fs::read(path(name))
-        .unwrap_or_else(|_| zstd::decode_all(&*fs::read(path(&format!("{name}.zst"))).unwrap()).unwrap())
+    fs::read(path(name)).unwrap_or_else(|_| {
+        zstd::decode_all(&*fs::read(path(&format!("{name}.zst"))).unwrap()).unwrap()
+    })
 }
 
 impl Home {
@@ -49,12 +52,22 @@ impl Home {
 }
 
 pub fn stage(name: &str, state: &State, age: Duration) {
-    let relocation = Relocation { root: &state.root, shift: clock::ago(age) - clock::parse(WRITTEN_BY).unwrap() };
+    let relocation = Relocation {
+        root: &state.root,
+        shift: clock::ago(age) - clock::parse(WRITTEN_BY).unwrap(),
+    };
     for source in files_under(&path(name)) {
-        let relative = source.strip_prefix(path(name)).unwrap().to_str().unwrap().replace(".sqlite.zst", ".sqlite");
+        let relative = source
+            .strip_prefix(path(name))
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .replace(".sqlite.zst", ".sqlite");
         let bytes = read(&format!("{name}/{relative}"));
-        let bytes =
-            String::from_utf8(bytes).map_or_else(|binary| binary.into_bytes(), |text| relocation.text(&text).into());
+        let bytes = String::from_utf8(bytes).map_or_else(
+            |binary| binary.into_bytes(),
+            |text| relocation.text(&text).into(),
+        );
         let target = state.write(relocation.text(&relative), bytes);
         if relative.ends_with(".sqlite") {
             relocation.database(&target);
@@ -71,21 +84,33 @@ struct Relocation<'a> {
 
 impl Relocation<'_> {
     fn text(&self, text: &str) -> String {
-        self.times(text).replace(WRITTEN_IN, self.root.to_str().unwrap())
+        self.times(text)
+            .replace(WRITTEN_IN, self.root.to_str().unwrap())
     }
 
     fn times(&self, text: &str) -> String {
-        let text = rewrite(text, EPOCH_PREFIX, 13, |epoch| Some((epoch.parse::<i64>().ok()? + self.shift).to_string()));
+        let text = rewrite(text, EPOCH_PREFIX, 13, |epoch| {
+            Some((epoch.parse::<i64>().ok()? + self.shift).to_string())
+        });
         rewrite(&text, WRITTEN_ON, 24, |stamp| {
-            let time = clock::parse(&format!("{WRITTEN_ON}{}", stamp[WRITTEN_ON.len()..].replace('-', ":")))?;
-            Some(if stamp.contains(':') { clock::iso(time + self.shift) } else { clock::file_stamp(time + self.shift) })
+            let time = clock::parse(&format!(
+                "{WRITTEN_ON}{}",
+                stamp[WRITTEN_ON.len()..].replace('-', ":")
+            ))?;
+            Some(if stamp.contains(':') {
+                clock::iso(time + self.shift)
+            } else {
+                clock::file_stamp(time + self.shift)
+            })
         })
     }
 
     fn cell(&self, column: &str, cell: &Cell) -> Cell {
         match cell {
             // An event's length is recorded beside it, so its paths stay.
-            Cell::Text(text) if column == "event_json" || column == "navigation_json" => Cell::Text(self.times(text)),
+            Cell::Text(text) if column == "event_json" || column == "navigation_json" => {
+                Cell::Text(self.times(text))
+            }
             Cell::Text(text) => Cell::Text(self.text(text)),
             Cell::Blob(frame) if column == "event_zstd" => {
                 let event = String::from_utf8(zstd::decode_all(&**frame).unwrap()).unwrap();
@@ -99,10 +124,16 @@ impl Relocation<'_> {
 
     fn database(&self, path: &Path) {
         let connection = Connection::open(path).unwrap();
-        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN").unwrap();
+        connection
+            .execute_batch("PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN")
+            .unwrap();
         let cells = |sql: &str| -> Vec<(Cell, Cell)> {
             let mut query = connection.prepare(sql).unwrap();
-            query.query_map([], |row| Ok((row.get(0)?, row.get(1)?))).unwrap().map(Result::unwrap).collect()
+            query
+                .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))
+                .unwrap()
+                .map(Result::unwrap)
+                .collect()
         };
         let columns = cells(
             "SELECT t.name, c.name FROM pragma_table_list t, pragma_table_info(t.name) c WHERE t.schema = 'main'
@@ -110,30 +141,50 @@ impl Relocation<'_> {
         );
         let mut has_entries = false;
         for names in columns {
-            let (Cell::Text(table), Cell::Text(column)) = names else { unreachable!() };
+            let (Cell::Text(table), Cell::Text(column)) = names else {
+                unreachable!()
+            };
             has_entries |= column == "entry_valid";
             for (row, old) in cells(&format!("SELECT rowid, \"{column}\" FROM \"{table}\"")) {
                 let new = self.cell(&column, &old);
                 if new != old {
                     let update = format!("UPDATE \"{table}\" SET \"{column}\" = ? WHERE rowid = ?");
-                    connection.prepare_cached(&update).unwrap().execute(params![new, row]).unwrap();
+                    connection
+                        .prepare_cached(&update)
+                        .unwrap()
+                        .execute(params![new, row])
+                        .unwrap();
                 }
             }
         }
         if has_entries {
             // Rewriting an entry trips the trigger that marks it unchecked.
-            connection.execute("UPDATE session_nodes SET entry_valid = 1 WHERE entry_valid = 0", []).unwrap();
+            connection
+                .execute(
+                    "UPDATE session_nodes SET entry_valid = 1 WHERE entry_valid = 0",
+                    [],
+                )
+                .unwrap();
         }
         connection.execute_batch("COMMIT").unwrap();
     }
 }
 
 /// Passes each `length` bytes that start with `prefix` through `change`.
-fn rewrite(text: &str, prefix: &str, length: usize, change: impl Fn(&str) -> Option<String>) -> String {
+fn rewrite(
+    text: &str,
+    prefix: &str,
+    length: usize,
+    change: impl Fn(&str) -> Option<String>,
+) -> String {
     let mut text = text.to_owned();
     let starts: Vec<_> = text.match_indices(prefix).map(|(at, _)| at).collect();
     for at in starts {
-        if let Some(new) = text.get(at..at + length).filter(|old| old.starts_with(prefix)).and_then(&change) {
+        if let Some(new) = text
+            .get(at..at + length)
+            .filter(|old| old.starts_with(prefix))
+            .and_then(&change)
+        {
             text.replace_range(at..at + length, &new);
         }
     }

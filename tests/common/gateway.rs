@@ -30,10 +30,16 @@ impl Gateway {
         let holder = json!({"pid": process::id(), "createdAt": clock::iso(clock::ago(ago)), "configPath": config});
         let in_tmp = home.path.join(&folder).join(format!("gateway.{name}.lock"));
         let in_state = home.state.root.join(&folder).join("gateway.state.lock");
-        let lock_files = [in_tmp, in_state].map(|path| home.state.write_aged(path, holder.to_string(), ago));
+        let lock_files =
+            [in_tmp, in_state].map(|path| home.state.write_aged(path, holder.to_string(), ago));
         let connection = Connection::open(lock_files[1].with_extension("lock.sqlite")).unwrap();
-        connection.execute_batch("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE").unwrap();
-        Self { lock_files, _state_lock: connection }
+        connection
+            .execute_batch("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
+            .unwrap();
+        Self {
+            lock_files,
+            _state_lock: connection,
+        }
     }
 
     /// As OpenClaw 2026.7, which names its port in its lock and writes the index from a cache.
@@ -49,7 +55,9 @@ impl Gateway {
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        self.lock_files.iter().for_each(|path| drop(fs::remove_file(path)));
+        self.lock_files
+            .iter()
+            .for_each(|path| drop(fs::remove_file(path)));
     }
 }
 
@@ -62,7 +70,8 @@ impl Session {
     pub fn lock_as(&self, pid: Option<u32>, age: Duration) -> PathBuf {
         let mut holder = json!({"createdAt": clock::iso(clock::ago(age))});
         super::conversation::merge(&mut holder, json!({"pid": pid}));
-        self.state.write_aged(self.sibling(".lock"), holder.to_string(), age)
+        self.state
+            .write_aged(self.sibling(".lock"), holder.to_string(), age)
     }
 }
 

@@ -17,9 +17,20 @@ const REQUEST: Sizes = &[(0.0, 20.0), (0.7, 120.0), (0.97, 600.0), (1.0, 4_000.0
 const REPLY: Sizes = &[(0.0, 20.0), (0.5, 200.0), (0.9, 1_500.0), (1.0, 4_000.0)];
 const NARRATION: Sizes = &[(0.0, 40.0), (0.9, 280.0), (1.0, 900.0)];
 const THINKING: Sizes = &[(0.0, 60.0), (0.5, 500.0), (0.9, 3_000.0), (1.0, 8_000.0)];
-const TOOL_TEXT: Sizes =
-    &[(0.0, 10.0), (0.4, 250.0), (0.6, 1_200.0), (0.85, 3_600.0), (0.988, 7_000.0), (1.0, 30_000.0)];
-const WRITTEN_FILE: Sizes = &[(0.0, 300.0), (0.5, 2_800.0), (0.95, 8_000.0), (1.0, 20_000.0)];
+const TOOL_TEXT: Sizes = &[
+    (0.0, 10.0),
+    (0.4, 250.0),
+    (0.6, 1_200.0),
+    (0.85, 3_600.0),
+    (0.988, 7_000.0),
+    (1.0, 30_000.0),
+];
+const WRITTEN_FILE: Sizes = &[
+    (0.0, 300.0),
+    (0.5, 2_800.0),
+    (0.95, 8_000.0),
+    (1.0, 20_000.0),
+];
 const IMAGE: Sizes = &[(0.0, 20_000.0), (1.0, 90_000.0)];
 
 pub struct Generator {
@@ -30,7 +41,10 @@ pub struct Generator {
 impl Generator {
     pub fn new(mut conversation: Conversation, seed: u64) -> Self {
         conversation.model(MODEL).thinking_level("low");
-        Self { conversation, prose: Prose(Rng::with_seed(seed)) }
+        Self {
+            conversation,
+            prose: Prose(Rng::with_seed(seed)),
+        }
     }
 
     /// Whole turns, until there are at least `records` records.
@@ -95,22 +109,44 @@ impl Generator {
     fn tool_use(&mut self) -> (Value, Value, Value) {
         let path = self.prose.path();
         let (name, arguments, content, details) = match self.prose.0.u16(..1_000) {
-            0..3 => {
-                ("screenshot", json!({"page": "status"}), image_block(&self.text(IMAGE, Prose::encoded)), json!({}))
-            }
+            0..3 => (
+                "screenshot",
+                json!({"page": "status"}),
+                image_block(&self.text(IMAGE, Prose::encoded)),
+                json!({}),
+            ),
             3..130 => {
                 let code = self.text(WRITTEN_FILE, Prose::code);
                 let done = text_block(&format!("Wrote {} bytes to {path}", code.len()));
-                ("write", json!({"path": path, "content": code}), done, json!({}))
+                (
+                    "write",
+                    json!({"path": path, "content": code}),
+                    done,
+                    json!({}),
+                )
             }
             130..460 => {
                 let log = self.text(TOOL_TEXT, Prose::log);
                 let details = json!({"status": "completed", "exitCode": 0, "aggregated": log});
-                ("exec", json!({"command": self.prose.command()}), text_block(&log), details)
+                (
+                    "exec",
+                    json!({"command": self.prose.command()}),
+                    text_block(&log),
+                    details,
+                )
             }
-            _ => ("read", json!({"path": path}), text_block(&self.text(TOOL_TEXT, Prose::code)), json!({})),
+            _ => (
+                "read",
+                json!({"path": path}),
+                text_block(&self.text(TOOL_TEXT, Prose::code)),
+                json!({}),
+            ),
         };
-        (self.conversation.call_block(name, arguments), content, details)
+        (
+            self.conversation.call_block(name, arguments),
+            content,
+            details,
+        )
     }
 
     fn thinking(&mut self) -> Vec<Value> {
@@ -118,7 +154,10 @@ impl Generator {
             return Vec::new();
         }
         let thought = self.text(THINKING, Prose::reply);
-        vec![thinking_block(&thought, &self.prose.encoded(200 + thought.len() / 2))]
+        vec![thinking_block(
+            &thought,
+            &self.prose.encoded(200 + thought.len() / 2),
+        )]
     }
 
     fn chance(&mut self, probability: f64) -> bool {
@@ -129,7 +168,10 @@ impl Generator {
         let quantile = self.prose.0.f64();
         let span = sizes.windows(2).find(|span| quantile <= span[1].0).unwrap();
         let ((from, low), (to, high)) = (span[0], span[1]);
-        kind(&mut self.prose, (low + (high - low) * (quantile - from) / (to - from)) as usize)
+        kind(
+            &mut self.prose,
+            (low + (high - low) * (quantile - from) / (to - from)) as usize,
+        )
     }
 }
 
@@ -152,8 +194,13 @@ impl Mix {
         sizes.sort_unstable();
         let percentile = |percent: usize| sizes[sizes.len() * percent / 100] as f64;
         let share = |pointer: &str| {
-            let results = conversation.records.iter().filter(|record| record["message"]["role"] == "toolResult");
-            let bytes: usize = results.filter_map(|record| Some(record.pointer(pointer)?.to_string().len())).sum();
+            let results = conversation
+                .records
+                .iter()
+                .filter(|record| record["message"]["role"] == "toolResult");
+            let bytes: usize = results
+                .filter_map(|record| Some(record.pointer(pointer)?.to_string().len()))
+                .sum();
             bytes as f64 / transcript.len() as f64
         };
         Self {
@@ -163,7 +210,10 @@ impl Mix {
             tool_text: share("/message/content/0/text"),
             details: share("/message/details"),
             images: share("/message/content/0/data"),
-            zstd_ratio: transcript.len() as f64 / zstd::bulk::compress(transcript.as_bytes(), 1).unwrap().len() as f64,
+            zstd_ratio: transcript.len() as f64
+                / zstd::bulk::compress(transcript.as_bytes(), 1)
+                    .unwrap()
+                    .len() as f64,
         }
     }
 
@@ -178,8 +228,14 @@ impl Mix {
             (self.details, 0.125),
         ];
         for (measured, real) in figures {
-            assert!((measured / real - 1.0).abs() <= 0.15, "{measured} is not near {real}: {self:?}");
+            assert!(
+                (measured / real - 1.0).abs() <= 0.15,
+                "{measured} is not near {real}: {self:?}"
+            );
         }
-        assert!((0.005..0.1).contains(&self.images) && (3.0..=6.0).contains(&self.zstd_ratio), "{self:?}");
+        assert!(
+            (0.005..0.1).contains(&self.images) && (3.0..=6.0).contains(&self.zstd_ratio),
+            "{self:?}"
+        );
     }
 }

@@ -30,18 +30,32 @@ impl Home {
 
     /// With no state folder yet.
     pub fn bare() -> Self {
-        let folder = tempfile::Builder::new().prefix("ocm-test-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("ocm-test-")
+            .tempdir()
+            .unwrap();
         let path = folder.path().canonicalize().unwrap();
         fs::create_dir(path.join("tmp")).unwrap();
-        Self { state: State::at(path.join(".openclaw")), path, folder }
+        Self {
+            state: State::at(path.join(".openclaw")),
+            path,
+            folder,
+        }
     }
 
     /// Any program, confined as `ocm` is.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().env("HOME", &self.path).env("TMPDIR", self.path.join("tmp")).env("TZ", "UTC");
+        command
+            .env_clear()
+            .env("HOME", &self.path)
+            .env("TMPDIR", self.path.join("tmp"))
+            .env("TZ", "UTC");
         command.env("PATH", "/usr/bin:/bin").current_dir(&self.path);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -58,7 +72,13 @@ impl Home {
         fs::create_dir_all(&bin).unwrap();
         // Written by a child: a file that this process holds open while another test forks cannot be run.
         let mut write = self.program("/bin/sh");
-        write.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#]).arg(bin.join(name)).arg(body);
+        write
+            .args([
+                "-c",
+                r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#,
+            ])
+            .arg(bin.join(name))
+            .arg(body);
         Run::of(&mut write).exits(0);
         format!("{}:/usr/bin:/bin", bin.display())
     }
@@ -100,14 +120,19 @@ impl Run {
     /// Asserts that stdout or stderr holds `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "expected {text:?} in {self}");
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "expected {text:?} in {self}"
+        );
         self
     }
 
     /// Stdout, which must be one JSON object with a list of `errors`.
     #[track_caller]
     pub fn json(&self) -> Value {
-        let Ok(report) = serde_json::from_str::<Value>(&self.stdout) else { panic!("not one JSON object: {self}") };
+        let Ok(report) = serde_json::from_str::<Value>(&self.stdout) else {
+            panic!("not one JSON object: {self}")
+        };
         assert!(report["errors"].is_array(), "no list of errors: {self}");
         report
     }
@@ -116,8 +141,15 @@ impl Run {
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let code = output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap());
-        let run = Self { code, stdout: text(&output.stdout), stderr: text(&output.stderr) };
+        let code = output
+            .status
+            .code()
+            .unwrap_or_else(|| 128 + output.status.signal().unwrap());
+        let run = Self {
+            code,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        };
         assert!(!run.stderr.contains("panicked at"), "{run}");
         run
     }
@@ -125,24 +157,34 @@ impl From<Output> for Run {
 
 impl fmt::Display for Run {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "exit {}\n--- stdout\n{:.4000}\n--- stderr\n{:.4000}", self.code, self.stdout, self.stderr)
+        write!(
+            out,
+            "exit {}\n--- stdout\n{:.4000}\n--- stderr\n{:.4000}",
+            self.code, self.stdout, self.stderr
+        )
     }
 }
 
 /// The elements of a JSON list.
 #[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("not a list: {value}"))
 }
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
 #[track_caller]
 pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("not a whole number: {value}"))
+    value
+        .as_u64()
+        .unwrap_or_else(|| panic!("not a whole number: {value}"))
 }
 
 /// The row of a report's `sessions` that has this id.
@@ -155,13 +197,18 @@ pub fn row<'a>(report: &'a Value, id: &str) -> &'a Value {
 /// The ids of a report's `sessions`, in its order.
 #[track_caller]
 pub fn ids(report: &Value) -> Vec<&str> {
-    list(&report["sessions"]).iter().map(|row| text(&row["id"])).collect()
+    list(&report["sessions"])
+        .iter()
+        .map(|row| text(&row["id"]))
+        .collect()
 }
 
 /// The ids of the sessions with this outcome, sorted.
 #[track_caller]
 pub fn ids_with<'a>(report: &'a Value, outcome: &str) -> Vec<&'a str> {
-    let rows = list(&report["sessions"]).iter().filter(|row| row["outcome"] == outcome);
+    let rows = list(&report["sessions"])
+        .iter()
+        .filter(|row| row["outcome"] == outcome);
     let mut ids: Vec<_> = rows.map(|row| text(&row["id"])).collect();
     ids.sort_unstable();
     ids

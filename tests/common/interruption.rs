@@ -33,7 +33,12 @@ impl Trial {
         let old = Outcome::of(&home, &chats);
         home.run(args).exits(0);
         let new = Outcome::of(&home, &chats);
-        assert!(old.transcripts.iter().zip(&new.transcripts).all(|(old, new)| old != new));
+        assert!(
+            old.transcripts
+                .iter()
+                .zip(&new.transcripts)
+                .all(|(old, new)| old != new)
+        );
         Self {
             home,
             chats,
@@ -47,7 +52,10 @@ impl Trial {
 
     /// For a command that archives one session to bring back another: in between, both are in the archive.
     pub fn by_way_of_the_archive(self) -> Self {
-        Self { may_be_archived: true, ..self }
+        Self {
+            may_be_archived: true,
+            ..self
+        }
     }
 
     /// Puts the state folder back to the start, and gives the command.
@@ -67,7 +75,9 @@ impl Trial {
     pub fn assert_recovers(&self, cut_short: &Run, recovery: Recovery) {
         let now = Outcome::of(&self.home, &self.chats);
         for (at, transcript) in now.transcripts.iter().enumerate() {
-            let is_whole = [&self.old, &self.new].iter().any(|outcome| outcome.transcripts[at] == *transcript);
+            let is_whole = [&self.old, &self.new]
+                .iter()
+                .any(|outcome| outcome.transcripts[at] == *transcript);
             assert!(
                 is_whole || (self.may_be_archived && transcript.is_empty()),
                 "{} is neither old nor new after {cut_short}",
@@ -82,11 +92,15 @@ impl Trial {
             Recovery::Undo => {
                 let undo = self.home.run(&["restore", "--run", "last"]);
                 assert!(undo.code == 0 || self.old.files == now.files, "{undo}");
-                self.old.files.assert_same(&Outcome::of(&self.home, &self.chats).files);
+                self.old
+                    .files
+                    .assert_same(&Outcome::of(&self.home, &self.chats).files);
             }
             Recovery::RunAgain => {
                 Run::of(&mut self.command()).exits(0);
-                self.new.files.assert_same(&Outcome::of(&self.home, &self.chats).files);
+                self.new
+                    .files
+                    .assert_same(&Outcome::of(&self.home, &self.chats).files);
                 assert_no_debris(&self.home);
             }
         }
@@ -96,7 +110,10 @@ impl Trial {
 impl Outcome {
     fn of(home: &Home, chats: &[Chat]) -> Self {
         let files = home.state.snapshot().restorable().without(is_debris);
-        Self { transcripts: chats.iter().map(Chat::jsonl).collect(), files }
+        Self {
+            transcripts: chats.iter().map(Chat::jsonl).collect(),
+            files,
+        }
     }
 }
 
@@ -107,6 +124,9 @@ fn is_debris(path: &Path) -> bool {
 
 #[track_caller]
 pub fn assert_no_debris(home: &Home) {
-    let debris: Vec<_> = files_under(&home.state.root).into_iter().filter(|path| is_debris(path)).collect();
+    let debris: Vec<_> = files_under(&home.state.root)
+        .into_iter()
+        .filter(|path| is_debris(path))
+        .collect();
     assert!(debris.is_empty(), "{debris:?}");
 }

@@ -1,5 +1,9 @@
 //! Support for the tests and the benchmark. It shares no code with `ocm`, so that it can judge it.
-#![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "each test binary uses its own part"
+)]
 
 pub mod clock;
 pub mod context;

@@ -43,11 +43,15 @@ impl Server {
         let seen = requests.clone();
         thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let Some(request) = read_request(&stream) else { continue };
+                let Some(request) = read_request(&stream) else {
+                    continue;
+                };
                 seen.lock().unwrap().push(request);
                 let answer = answer(&seen.lock().unwrap());
                 let (status, header, body) = match answer {
-                    Answer::Json(status, body) => (status, "content-type: application/json", body.to_string()),
+                    Answer::Json(status, body) => {
+                        (status, "content-type: application/json", body.to_string())
+                    }
                     Answer::Header(status, header) => (status, header, String::new()),
                     Answer::Hang => {
                         let _ = stream.read(&mut [0]);
@@ -55,11 +59,18 @@ impl Server {
                     }
                     Answer::HangUp => continue,
                 };
-                let head = format!("HTTP/1.1 {status} X\r\n{header}\r\ncontent-length: {}", body.len());
+                let head = format!(
+                    "HTTP/1.1 {status} X\r\n{header}\r\ncontent-length: {}",
+                    body.len()
+                );
                 let _ = write!(stream, "{head}\r\nconnection: close\r\n\r\n{body}");
             }
         });
-        Self { port, url: format!("http://127.0.0.1:{port}"), requests }
+        Self {
+            port,
+            url: format!("http://127.0.0.1:{port}"),
+            requests,
+        }
     }
 
     /// Answers `{"ok": true}`, as the Bot API and a gateway do.
@@ -87,11 +98,28 @@ impl Answer {
 
 fn read_request(stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
-    let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let mut head = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty());
     let line = head.next()?.rsplit_once(' ')?.0.to_owned();
-    let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
+    let header = |line: String| {
+        line.split_once(": ")
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+    };
     let headers: HashMap<_, _> = head.filter_map(header).collect();
-    let mut body = vec![0; headers.get("content-length").map_or(Some(0), |length| length.parse().ok())?];
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(Some(0), |length| length.parse().ok())?
+    ];
     reader.read_exact(&mut body).ok()?;
-    Some(Request { line, headers, body: serde_json::from_slice(&body).unwrap_or_default(), at: Instant::now() })
+    Some(Request {
+        line,
+        headers,
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+        at: Instant::now(),
+    })
 }

@@ -22,10 +22,17 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn of(root: &Path) -> Self {
         let read = |path: PathBuf| {
-            let target = fs::read_link(&path).map(|target| target.into_os_string().into_encoded_bytes());
-            (path.strip_prefix(root).unwrap().to_owned(), target.or_else(|_| fs::read(&path)).unwrap())
+            let target =
+                fs::read_link(&path).map(|target| target.into_os_string().into_encoded_bytes());
+            (
+                path.strip_prefix(root).unwrap().to_owned(),
+                target.or_else(|_| fs::read(&path)).unwrap(),
+            )
         };
-        Self { files: files_under(root).into_iter().map(read).collect(), root: root.to_owned() }
+        Self {
+            files: files_under(root).into_iter().map(read).collect(),
+            root: root.to_owned(),
+        }
     }
 
     pub fn without(mut self, unwanted: impl Fn(&Path) -> bool) -> Self {
@@ -39,26 +46,43 @@ impl Snapshot {
         for (path, bytes) in &mut self.files {
             if path.ends_with("sessions.json") {
                 let mut index: Value = serde_json::from_slice(bytes).unwrap();
-                index.as_object_mut().unwrap().values_mut().for_each(forget_renewed_times);
+                index
+                    .as_object_mut()
+                    .unwrap()
+                    .values_mut()
+                    .for_each(forget_renewed_times);
                 index.sort_all_objects();
                 *bytes = format!("{index:#}").into_bytes();
             } else if path.ends_with("openclaw-agent.sqlite") {
-                *bytes = Database { path: self.root.join(path) }.rows().into_bytes();
+                *bytes = Database {
+                    path: self.root.join(path),
+                }
+                .rows()
+                .into_bytes();
             }
         }
-        self.without(|path| path.extension().is_some_and(|ending| ending == "sqlite-wal" || ending == "sqlite-shm"))
+        self.without(|path| {
+            path.extension()
+                .is_some_and(|ending| ending == "sqlite-wal" || ending == "sqlite-shm")
+        })
     }
 
     /// The paths that were added, removed or changed.
     pub fn differences<'a>(&'a self, later: &'a Self) -> Vec<&'a Path> {
         let paths: BTreeSet<_> = self.files.keys().chain(later.files.keys()).collect();
-        paths.into_iter().filter(|path| self.files.get(*path) != later.files.get(*path)).map(|path| &**path).collect()
+        paths
+            .into_iter()
+            .filter(|path| self.files.get(*path) != later.files.get(*path))
+            .map(|path| &**path)
+            .collect()
     }
 
     #[track_caller]
     pub fn assert_same(&self, later: &Self) {
         let describe = |path: &Path| match (self.files.get(path), later.files.get(path)) {
-            (Some(old), Some(new)) => format!("{} changed: {}", path.display(), first_difference(old, new)),
+            (Some(old), Some(new)) => {
+                format!("{} changed: {}", path.display(), first_difference(old, new))
+            }
             (Some(_), None) => format!("{} is gone", path.display()),
             (None, _) => format!("{} is new", path.display()),
         };
@@ -95,8 +119,19 @@ pub fn assert_same_bytes(expected: impl AsRef<[u8]>, actual: impl AsRef<[u8]>) {
 }
 
 fn first_difference(old: &[u8], new: &[u8]) -> String {
-    let at = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let around =
-        |all: &[u8]| String::from_utf8_lossy(&all[at.saturating_sub(120)..all.len().min(at + 160)]).into_owned();
-    format!("at byte {at}\n  was ({} B) {:?}\n  now ({} B) {:?}", old.len(), around(old), new.len(), around(new))
+    let at = old
+        .iter()
+        .zip(new)
+        .take_while(|(old, new)| old == new)
+        .count();
+    let around = |all: &[u8]| {
+        String::from_utf8_lossy(&all[at.saturating_sub(120)..all.len().min(at + 160)]).into_owned()
+    };
+    format!(
+        "at byte {at}\n  was ({} B) {:?}\n  now ({} B) {:?}",
+        old.len(),
+        around(old),
+        new.len(),
+        around(new)
+    )
 }

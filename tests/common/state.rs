@@ -14,8 +14,14 @@ use super::{
 };
 
 /// The entry fields that go stale when the context changes.
-pub const COUNTERS: [&str; 6] =
-    ["totalTokens", "totalTokensFresh", "inputTokens", "outputTokens", "cacheRead", "cacheWrite"];
+pub const COUNTERS: [&str; 6] = [
+    "totalTokens",
+    "totalTokensFresh",
+    "inputTokens",
+    "outputTokens",
+    "cacheRead",
+    "cacheWrite",
+];
 
 #[derive(Clone)]
 pub struct State {
@@ -43,7 +49,12 @@ impl State {
         path
     }
 
-    pub fn write_aged(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>, age: Duration) -> PathBuf {
+    pub fn write_aged(
+        &self,
+        path: impl AsRef<Path>,
+        bytes: impl AsRef<[u8]>,
+        age: Duration,
+    ) -> PathBuf {
         let path = self.write(path, bytes);
         clock::set_modified(&path, clock::ago(age));
         path
@@ -63,11 +74,24 @@ impl State {
         let mut entry = conversation.entry();
         entry["sessionFile"] = json!(path);
         self.set_entry(key, entry);
-        Session { state: self.clone(), key: key.into(), id: conversation.id.clone(), path }
+        Session {
+            state: self.clone(),
+            key: key.into(),
+            id: conversation.id.clone(),
+            path,
+        }
     }
 
-    pub fn add_unindexed(&self, agent: &str, file_name: &str, conversation: &Conversation) -> PathBuf {
-        let path = self.write(self.sessions_dir(agent).join(file_name), conversation.jsonl());
+    pub fn add_unindexed(
+        &self,
+        agent: &str,
+        file_name: &str,
+        conversation: &Conversation,
+    ) -> PathBuf {
+        let path = self.write(
+            self.sessions_dir(agent).join(file_name),
+            conversation.jsonl(),
+        );
         clock::set_modified(&path, conversation.time);
         path
     }
@@ -75,16 +99,30 @@ impl State {
     /// The session that `key` names in a file store.
     pub fn session(&self, key: &str) -> Session {
         let entry = self.entry(key);
-        let field = |name: &str| entry[name].as_str().unwrap_or_else(|| panic!("{key} has no {name}")).to_owned();
-        Session { state: self.clone(), key: key.into(), id: field("sessionId"), path: field("sessionFile").into() }
+        let field = |name: &str| {
+            entry[name]
+                .as_str()
+                .unwrap_or_else(|| panic!("{key} has no {name}"))
+                .to_owned()
+        };
+        Session {
+            state: self.clone(),
+            key: key.into(),
+            id: field("sessionId"),
+            path: field("sessionFile").into(),
+        }
     }
 
     pub fn index(&self, agent: &str) -> Value {
-        fs::read(self.index_path(agent)).map_or(json!({}), |bytes| serde_json::from_slice(&bytes).unwrap())
+        fs::read(self.index_path(agent))
+            .map_or(json!({}), |bytes| serde_json::from_slice(&bytes).unwrap())
     }
 
     pub fn write_index(&self, agent: &str, index: &Value) {
-        self.write(self.index_path(agent), serde_json::to_string_pretty(index).unwrap());
+        self.write(
+            self.index_path(agent),
+            serde_json::to_string_pretty(index).unwrap(),
+        );
     }
 
     /// `Null` where the index has no such key.
@@ -114,13 +152,17 @@ impl State {
     /// The lines of an audit log, such as `session-cleanup.jsonl`.
     pub fn log(&self, name: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.root.join("logs").join(name)).unwrap_or_default();
-        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        log.lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// Everything that is OpenClaw's: all but `ocm/`, `logs/` and `archived/`.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::of(&self.root).without(|path| {
-            path.starts_with("ocm") || path.starts_with("logs") || path.iter().any(|part| part == "archived")
+            path.starts_with("ocm")
+                || path.starts_with("logs")
+                || path.iter().any(|part| part == "archived")
         })
     }
 }
@@ -160,11 +202,19 @@ impl Session {
     pub fn overwrite(&self, bytes: impl AsRef<[u8]>) {
         let modified = fs::metadata(&self.path).unwrap().modified().unwrap();
         fs::write(&self.path, bytes).unwrap();
-        File::open(&self.path).unwrap().set_modified(modified).unwrap();
+        File::open(&self.path)
+            .unwrap()
+            .set_modified(modified)
+            .unwrap();
     }
 
     pub fn append(&self, records: &[Value]) {
-        File::options().append(true).open(&self.path).unwrap().write_all(jsonl(records).as_bytes()).unwrap();
+        File::options()
+            .append(true)
+            .open(&self.path)
+            .unwrap()
+            .write_all(jsonl(records).as_bytes())
+            .unwrap();
     }
 }
 

@@ -44,7 +44,11 @@ impl Store {
             Self::Files => Chat::File(state.session(key)),
             Self::Sqlite => {
                 let database = state.database(agent_of(key));
-                Chat::Rows { id: database.id_of(key), key: key.into(), database }
+                Chat::Rows {
+                    id: database.id_of(key),
+                    key: key.into(),
+                    database,
+                }
             }
         }
     }
@@ -53,12 +57,20 @@ impl Store {
 #[derive(Clone)]
 pub enum Chat {
     File(Session),
-    Rows { database: Database, key: String, id: String },
+    Rows {
+        database: Database,
+        key: String,
+        id: String,
+    },
 }
 
 impl Chat {
     pub fn store(&self) -> Store {
-        if matches!(self, Self::File(_)) { Store::Files } else { Store::Sqlite }
+        if matches!(self, Self::File(_)) {
+            Store::Files
+        } else {
+            Store::Sqlite
+        }
     }
 
     pub fn id(&self) -> &str {

@@ -56,13 +56,26 @@ pub struct Gatherer<'a> {
 }
 
 impl<'a> Gatherer<'a> {
-    pub fn new(run: &'a Run, inventory: &'a Inventory, store: &Store, batch: &[&Candidate]) -> Result<Self> {
+    pub fn new(
+        run: &'a Run,
+        inventory: &'a Inventory,
+        store: &Store,
+        batch: &[&Candidate],
+    ) -> Result<Self> {
         let has_entries = |candidate: &&Candidate| {
             matches!(candidate.what, What::Entry(_))
                 || matches!(candidate.what, What::Session(session) if !session.entries.is_empty())
         };
-        let index = store.files().and_then(|files| files.index.as_deref()).filter(|_| batch.iter().any(has_entries));
-        Ok(Self { run, inventory, index: index.map(Snapshot::read).transpose()?, now: Time::now() })
+        let index = store
+            .files()
+            .and_then(|files| files.index.as_deref())
+            .filter(|_| batch.iter().any(has_entries));
+        Ok(Self {
+            run,
+            inventory,
+            index: index.map(Snapshot::read).transpose()?,
+            now: Time::now(),
+        })
     }
 
     pub fn into_index(self) -> Option<Snapshot> {
@@ -70,7 +83,10 @@ impl<'a> Gatherer<'a> {
     }
 
     /// `None` where the content shows that it is not idle, or no transcript at all.
-    pub fn gather<'c>(&self, candidate: &'c Candidate<'c>) -> Result<Option<(Gathered<'c>, Contents)>> {
+    pub fn gather<'c>(
+        &self,
+        candidate: &'c Candidate<'c>,
+    ) -> Result<Option<(Gathered<'c>, Contents)>> {
         turn::carry_on()?;
         let item = Item {
             run: self.run.id.clone(),
@@ -88,9 +104,19 @@ impl<'a> Gatherer<'a> {
             parts: Vec::new(),
             restored_at: None,
         };
-        let gathered =
-            Gathered { candidate, item, files: Vec::new(), entries: Vec::new(), swaps: Vec::new(), status: None };
-        let mut work = Work { from: self, gathered, contents: Contents::default() };
+        let gathered = Gathered {
+            candidate,
+            item,
+            files: Vec::new(),
+            entries: Vec::new(),
+            swaps: Vec::new(),
+            status: None,
+        };
+        let mut work = Work {
+            from: self,
+            gathered,
+            contents: Contents::default(),
+        };
         match (&candidate.what, candidate.store.database()) {
             (What::Session(session), database) => work.session(session, database)?,
             (What::Leftover(file), _) => {
@@ -107,11 +133,17 @@ impl<'a> Gatherer<'a> {
             (What::Entry(entry), _) => work.entries(vec![(*entry).clone()], None)?,
             (What::Traces(id, _), Some(database)) => {
                 work.gathered.item.leftover = Some(FileKind::Trace);
-                work.traces(database, id, database.writable_status(id)?, candidate.cutoff)?;
+                work.traces(
+                    database,
+                    id,
+                    database.writable_status(id)?,
+                    candidate.cutoff,
+                )?;
             }
             (What::Traces(..), None) => return Ok(None),
         }
-        let is_idle = work.gathered.item.last_active < candidate.cutoff && !work.gathered.item.parts.is_empty();
+        let is_idle = work.gathered.item.last_active < candidate.cutoff
+            && !work.gathered.item.parts.is_empty();
         // Thousands of these wait for the commit.
         work.gathered.item.parts.shrink_to_fit();
         work.gathered.files.shrink_to_fit();
@@ -129,10 +161,18 @@ struct Work<'w, 'c> {
 impl Work<'_, '_> {
     fn session(&mut self, session: &Session, database: Option<&Database>) -> Result<()> {
         let store = self.gathered.candidate.store;
-        let status = database.map(|database| database.writable_status(&session.id)).transpose()?;
-        let activity = status.as_ref().map_or_else(|| store.activity(session), |status| Ok(status.activity()))?;
-        self.gathered.item.keys =
-            activity.entries.iter().map(|entry| entry.key.clone()).filter(|key| !key.is_empty()).collect();
+        let status = database
+            .map(|database| database.writable_status(&session.id))
+            .transpose()?;
+        let activity = status
+            .as_ref()
+            .map_or_else(|| store.activity(session), |status| Ok(status.activity()))?;
+        self.gathered.item.keys = activity
+            .entries
+            .iter()
+            .map(|entry| entry.key.clone())
+            .filter(|key| !key.is_empty())
+            .collect();
         let transcript = match (database, &status) {
             (Some(_), Some(status)) => {
                 let snapshot = store.read(session)?;
@@ -140,7 +180,10 @@ impl Work<'_, '_> {
                     return Err(Problem::changed_meanwhile());
                 }
                 self.gathered.item.last_active = session.modified;
-                snapshot.rows.into_iter().for_each(|rows| self.add(Role::Rows, "rows", rows));
+                snapshot
+                    .rows
+                    .into_iter()
+                    .for_each(|rows| self.add(Role::Rows, "rows", rows));
                 self.list(
                     Role::Main,
                     store.kind().file_name(&session.path, &session.id).into(),
@@ -152,7 +195,11 @@ impl Work<'_, '_> {
             _ => {
                 for file in &session.side_files {
                     let content = self.file(Role::Side, &file.path)?;
-                    if let Some(Ok(checkpoint)) = file.kind.holds_conversation().then(|| Transcript::read(&content)) {
+                    if let Some(Ok(checkpoint)) = file
+                        .kind
+                        .holds_conversation()
+                        .then(|| Transcript::read(&content))
+                    {
                         self.note_usage(&checkpoint);
                     }
                     self.contents.parts.push(content);
@@ -171,13 +218,15 @@ impl Work<'_, '_> {
         }
         self.from.inventory.ensure_idle(&activity, tail)?;
         self.entries(activity.entries, database.zip(status.as_ref()))?;
-        database
-            .zip(status)
-            .map_or(Ok(()), |(database, status)| self.traces(database, &session.id, status, Time(i64::MAX)))
+        database.zip(status).map_or(Ok(()), |(database, status)| {
+            self.traces(database, &session.id, status, Time(i64::MAX))
+        })
     }
 
     fn describe(&mut self, text: &[u8]) -> (Tail, usize) {
-        let Ok(transcript) = Transcript::read(text) else { return (Tail::default(), 0) };
+        let Ok(transcript) = Transcript::read(text) else {
+            return (Tail::default(), 0);
+        };
         let item = &mut self.gathered.item;
         (item.started, item.opening) = (transcript.started(), transcript.opening());
         item.last_active = item.last_active.max(transcript.last_active());
@@ -202,12 +251,20 @@ impl Work<'_, '_> {
         let in_index = || {
             entries
                 .iter()
-                .filter_map(|entry| Some((entry.key.clone(), self.from.index.as_ref()?.entry(&entry.key)?)))
+                .filter_map(|entry| {
+                    Some((
+                        entry.key.clone(),
+                        self.from.index.as_ref()?.entry(&entry.key)?,
+                    ))
+                })
                 .collect()
         };
-        let texts: Vec<(String, String)> = rows.map_or_else(in_index, |(_, status)| status.entries.clone());
+        let texts: Vec<(String, String)> =
+            rows.map_or_else(in_index, |(_, status)| status.entries.clone());
         let mut saved = Saved {
-            rows: rows.map_or(Ok(Vec::new()), |(database, _)| database.owning_rows(&self.gathered.item.id))?,
+            rows: rows.map_or(Ok(Vec::new()), |(database, _)| {
+                database.owning_rows(&self.gathered.item.id)
+            })?,
             entries: Vec::new(),
         };
         for (key, text) in texts {
@@ -226,18 +283,32 @@ impl Work<'_, '_> {
         }
         let item = &mut self.gathered.item;
         item.keys = saved.entries.iter().map(|(key, _)| key.clone()).collect();
-        item.last_active = entries.iter().map(|entry| entry.updated).fold(item.last_active, Time::max);
+        item.last_active = entries
+            .iter()
+            .map(|entry| entry.updated)
+            .fold(item.last_active, Time::max);
         self.gathered.entries = entries;
         if !saved.entries.is_empty() || !saved.rows.is_empty() {
-            self.add(Role::Entries, "entries.json", Bytes::Owned(json::encode(&saved).into_bytes()));
+            self.add(
+                Role::Entries,
+                "entries.json",
+                Bytes::Owned(json::encode(&saved).into_bytes()),
+            );
         }
         Ok(())
     }
 
-    fn traces(&mut self, database: &Database, id: &str, status: Status, cutoff: Time) -> Result<()> {
+    fn traces(
+        &mut self,
+        database: &Database,
+        id: &str,
+        status: Status,
+        cutoff: Time,
+    ) -> Result<()> {
         let (lines, keys) = database.traces(id, cutoff)?;
         if self.gathered.item.leftover.is_some() {
-            self.gathered.item.last_active = Time(keys.iter().map(|(_, at)| *at).max().unwrap_or_default());
+            self.gathered.item.last_active =
+                Time(keys.iter().map(|(_, at)| *at).max().unwrap_or_default());
         }
         if !keys.is_empty() {
             self.add(Role::Traces, "trace-rows.json", lines);
@@ -250,14 +321,24 @@ impl Work<'_, '_> {
     fn file(&mut self, role: Role, path: &Path) -> Result<Bytes> {
         let (content, metadata) = files::read_with_metadata(path)?;
         let stamp = Stamp::of(&metadata);
-        self.list(role, self.from.run.state.relative(path), &content, Some(Attributes::of(&metadata)));
+        self.list(
+            role,
+            self.from.run.state.relative(path),
+            &content,
+            Some(Attributes::of(&metadata)),
+        );
         self.gathered.item.last_active = self.gathered.item.last_active.max(stamp.time());
         self.gathered.files.push((path.to_owned(), stamp));
         Ok(content)
     }
 
     fn add(&mut self, role: Role, ending: &str, content: Bytes) {
-        self.list(role, format!("{}.{ending}", self.gathered.item.id).into(), &content, None);
+        self.list(
+            role,
+            format!("{}.{ending}", self.gathered.item.id).into(),
+            &content,
+            None,
+        );
         self.contents.parts.push(content);
     }
 

@@ -65,22 +65,33 @@ pub fn archive(
             path: candidate.path(),
             side_files,
         });
-        Load { weight: candidate.bytes() + entry_weight(store), place }
+        Load {
+            weight: candidate.bytes() + entry_weight(store),
+            place,
+        }
     };
     let loads: Vec<_> = order.iter().map(load).collect();
     let mut checked = HashSet::default();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
-        let batch: Vec<_> = numbers.iter().map(|&number| &candidates[order[number]]).collect();
+        let batch: Vec<_> = numbers
+            .iter()
+            .map(|&number| &candidates[order[number]])
+            .collect();
         let of_store = |batch: &[&Candidate]| {
             let results = archive_store(run, inventory, batch, compress, &mut checked, bar)
                 .unwrap_or_else(|problem| vec![Err(problem); batch.len()]);
             results
                 .into_iter()
                 .zip(batch)
-                .map(|(result, candidate)| result.map_err(|problem| problem.in_file(candidate.path())))
+                .map(|(result, candidate)| {
+                    result.map_err(|problem| problem.in_file(candidate.path()))
+                })
                 .collect::<Vec<_>>()
         };
-        batch.chunk_by(|a, b| std::ptr::eq(a.store, b.store)).flat_map(of_store).collect()
+        batch
+            .chunk_by(|a, b| std::ptr::eq(a.store, b.store))
+            .flat_map(of_store)
+            .collect()
     };
     let results = rounds::until_settled(run, &loads, BATCH_BYTES, bar, attempt);
     let mut results: Vec<_> = order.into_iter().zip(results).collect();
@@ -102,11 +113,21 @@ fn archive_store(
     checked.extend(matches!(listed, Listed::Text(..)).then(|| folder.clone()));
     let gatherer = Gatherer::new(run, inventory, store, batch)?;
     let packed = pack::all(run, &folder, &gatherer, batch, compress, bar);
-    remove::commit(run, inventory, (&folder, &listed), gatherer.into_index(), packed?)
+    remove::commit(
+        run,
+        inventory,
+        (&folder, &listed),
+        gatherer.into_index(),
+        packed?,
+    )
 }
 
 fn save(run: &Run, catalogue: &mut Catalogue) -> Result<()> {
-    let listed = if catalogue.is_foreign { Listed::Foreign(Vec::new()) } else { Listed::Nothing };
+    let listed = if catalogue.is_foreign {
+        Listed::Foreign(Vec::new())
+    } else {
+        Listed::Nothing
+    };
     write_catalogue(run, &catalogue.folder, &listed, catalogue.items.iter())?;
     catalogue.is_foreign = false;
     Ok(())
@@ -120,10 +141,15 @@ fn write_catalogue<'a>(
     more: impl Iterator<Item = &'a Item>,
 ) -> Result<()> {
     let path = folder.join(FILE_NAME);
-    let staged = Staged::written(&path, Attributes::private(run.state.owner), |out| listed.write_with(more, out))?;
+    let staged = Staged::written(&path, Attributes::private(run.state.owner), |out| {
+        listed.write_with(more, out)
+    })?;
     staged.sync()?;
     if matches!(listed, Listed::Foreign(_)) {
-        disk::rename(&path, &path.with_extension(format!("before-{}.json", run.id)))?;
+        disk::rename(
+            &path,
+            &path.with_extension(format!("before-{}.json", run.id)),
+        )?;
     }
     staged.replace()?;
     disk::sync(folder)

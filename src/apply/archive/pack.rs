@@ -68,14 +68,26 @@ pub fn all<'a>(
     compress: bool,
     bar: &ProgressBar,
 ) -> Result<Packed<'a>> {
-    let packer = Packer { run, folder, gatherer, bar, shared: Mutex::default(), plain_names: FreeNames::default() };
+    let packer = Packer {
+        run,
+        folder,
+        gatherer,
+        bar,
+        shared: Mutex::default(),
+        plain_names: FreeNames::default(),
+    };
     let pack = |family: &[&'a Candidate<'a>]| {
         let mut packed = Packed::default();
         let written = if run.dry_run {
             packer.each(family, &mut packed, |_, _| Ok(()))
         } else if !compress {
             packer.plain(family, &mut packed)
-        } else if family.iter().map(|candidate| candidate.bytes()).sum::<u64>() <= SMALL_FAMILY {
+        } else if family
+            .iter()
+            .map(|candidate| candidate.bytes())
+            .sum::<u64>()
+            <= SMALL_FAMILY
+        {
             packer.small(family, &mut packed)
         } else {
             packer.large(family, &mut packed)
@@ -84,7 +96,11 @@ pub fn all<'a>(
             |problem| Packed {
                 slots: family
                     .iter()
-                    .map(|_| Err(problem.clone().with_room_needed(|| room_needed(family, compress))))
+                    .map(|_| {
+                        Err(problem
+                            .clone()
+                            .with_room_needed(|| room_needed(family, compress)))
+                    })
                     .collect(),
                 ..Packed::default()
             },
@@ -93,22 +109,35 @@ pub fn all<'a>(
     };
     let families: Vec<_> = batch.chunk_by(|a, b| a.family() == b.family()).collect();
     let needs_much_memory = |family: &[&Candidate]| window_log(family) >= LARGE_WINDOW_LOG;
-    let mut whole = Packed { slots: Vec::with_capacity(batch.len()), ..Packed::default() };
+    let mut whole = Packed {
+        slots: Vec::with_capacity(batch.len()),
+        ..Packed::default()
+    };
     for some in families
         .chunk_by(|a, b| !needs_much_memory(a) && !needs_much_memory(b))
         .flat_map(|some| some.chunks(FAMILIES_AT_ONCE))
     {
         let mut usage = Vec::new();
-        for mut packed in some.par_iter().map(|family| pack(family)).collect::<Vec<_>>() {
+        for mut packed in some
+            .par_iter()
+            .map(|family| pack(family))
+            .collect::<Vec<_>>()
+        {
             whole.slots.append(&mut packed.slots);
             whole.files.append(&mut packed.files);
             usage.append(&mut packed.usage);
         }
-        whole.usage.append(&mut frames::packed(&usage).at(folder, "pack the usage")?);
+        whole
+            .usage
+            .append(&mut frames::packed(&usage).at(folder, "pack the usage")?);
     }
     if let Some((path, mut file, _)) = packer.shared.into_inner() {
-        frames::verified_frame(&TAR_END).and_then(|end| file.write_all(&end)).at(&path, "write the archive")?;
-        whole.files.push(file.finish(&path, Attributes::private(run.state.owner))?);
+        frames::verified_frame(&TAR_END)
+            .and_then(|end| file.write_all(&end))
+            .at(&path, "write the archive")?;
+        whole
+            .files
+            .push(file.finish(&path, Attributes::private(run.state.owner))?);
     }
     Ok(whole)
 }
@@ -125,8 +154,17 @@ fn window_log(family: &[&Candidate]) -> u32 {
             .collect(),
         _ => vec![candidate.bytes()],
     });
-    let (count, largest) = sizes.fold((0, 0), |(count, largest), size| (count + 1, size.max(largest)));
-    if count < 2 { 0 } else { (largest * 8).next_power_of_two().ilog2().clamp(23, packs::MAX_WINDOW_LOG) }
+    let (count, largest) = sizes.fold((0, 0), |(count, largest), size| {
+        (count + 1, size.max(largest))
+    });
+    if count < 2 {
+        0
+    } else {
+        (largest * 8)
+            .next_power_of_two()
+            .ilog2()
+            .clamp(23, packs::MAX_WINDOW_LOG)
+    }
 }
 
 fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
@@ -137,7 +175,10 @@ fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
         (sizes.sum(), "free some room, or leave out --no-compress")
     };
     let index = family[0].store.files().map_or(0, |files| files.index_bytes);
-    Some(format!("it needs about {}; {advice}", text::size(bytes + index + BOOKKEEPING_BYTES)))
+    Some(format!(
+        "it needs about {}; {advice}",
+        text::size(bytes + index + BOOKKEEPING_BYTES)
+    ))
 }
 
 impl Packer<'_> {
@@ -165,7 +206,8 @@ impl Packer<'_> {
             }
             let may_repeat = family.len() > 1 || contents.usage.len() > 1;
             for mut page in contents.usage {
-                page.rows.retain(|row| !may_repeat || counted.insert((row.0, row.6)));
+                page.rows
+                    .retain(|row| !may_repeat || counted.insert((row.0, row.6)));
                 page.push_to(&mut packed.usage);
             }
             self.bar.inc(candidate.bytes());
@@ -176,7 +218,8 @@ impl Packer<'_> {
     fn small<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
         let mut tar = Vec::new();
         self.each(family, packed, |part, content| {
-            append_member(&mut tar, |tar| tar.len() as u64, part, content).at(self.folder, "write the archive")
+            append_member(&mut tar, |tar| tar.len() as u64, part, content)
+                .at(self.folder, "write the archive")
         })?;
         if tar.is_empty() {
             return Ok(());
@@ -192,7 +235,11 @@ impl Packer<'_> {
             file.cut_to(*length).at(&path, "write the archive")?;
             return Err(error).at(path, "write the archive");
         }
-        packed.place(&Frame { pack: name_of(path).to_owned(), offset: *length, bytes: frame.len() as u64 });
+        packed.place(&Frame {
+            pack: name_of(path).to_owned(),
+            offset: *length,
+            bytes: frame.len() as u64,
+        });
         *length += frame.len() as u64;
         Ok(())
     }
@@ -224,14 +271,24 @@ impl Packer<'_> {
             .finish(&path, Attributes::private(self.run.state.owner))?;
 
         let mut read_back = Digesting::new(io::sink());
-        let verify =
-            |file: std::fs::File| zstd::stream::copy_decode(&file, &mut read_back).and_then(|()| file.metadata());
-        let bytes =
-            std::fs::File::open(staged.temporary_path()).and_then(verify).at(&path, "read the archive back")?.len();
+        let verify = |file: std::fs::File| {
+            zstd::stream::copy_decode(&file, &mut read_back).and_then(|()| file.metadata())
+        };
+        let bytes = std::fs::File::open(staged.temporary_path())
+            .and_then(verify)
+            .at(&path, "read the archive back")?
+            .len();
         if read_back.digest() != written {
-            return Err(Problem::new(&path, "the archive did not read back as it was written").hint("check that disk"));
+            return Err(
+                Problem::new(&path, "the archive did not read back as it was written")
+                    .hint("check that disk"),
+            );
         }
-        packed.place(&Frame { pack: name_of(&path).to_owned(), offset: 0, bytes });
+        packed.place(&Frame {
+            pack: name_of(&path).to_owned(),
+            offset: 0,
+            bytes,
+        });
         packed.files.push(staged);
         Ok(())
     }
@@ -245,7 +302,11 @@ impl Packer<'_> {
                 modified: part.attributes.and_then(|kept| kept.modified),
                 ..Attributes::private(self.run.state.owner)
             };
-            files.push(Staged::holding(content, &self.folder.join(&name), attributes)?);
+            files.push(Staged::holding(
+                content,
+                &self.folder.join(&name),
+                attributes,
+            )?);
             part.plain = Some(name);
             Ok(())
         })?;
@@ -259,13 +320,21 @@ impl Packer<'_> {
     }
 
     fn pack_path(&self) -> PathBuf {
-        self.folder.join(format!("{}.{}.tar.zst", self.run.id, self.run.next_number()))
+        self.folder.join(format!(
+            "{}.{}.tar.zst",
+            self.run.id,
+            self.run.next_number()
+        ))
     }
 }
 
 impl Packed<'_> {
     fn place(&mut self, frame: &Frame) {
-        self.slots.iter_mut().flatten().flatten().for_each(|gathered| gathered.item.frame = Some(frame.clone()));
+        self.slots
+            .iter_mut()
+            .flatten()
+            .flatten()
+            .for_each(|gathered| gathered.item.frame = Some(frame.clone()));
     }
 }
 
@@ -276,8 +345,10 @@ fn append_member<W: Write>(
     content: &[u8],
 ) -> io::Result<()> {
     let mut header = tar::Header::new_gnu();
-    let modified =
-        part.attributes.and_then(|kept| kept.modified).and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    let modified = part
+        .attributes
+        .and_then(|kept| kept.modified)
+        .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     header.set_size(content.len() as u64);
     header.set_mode(part.attributes.map_or(0o600, |kept| kept.mode));
     header.set_uid(part.attributes.map_or(0, |kept| kept.uid.into()));

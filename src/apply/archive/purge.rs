@@ -31,11 +31,14 @@ pub struct Purge {
 impl Purge {
     /// Deletes the backups of runs from before `cutoff`. Folders are known by their names, so a killed run's go too.
     pub fn backups(&mut self, run: &Run, records: &[RunRecord], cutoff: Time, agent: Option<&str>) {
-        let is_old = |id: &str| started_at(id).is_some_and(|started| started < cutoff) && id != run.id;
+        let is_old =
+            |id: &str| started_at(id).is_some_and(|started| started < cutoff) && id != run.id;
         let old: Vec<_> = records.iter().filter(|record| is_old(&record.id)).collect();
         let own = run.state.ocm_dir().join("backups");
         let folders = paths_in(&own).filter(|folder| agent.is_none() && is_old(name_of(folder)));
-        let recorded = old.iter().flat_map(|record| recorded_backups(run, record, agent));
+        let recorded = old
+            .iter()
+            .flat_map(|record| recorded_backups(run, record, agent));
         let files: BTreeSet<_> = folders
             .flat_map(|folder| paths_in(&folder))
             .chain(recorded)
@@ -61,24 +64,45 @@ impl Purge {
                     && change.backups().all(is_gone)
             };
             if record.changes.iter().all(is_spent) {
-                self.errors.extend(disk::remove(&RunRecord::path(&run.state, &record.id)).err());
+                self.errors
+                    .extend(disk::remove(&RunRecord::path(&run.state, &record.id)).err());
             }
         }
     }
 
     /// Deletes what was archived before `cutoff`. A pack goes with the last item in it.
-    pub fn archives(&mut self, run: &Run, mut catalogue: Catalogue, cutoff: Time, agent: Option<&str>) -> Result<()> {
+    pub fn archives(
+        &mut self,
+        run: &Run,
+        mut catalogue: Catalogue,
+        cutoff: Time,
+        agent: Option<&str>,
+    ) -> Result<()> {
         let goes = |item: &Item| item.archived_at < cutoff && covers(agent, &item.agent);
-        let (gone, kept): (Vec<_>, Vec<_>) = std::mem::take(&mut catalogue.items).into_iter().partition(goes);
-        let needed: BTreeSet<_> = kept.iter().flat_map(Item::file_names).map(str::to_owned).collect();
+        let (gone, kept): (Vec<_>, Vec<_>) = std::mem::take(&mut catalogue.items)
+            .into_iter()
+            .partition(goes);
+        let needed: BTreeSet<_> = kept
+            .iter()
+            .flat_map(Item::file_names)
+            .map(str::to_owned)
+            .collect();
         // A killed run can leave a pack that no item names.
         let is_old_pack = |name: &&str| {
             name.ends_with(".tar.zst")
-                && name.split('.').next().and_then(started_at).is_some_and(|started| started < cutoff)
+                && name
+                    .split('.')
+                    .next()
+                    .and_then(started_at)
+                    .is_some_and(|started| started < cutoff)
         };
-        let present: Vec<_> = paths_in(&catalogue.folder).filter(|_| agent.is_none()).collect();
-        let names =
-            gone.iter().flat_map(Item::file_names).chain(present.iter().map(|path| name_of(path)).filter(is_old_pack));
+        let present: Vec<_> = paths_in(&catalogue.folder)
+            .filter(|_| agent.is_none())
+            .collect();
+        let names = gone
+            .iter()
+            .flat_map(Item::file_names)
+            .chain(present.iter().map(|path| name_of(path)).filter(is_old_pack));
         let files = names
             .filter(|name| !needed.contains(*name))
             .map(|name| catalogue.file(name))
@@ -87,14 +111,24 @@ impl Purge {
             catalogue.items = kept;
             save(run, &mut catalogue)?;
         }
-        files.iter().for_each(|file| self.delete(run, "archive", file));
+        files
+            .iter()
+            .for_each(|file| self.delete(run, "archive", file));
         Ok(())
     }
 
     fn delete(&mut self, run: &Run, kind: &'static str, path: &Path) {
         let Some(stamp) = Stamp::at(path) else { return };
-        match if run.dry_run { Ok(()) } else { disk::remove(path) } {
-            Ok(()) => self.purged.push(Purged { kind, path: path.to_owned(), bytes: stamp.bytes }),
+        match if run.dry_run {
+            Ok(())
+        } else {
+            disk::remove(path)
+        } {
+            Ok(()) => self.purged.push(Purged {
+                kind,
+                path: path.to_owned(),
+                bytes: stamp.bytes,
+            }),
             Err(problem) => self.errors.push(problem),
         }
     }
@@ -102,7 +136,8 @@ impl Purge {
 
 /// A copy of a state folder has the records of backups made with `--backup-dir` too, but those are the original's to delete.
 fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<PathBuf> {
-    let is_copy = record.state_dir != run.state.root && RunRecord::is_in(&record.state_dir, &record.id);
+    let is_copy =
+        record.state_dir != run.state.root && RunRecord::is_in(&record.state_dir, &record.id);
     let backups = record
         .changes
         .iter()

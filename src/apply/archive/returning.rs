@@ -32,12 +32,23 @@ pub struct Returning<'a> {
 
 pub fn has_successor(run: &Run, item: &Item) -> Problem {
     // Successive conversations of a chat can share an id, so the run is named too.
-    let of_run = if item.run.is_empty() { &[][..] } else { &["--run", item.run.as_str()] };
-    let [replace, copy] = [&["--replace"][..], &["--to", "FILE"]]
-        .map(|flags| run.state.command(&[&["restore", &item.id], of_run, flags].concat()));
-    Problem::new("", "its chat has begun a new session since, and both are kept")
-        .hint(format!("`{replace}` archives the new one and brings this one back; `{copy}` writes a copy"))
-        .needing_attention()
+    let of_run = if item.run.is_empty() {
+        &[][..]
+    } else {
+        &["--run", item.run.as_str()]
+    };
+    let [replace, copy] = [&["--replace"][..], &["--to", "FILE"]].map(|flags| {
+        run.state
+            .command(&[&["restore", &item.id], of_run, flags].concat())
+    });
+    Problem::new(
+        "",
+        "its chat has begun a new session since, and both are kept",
+    )
+    .hint(format!(
+        "`{replace}` archives the new one and brings this one back; `{copy}` writes a copy"
+    ))
+    .needing_attention()
 }
 
 /// `saved` is for an item that does not hold its entries itself.
@@ -54,9 +65,16 @@ pub fn prepare<'a>(
         return Err(has_successor(run, item));
     }
     let parts = || item.parts.iter().zip(&contents);
-    let content_of = |role| parts().find(|(part, _)| part.role == role).map(|(_, content)| content);
-    let stored = content_of(Role::Entries)
-        .map(|json| serde_json::from_slice(json).map_err(std::io::Error::from).at("", "read its saved entries"));
+    let content_of = |role| {
+        parts()
+            .find(|(part, _)| part.role == role)
+            .map(|(_, content)| content)
+    };
+    let stored = content_of(Role::Entries).map(|json| {
+        serde_json::from_slice(json)
+            .map_err(std::io::Error::from)
+            .at("", "read its saved entries")
+    });
     let saved = stored.transpose()?.or(saved).unwrap_or_default();
     let mut returning = Returning {
         item,
@@ -73,15 +91,22 @@ pub fn prepare<'a>(
         if !returning.saved.entries.is_empty() {
             inventory.ensure_idle(&status.activity(), Tail::default())?;
         }
-        content_of(Role::Main)
-            .map_or(Ok(()), |bytes| sqlite::check_size(database, inventory.gateway, &Transcript::read(bytes)?))?;
-        return Ok(Returning { contents, ..returning });
+        content_of(Role::Main).map_or(Ok(()), |bytes| {
+            sqlite::check_size(database, inventory.gateway, &Transcript::read(bytes)?)
+        })?;
+        return Ok(Returning {
+            contents,
+            ..returning
+        });
     }
-    for (part, content) in parts().filter(|(part, _)| matches!(part.role, Role::Main | Role::Side)) {
+    for (part, content) in parts().filter(|(part, _)| matches!(part.role, Role::Main | Role::Side))
+    {
         let path = place_of(part, store, &run.state.root)?;
         if let Some(free) = free_place(run, part, &path)?.filter(|_| !run.dry_run) {
             disk::create_folders(folder_of(&free), run.state.owner)?;
-            returning.files.push(Staged::holding(content, &free, attributes(run, part))?);
+            returning
+                .files
+                .push(Staged::holding(content, &free, attributes(run, part))?);
         }
         if part.role == Role::Main {
             returning.path = path;
@@ -93,8 +118,17 @@ pub fn prepare<'a>(
 /// After a move to another user or machine, the recorded owner means nothing.
 fn attributes(run: &Run, part: &Part) -> Attributes {
     let own = Attributes::private(run.state.owner);
-    part.attributes
-        .map_or(own, |kept| if kept.uid == own.uid { kept } else { Attributes { uid: own.uid, gid: own.gid, ..kept } })
+    part.attributes.map_or(own, |kept| {
+        if kept.uid == own.uid {
+            kept
+        } else {
+            Attributes {
+                uid: own.uid,
+                gid: own.gid,
+                ..kept
+            }
+        }
+    })
 }
 
 /// `None` where the part is there already. A side file whose name is taken gets another beside it.
@@ -104,7 +138,11 @@ fn free_place(run: &Run, part: &Part, path: &Path) -> Result<Option<PathBuf>> {
     } else if part.content.starts(&files::read(path)?.transcript) {
         Ok(None)
     } else if part.role == Role::Side {
-        Ok(Some(path.with_file_name(format!("{}.{}", name_of(path), run.id))))
+        Ok(Some(path.with_file_name(format!(
+            "{}.{}",
+            name_of(path),
+            run.id
+        ))))
     } else {
         Err(Problem::new(path, "another file has taken its name")
             .hint("write a copy with --to FILE")
@@ -117,7 +155,10 @@ fn place_of(part: &Part, store: &Store, root: &Path) -> Result<PathBuf> {
     let path = root.join(&part.path);
     let folder = folder_of(&path);
     let is_stores = store.files().is_some_and(|files| files.has_folder(folder));
-    let is_plain = part.path.components().all(|component| matches!(component, Component::Normal(_)));
+    let is_plain = part
+        .path
+        .components()
+        .all(|component| matches!(component, Component::Normal(_)));
     let is_inside = || {
         is_plain
             && folder
@@ -125,11 +166,14 @@ fn place_of(part: &Part, store: &Store, root: &Path) -> Result<PathBuf> {
                 .find_map(|folder| folder.canonicalize().ok())
                 .is_some_and(|real| real.starts_with(root))
     };
-    let is_sessions_file =
-        FileKind::of(name_of(&path), INDEX_NAME).is_some_and(|kind| is_stores || kind == FileKind::Transcript);
+    let is_sessions_file = FileKind::of(name_of(&path), INDEX_NAME)
+        .is_some_and(|kind| is_stores || kind == FileKind::Transcript);
     if is_sessions_file && path.ends_with(name_of(&path)) && (is_stores || is_inside()) {
         return Ok(path);
     }
-    Err(Problem::new(&path, "the archive names this place, which is not one for this state folder's sessions")
-        .hint("write a copy with --to FILE"))
+    Err(Problem::new(
+        &path,
+        "the archive names this place, which is not one for this state folder's sessions",
+    )
+    .hint("write a copy with --to FILE"))
 }

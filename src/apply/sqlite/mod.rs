@@ -83,7 +83,9 @@ struct Deadline(Option<Instant>);
 impl Deadline {
     fn check(self) -> Result<(), Abort> {
         match self.0 {
-            Some(deadline) if Instant::now() > deadline => Err(Abort::Refused(too_long("this write"))),
+            Some(deadline) if Instant::now() > deadline => {
+                Err(Abort::Refused(too_long("this write")))
+            }
             _ => Ok(()),
         }
     }
@@ -101,7 +103,11 @@ fn too_long(what: &str) -> Problem {
 pub fn check_size(database: &Database, gateway: Gateway, transcript: &Transcript) -> Result<()> {
     let (events, bytes) = (transcript.records.len(), transcript.bytes.len());
     if is_shared(database, gateway) && (events > INSERT_AT_MOST.0 || bytes > INSERT_AT_MOST.1) {
-        return Err(too_long(&format!("writing {} ({})", text::plural(events, "event"), text::size(bytes as u64))));
+        return Err(too_long(&format!(
+            "writing {} ({})",
+            text::plural(events, "event"),
+            text::size(bytes as u64)
+        )));
     }
     Ok(())
 }
@@ -116,7 +122,9 @@ impl<'a> Writer<'a> {
         // The schema check knows every table that refers to the rows deleted here, and those go
         // first, so no cascade is needed. Syncs and checkpoints wait for `finish`, outside the lock.
         let pragmas = "PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -16000";
-        connection.execute_batch(pragmas).at(&database.path, "open the database")?;
+        connection
+            .execute_batch(pragmas)
+            .at(&database.path, "open the database")?;
         Ok(Self {
             database,
             connection,
@@ -134,24 +142,36 @@ impl<'a> Writer<'a> {
         let database = self.database;
         let needed = || {
             // The write-ahead log takes a copy of every page that changes.
-            let added = edit.transcript.map_or(0, |(bytes, _)| bytes.len()) + edit.traces_to_add.len();
+            let added =
+                edit.transcript.map_or(0, |(bytes, _)| bytes.len()) + edit.traces_to_add.len();
             let bytes = database.stored_bytes(id).ok()? + added as u64 + LOG_OVERHEAD;
-            Some(format!("the write needs up to {} of room beside the database", text::size(bytes)))
+            Some(format!(
+                "the write needs up to {} of room beside the database",
+                text::size(bytes)
+            ))
         };
-        self.try_write(id, expected, edit).map_err(|problem| problem.with_room_needed(needed))
+        self.try_write(id, expected, edit)
+            .map_err(|problem| problem.with_room_needed(needed))
     }
 
     fn try_write(&mut self, id: &str, expected: Option<&Status>, edit: &Edit) -> Result<()> {
         let (schema, inventory) = (&self.database.schema, self.inventory);
-        let transcript = edit.transcript.map(|(bytes, _)| Transcript::read(bytes)).transpose()?;
+        let transcript = edit
+            .transcript
+            .map(|(bytes, _)| Transcript::read(bytes))
+            .transpose()?;
         let events = transcript
             .as_ref()
             .zip(edit.transcript)
             .map(|(transcript, (_, known))| NewEvents::of(transcript, known, schema));
         let search_rows = self.database.query(|connection| {
-            events.as_ref().map_or(Ok(Vec::new()), |_| events::search_rows(connection, schema, id))
+            events.as_ref().map_or(Ok(Vec::new()), |_| {
+                events::search_rows(connection, schema, id)
+            })
         })?;
-        self.has_less_to_search |= events.as_ref().is_some_and(|events| events.searchable() < search_rows.len());
+        self.has_less_to_search |= events
+            .as_ref()
+            .is_some_and(|events| events.searchable() < search_rows.len());
         let mut search_rows = search_rows.chunks(SEARCH_ROWS_AT_ONCE);
         let first_search_rows = search_rows.next().unwrap_or_default();
         self.transact(|transaction, deadline| {
@@ -169,33 +189,49 @@ impl<'a> Writer<'a> {
                 events.insert(transaction, schema, id, deadline)?;
                 mark_rewritten(transaction, id)?;
             }
-            edit.entries.iter().try_for_each(|swap| nodes::save_entry(transaction, id, swap))?;
+            edit.entries
+                .iter()
+                .try_for_each(|swap| nodes::save_entry(transaction, id, swap))?;
             // As late as can be: a job's start is not in this database, so the lock does not hold it back.
-            inventory.ensure_no_job_runs(edit.entries.iter().map(|swap| swap.key.as_str())).map_err(Abort::Refused)
+            inventory
+                .ensure_no_job_runs(edit.entries.iter().map(|swap| swap.key.as_str()))
+                .map_err(Abort::Refused)
         })?;
         // Clearing search text is the slowest part, and the conversation does not depend on it.
         // What a failure leaves of it goes with the session's next rewrite.
         let _ = search_rows.try_for_each(|rowids| {
-            self.transact(|transaction, _| Ok(events::delete_search_rows(transaction, schema, id, rowids)?))
+            self.transact(|transaction, _| {
+                Ok(events::delete_search_rows(transaction, schema, id, rowids)?)
+            })
         });
         let _ = self.keep_free_list_short();
         Ok(())
     }
 
-    fn transact<T>(&mut self, work: impl FnOnce(&Transaction, Deadline) -> Result<T, Abort>) -> Result<T> {
+    fn transact<T>(
+        &mut self,
+        work: impl FnOnce(&Transaction, Deadline) -> Result<T, Abort>,
+    ) -> Result<T> {
         if self.is_shared && self.held > PAUSE_AFTER {
             sleep(PAUSE);
             self.held = Duration::ZERO;
         }
         let path = &self.database.path;
-        let transaction =
-            self.connection.transaction_with_behavior(TransactionBehavior::Immediate).at(path, "lock the database")?;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)
+            .at(path, "lock the database")?;
         let started = Instant::now();
         let attempt = || {
             if !self.database.schema.is_current(&transaction)? {
-                Schema::of(&transaction)?.check_writable().map_err(Abort::Refused)?;
+                Schema::of(&transaction)?
+                    .check_writable()
+                    .map_err(Abort::Refused)?;
             }
-            let done = work(&transaction, Deadline(self.is_shared.then(|| started + HOLD_AT_MOST)))?;
+            let done = work(
+                &transaction,
+                Deadline(self.is_shared.then(|| started + HOLD_AT_MOST)),
+            )?;
             fault::point().at(path, "commit").map_err(Abort::Refused)?;
             transaction.commit()?;
             Ok(done)
@@ -222,10 +258,15 @@ impl<'a> Writer<'a> {
 fn mark_rewritten(transaction: &Transaction, id: &str) -> rusqlite::Result<()> {
     let generation = "INSERT INTO transcript_rewrite_watermarks (session_id, generation, updated_at) VALUES (?1, lower(hex(randomblob(16))), ?2)
         ON CONFLICT (session_id) DO UPDATE SET generation = excluded.generation, updated_at = excluded.updated_at";
-    transaction.prepare_cached(generation)?.execute(params![id, Time::now().0])?;
+    transaction
+        .prepare_cached(generation)?
+        .execute(params![id, Time::now().0])?;
     // Left behind, `transcript_observed_at` gets a session whose last turn was aborted reset.
     let observed = "UPDATE session_windows SET (transcript_updated_at, transcript_observed_at) =
         (SELECT next, next FROM (SELECT max(coalesce(transcript_updated_at, 0), coalesce(transcript_observed_at, 0)) + 1 AS next))
         WHERE session_id = ?1";
-    transaction.prepare_cached(observed)?.execute([id]).map(drop)
+    transaction
+        .prepare_cached(observed)?
+        .execute([id])
+        .map(drop)
 }

@@ -65,17 +65,27 @@ impl Writer<'_> {
             }
             let step = Instant::now();
             // It frees one page for each row that is read.
-            self.transact(|transaction, _| Ok(transaction.pragma(None, "incremental_vacuum", pages, |_| Ok(()))?))?;
-            pages = if step.elapsed() < STEP / 2 { (pages * 2).min(PAGES_AT_ONCE) } else { pages.div_ceil(2) };
+            self.transact(|transaction, _| {
+                Ok(transaction.pragma(None, "incremental_vacuum", pages, |_| Ok(()))?)
+            })?;
+            pages = if step.elapsed() < STEP / 2 {
+                (pages * 2).min(PAGES_AT_ONCE)
+            } else {
+                pages.div_ceil(2)
+            };
         }
         Ok(())
     }
 
     fn checkpoint(&self, pragmas: &str) -> Result<()> {
-        self.connection.execute_batch(pragmas).at(&self.database.path, "checkpoint the database")
+        self.connection
+            .execute_batch(pragmas)
+            .at(&self.database.path, "checkpoint the database")
     }
 
     fn number(&self, pragma: &str) -> Result<u32> {
-        self.connection.pragma_query_value(None, pragma, |row| row.get(0)).at(&self.database.path, "read the database")
+        self.connection
+            .pragma_query_value(None, pragma, |row| row.get(0))
+            .at(&self.database.path, "read the database")
     }
 }

@@ -25,7 +25,11 @@ pub fn choose<'a>(
 ) -> Choice<'a> {
     let (mut candidates, mut passed_over, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     for one in selected {
-        let candidate = Candidate { store: one.store, what: What::Session(one.session), cutoff: rules.cutoff_for(one) };
+        let candidate = Candidate {
+            store: one.store,
+            what: What::Session(one.session),
+            cutoff: rules.cutoff_for(one),
+        };
         match rules.session(one) {
             Verdict::Take => candidates.push(candidate),
             verdict => passed_over.push((candidate, verdict, one.is_named)),
@@ -37,10 +41,24 @@ pub fn choose<'a>(
         .map(|candidate| candidate.id().to_owned())
         .collect();
     let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
-    let is_covered = |path: &std::path::Path| names.is_empty() || folders.iter().any(|folder| path.starts_with(folder));
-    for store in inventory.stores.iter().filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path)) {
-        let candidate = |what| Candidate { store, what, cutoff: rules.cutoff(&store.agent) };
-        for file in store.leftovers.iter().filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished)) {
+    let is_covered = |path: &std::path::Path| {
+        names.is_empty() || folders.iter().any(|folder| path.starts_with(folder))
+    };
+    for store in inventory
+        .stores
+        .iter()
+        .filter(|store| covers(call.agent(), &store.agent) && is_covered(&store.path))
+    {
+        let candidate = |what| Candidate {
+            store,
+            what,
+            cutoff: rules.cutoff(&store.agent),
+        };
+        for file in store
+            .leftovers
+            .iter()
+            .filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished))
+        {
             match rules.leftover(store, file) {
                 Verdict::Take => candidates.push(candidate(What::Leftover(file))),
                 verdict => passed_over.push((candidate(What::Leftover(file)), verdict, false)),
@@ -53,7 +71,11 @@ pub fn choose<'a>(
                 .filter(|entry| rules.takes_entry(store, entry))
                 .map(|entry| candidate(What::Entry(entry))),
         );
-        match store.database().map(|database| database.old_traces(rules.cutoff(&store.agent))).transpose() {
+        match store
+            .database()
+            .map(|database| database.old_traces(rules.cutoff(&store.agent)))
+            .transpose()
+        {
             Ok(traces) => {
                 let stay = traces
                     .into_iter()
@@ -64,5 +86,9 @@ pub fn choose<'a>(
             Err(problem) => errors.push(problem),
         }
     }
-    Choice { candidates, passed_over, errors }
+    Choice {
+        candidates,
+        passed_over,
+        errors,
+    }
 }

@@ -40,55 +40,98 @@ struct Defaults {
 
 impl Default for Defaults {
     fn default() -> Self {
-        Self { threshold: DEFAULT_THRESHOLD, dry_run: false, enabled: true, source: None }
+        Self {
+            threshold: DEFAULT_THRESHOLD,
+            dry_run: false,
+            enabled: true,
+            source: None,
+        }
     }
 }
 
 impl Defaults {
     fn of(state: &State) -> Result<Self> {
-        Ok(ArchiveJob::load(&state.root)?.map_or_else(Self::default, |job| Self {
-            threshold: job.threshold.unwrap_or(DEFAULT_THRESHOLD),
-            dry_run: job.dry_run,
-            enabled: job.enabled,
-            source: Some(job.path),
-        }))
+        Ok(
+            ArchiveJob::load(&state.root)?.map_or_else(Self::default, |job| Self {
+                threshold: job.threshold.unwrap_or(DEFAULT_THRESHOLD),
+                dry_run: job.dry_run,
+                enabled: job.enabled,
+                source: Some(job.path),
+            }),
+        )
     }
 }
 
 /// What `archive` would go by if it ran now, without options.
-pub fn usual_rules<'a>(call: &Call, state: &'a State, jobs: &'a Jobs, catalogues: &[Catalogue]) -> Rules<'a> {
-    Rules::new(state, jobs, catalogues, (None, Defaults::of(state).unwrap_or_default().threshold), call.env.started)
+pub fn usual_rules<'a>(
+    call: &Call,
+    state: &'a State,
+    jobs: &'a Jobs,
+    catalogues: &[Catalogue],
+) -> Rules<'a> {
+    Rules::new(
+        state,
+        jobs,
+        catalogues,
+        (None, Defaults::of(state).unwrap_or_default().threshold),
+        call.env.started,
+    )
 }
 
 pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
     if flags.list {
         return listing::run(
             call,
-            &listing::Query { names: &flags.sessions, run: None, grep: flags.grep.as_deref(), with_backups: false },
+            &listing::Query {
+                names: &flags.sessions,
+                run: None,
+                grep: flags.grep.as_deref(),
+                with_backups: false,
+            },
         );
     }
     if let Some(age) = flags.purge {
         return purge::run(call, flags, age);
     }
     let states = call.states(&flags.sessions)?;
-    let defaults = states.iter().map(Defaults::of).collect::<Result<Vec<_>>>()?;
-    let dry_run = flags.changing.dry_run || (!flags.no_dry_run && defaults.iter().any(|defaults| defaults.dry_run));
-    let changing = Changing { dry_run, ..flags.changing.clone() };
+    let defaults = states
+        .iter()
+        .map(Defaults::of)
+        .collect::<Result<Vec<_>>>()?;
+    let dry_run = flags.changing.dry_run
+        || (!flags.no_dry_run && defaults.iter().any(|defaults| defaults.dry_run));
+    let changing = Changing {
+        dry_run,
+        ..flags.changing.clone()
+    };
     let mut work = call.work("archive", states, &flags.sessions, &changing)?;
-    let runs: Vec<_> =
-        work.inventories.iter().map(|inventory| call.begin(&work.options, inventory, &changing)).collect();
+    let runs: Vec<_> = work
+        .inventories
+        .iter()
+        .map(|inventory| call.begin(&work.options, inventory, &changing))
+        .collect();
     let mut report = ArchiveReport::new(&work.options);
     let mut catalogues = Vec::new();
     for (inventory, run) in std::mem::take(&mut work.inventories).into_iter().zip(&runs) {
         let (mut own, problems) = Catalogue::read_all(&inventory);
         report.errors.extend(problems);
         let is_stale = restore::settle(run, &inventory, &mut own, |_, _| false, &mut report.errors);
-        work.inventories.push(if is_stale { call.list_again(inventory) } else { inventory });
+        work.inventories.push(if is_stale {
+            call.list_again(inventory)
+        } else {
+            inventory
+        });
         catalogues.push(own);
     }
 
     let selected = select(&work.inventories, &flags.sessions, call.agent())?;
-    for (((inventory, run), defaults), catalogues) in work.inventories.iter().zip(&runs).zip(defaults).zip(catalogues) {
+    for (((inventory, run), defaults), catalogues) in work
+        .inventories
+        .iter()
+        .zip(&runs)
+        .zip(defaults)
+        .zip(catalogues)
+    {
         if defaults.enabled || call.global.scheduled.is_none() {
             let jobs = Jobs::load(&inventory.state, &call.env);
             let rules = Rules::new(
@@ -99,7 +142,11 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
                 call.env.started,
             );
             drop(catalogues);
-            let own: Vec<_> = selected.iter().filter(|one| std::ptr::eq(one.inventory, inventory)).copied().collect();
+            let own: Vec<_> = selected
+                .iter()
+                .filter(|one| std::ptr::eq(one.inventory, inventory))
+                .copied()
+                .collect();
             let mut part = ArchiveReport {
                 defaults_from: defaults.source,
                 errors: jobs.errors.clone(),
@@ -121,22 +168,42 @@ fn archive(
     selected: &[Selected],
     report: &mut ArchiveReport,
 ) {
-    let Choice { candidates, passed_over, errors } = choose(call, &flags.sessions, inventory, rules, selected);
-    passed_over.into_iter().for_each(|(candidate, verdict, is_named)| report.pass_over(&candidate, &verdict, is_named));
+    let Choice {
+        candidates,
+        passed_over,
+        errors,
+    } = choose(call, &flags.sessions, inventory, rules, selected);
+    passed_over
+        .into_iter()
+        .for_each(|(candidate, verdict, is_named)| {
+            report.pass_over(&candidate, &verdict, is_named)
+        });
     report.errors.extend(errors);
     let databases = DatabaseSize::before(inventory);
-    let bar = progress::bytes("archiving", candidates.iter().map(Candidate::bytes).sum(), &call.global);
+    let bar = progress::bytes(
+        "archiving",
+        candidates.iter().map(Candidate::bytes).sum(),
+        &call.global,
+    );
     let results = apply::archive::archive(run, inventory, &candidates, !flags.no_compress, &bar);
     drop(bar);
-    let named: foldhash::HashSet<_> =
-        selected.iter().filter(|one| one.is_named).map(|one| one.session.id.as_str()).collect();
+    let named: foldhash::HashSet<_> = selected
+        .iter()
+        .filter(|one| one.is_named)
+        .map(|one| one.session.id.as_str())
+        .collect();
     candidates
         .iter()
         .zip(results)
-        .for_each(|(candidate, result)| report.note(candidate, result, named.contains(candidate.id())));
+        .for_each(|(candidate, result)| {
+            report.note(candidate, result, named.contains(candidate.id()))
+        });
 
-    report.threshold_days =
-        (rules.threshold(call.agent().unwrap_or_default()).as_secs_f64() / DAY.as_secs_f64()).into();
+    report.threshold_days = (rules
+        .threshold(call.agent().unwrap_or_default())
+        .as_secs_f64()
+        / DAY.as_secs_f64())
+    .into();
     report.databases = DatabaseSize::after(databases, run);
     report.notes = store_notes(inventory, call.agent());
     report.errors.extend(inventory.errors.iter().cloned());
@@ -144,8 +211,10 @@ fn archive(
     report.add_purge(purge_expired(call, run));
 
     let mut audit = Audit::new(Log::Archive, &run.id);
-    let status =
-        audit::status(report.archived_count + report.skipped_count, report.errors.len() + usize::from(report.has_busy));
+    let status = audit::status(
+        report.archived_count + report.skipped_count,
+        report.errors.len() + usize::from(report.has_busy),
+    );
     audit.add("archive_sessions", status, report.summary());
     report.errors.extend(audit.write(&run.state).err());
 }

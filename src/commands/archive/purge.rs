@@ -26,7 +26,10 @@ pub fn run(call: &Call, flags: &Archive, age: Duration) -> Result<Exit> {
         if flags.include_archives {
             let (catalogues, problems) = Catalogue::read_all(inventory);
             purge.errors.extend(problems);
-            for catalogue in catalogues.into_iter().filter(|catalogue| catalogue.damage.is_none()) {
+            for catalogue in catalogues
+                .into_iter()
+                .filter(|catalogue| catalogue.damage.is_none())
+            {
                 let purged = purge.archives(&run, catalogue, cutoff, call.agent());
                 purge.errors.extend(purged.err());
             }
@@ -34,7 +37,11 @@ pub fn run(call: &Call, flags: &Archive, age: Duration) -> Result<Exit> {
         let mut audit = Audit::new(Log::Archive, &run.id);
         let bytes: u64 = purge.purged.iter().map(|file| file.bytes).sum();
         let fields = serde_json::json!({ "dry_run": run.dry_run, "purged_count": purge.purged.len(), "bytes": bytes, "error_count": purge.errors.len() });
-        audit.add("purge", audit::status(purge.purged.len(), purge.errors.len()), fields);
+        audit.add(
+            "purge",
+            audit::status(purge.purged.len(), purge.errors.len()),
+            fields,
+        );
         purge.errors.extend(audit.write(&run.state).err());
         report.add(purge);
     }
@@ -46,12 +53,17 @@ pub fn purge_expired(call: &Call, run: &Run) -> Purge {
     run.state
         .settings
         .keep_backups
-        .map_or_else(Purge::default, |age| purge_backups(call, run, Time::now().minus(age.0)))
+        .map_or_else(Purge::default, |age| {
+            purge_backups(call, run, Time::now().minus(age.0))
+        })
 }
 
 fn purge_backups(call: &Call, run: &Run, cutoff: Time) -> Purge {
     let (records, errors) = history::read_runs(&run.state);
-    let mut purge = Purge { errors, ..Purge::default() };
+    let mut purge = Purge {
+        errors,
+        ..Purge::default()
+    };
     purge.backups(run, &records, cutoff, call.agent());
     purge
 }

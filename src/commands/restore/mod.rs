@@ -48,7 +48,9 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
         .map(|inventory| {
             Stored::read(
                 inventory,
-                &inventory.state.backup_root(changing.backup_dir.as_deref(), &call.env),
+                &inventory
+                    .state
+                    .backup_root(changing.backup_dir.as_deref(), &call.env),
                 &mut report.errors,
             )
         })
@@ -56,24 +58,45 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
     let requests = match request::resolve(&stored, &catalogues, flags, call.agent()) {
         // What was asked for may be in a record that could not be read.
         Err(problem) if !report.errors.is_empty() => {
-            report.errors.push(Problem { exit: Exit::Failed, ..problem });
+            report.errors.push(Problem {
+                exit: Exit::Failed,
+                ..problem
+            });
             return Ok(call.show(&report));
         }
         requests => requests?,
     };
     if let Some(target) = &flags.to {
-        copy::write(target, &work.inventories, &catalogues, &requests, &mut report)?;
+        copy::write(
+            target,
+            &work.inventories,
+            &catalogues,
+            &requests,
+            &mut report,
+        )?;
         return Ok(call.show(&report));
     }
 
-    for ((inventory, request), catalogues) in work.inventories.into_iter().zip(requests).zip(&mut catalogues) {
+    for ((inventory, request), catalogues) in work
+        .inventories
+        .into_iter()
+        .zip(requests)
+        .zip(&mut catalogues)
+    {
         let run = call.begin(&work.options, &inventory, &changing);
         let first = report.sessions.len();
-        Restorer { call, run: &run, replaces: flags.replace, report: &mut report }
-            .restore(inventory, catalogues, request);
+        Restorer {
+            call,
+            run: &run,
+            replaces: flags.replace,
+            report: &mut report,
+        }
+        .restore(inventory, catalogues, request);
         report.undo.extend(run.undo_command());
         // In portions, since a run can have 100,000 lines.
-        let logged = report.sessions[first..].chunks(10_000).try_for_each(|rows| log(&run, rows));
+        let logged = report.sessions[first..]
+            .chunks(10_000)
+            .try_for_each(|rows| log(&run, rows));
         report.errors.extend(logged.err());
     }
     Ok(call.show(&report))
@@ -103,9 +126,17 @@ struct Restorer<'r> {
 }
 
 impl Restorer<'_> {
-    fn restore(&mut self, mut inventory: Inventory, catalogues: &mut [Catalogue], mut request: Request) {
-        let wanted: foldhash::HashSet<_> =
-            request.archived.iter().map(|archived| (archived.catalogue, archived.item)).collect();
+    fn restore(
+        &mut self,
+        mut inventory: Inventory,
+        catalogues: &mut [Catalogue],
+        mut request: Request,
+    ) {
+        let wanted: foldhash::HashSet<_> = request
+            .archived
+            .iter()
+            .map(|archived| (archived.catalogue, archived.item))
+            .collect();
         if restore::settle(
             self.run,
             &inventory,
@@ -136,35 +167,62 @@ impl Restorer<'_> {
             inventory = self.call.list_again(inventory);
         }
         self.note_unlisted(&inventory, &request.unlisted);
-        request.files_after.iter().for_each(|change| self.undo_file(change));
+        request
+            .files_after
+            .iter()
+            .for_each(|change| self.undo_file(change));
         if !request.files_after.is_empty() && !request.rewrites.is_empty() {
             inventory = self.call.list_again(inventory);
         }
         self.rewind(inventory, catalogues, &request.rewrites);
-        request.files_before.iter().for_each(|change| self.undo_file(change));
+        request
+            .files_before
+            .iter()
+            .for_each(|change| self.undo_file(change));
         for job in request.jobs {
             match apply::isolate::undo(self.run, job, &self.call.env) {
-                Ok(false) => self.report.already(&job.agent, &job.id, &self.run.state.root),
-                result => self.report.note(&job.agent, &job.id, &self.run.state.root, result.map(|_| None)),
+                Ok(false) => self
+                    .report
+                    .already(&job.agent, &job.id, &self.run.state.root),
+                result => self.report.note(
+                    &job.agent,
+                    &job.id,
+                    &self.run.state.root,
+                    result.map(|_| None),
+                ),
             }
         }
     }
 
     fn undo_file(&mut self, change: &FileChange) {
         let (state, path) = (&self.run.state, self.run.state.root.join(&change.path));
-        let result = replace_file(self.run, &change.agent, &path, |current| match current.map(Digest::of) {
-            now if now == change.after => {
-                change.before.as_ref().map(|backup| Ok(backup.unpacked(state)?.to_vec())).transpose()
+        let result = replace_file(self.run, &change.agent, &path, |current| {
+            match current.map(Digest::of) {
+                now if now == change.after => change
+                    .before
+                    .as_ref()
+                    .map(|backup| Ok(backup.unpacked(state)?.to_vec()))
+                    .transpose(),
+                now if now == change.before.as_ref().map(|backup| backup.content) => {
+                    Ok(current.map(<[u8]>::to_vec))
+                }
+                _ => Err(
+                    Problem::new(&path, "it has been written since, so it stays as it is")
+                        .hint("`zstd -dc` prints its backup")
+                        .needing_attention(),
+                ),
             }
-            now if now == change.before.as_ref().map(|backup| backup.content) => Ok(current.map(<[u8]>::to_vec)),
-            _ => Err(Problem::new(&path, "it has been written since, so it stays as it is")
-                .hint("`zstd -dc` prints its backup")
-                .needing_attention()),
         });
-        let source = change.before.as_ref().map_or(path.clone(), |backup| state.root.join(&backup.path));
+        let source = change
+            .before
+            .as_ref()
+            .map_or(path.clone(), |backup| state.root.join(&backup.path));
         match result {
             Ok(false) => self.report.already(&change.agent, name_of(&path), &source),
-            result => self.report.note(&change.agent, name_of(&path), &source, result.map(|_| None)),
+            result => {
+                self.report
+                    .note(&change.agent, name_of(&path), &source, result.map(|_| None))
+            }
         }
     }
 }

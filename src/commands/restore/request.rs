@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     cli::sessions::Restore,
     error::{Problem, Result},
-    history::{self, Change, FileChange, Move, Moved, Rewrite, RunRecord, catalogue::Catalogue, item::Role},
+    history::{
+        self, Change, FileChange, Move, Moved, Rewrite, RunRecord, catalogue::Catalogue, item::Role,
+    },
     paths::{in_real_folder, name_of},
     plan::undo,
     state::looks_like_path,
@@ -23,9 +25,15 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn read(inventory: &Inventory, backup_root: &Path, errors: &mut Vec<Problem>) -> (Self, Vec<Catalogue>) {
-        let ((mut runs, unreadable_runs), (catalogues, unreadable_catalogues)) =
-            (history::read_runs(&inventory.state), Catalogue::read_all(inventory));
+    pub fn read(
+        inventory: &Inventory,
+        backup_root: &Path,
+        errors: &mut Vec<Problem>,
+    ) -> (Self, Vec<Catalogue>) {
+        let ((mut runs, unreadable_runs), (catalogues, unreadable_catalogues)) = (
+            history::read_runs(&inventory.state),
+            Catalogue::read_all(inventory),
+        );
         errors.extend(unreadable_runs.into_iter().chain(unreadable_catalogues));
         // The user may have moved the backups, and named their new folder.
         for run in &mut runs {
@@ -41,8 +49,17 @@ impl Stored {
                 }
             }
         }
-        let catalogues = catalogues.into_iter().map(|catalogue| catalogue.with_foreign_files(inventory)).collect();
-        (Self { root: inventory.state.root.clone(), runs }, catalogues)
+        let catalogues = catalogues
+            .into_iter()
+            .map(|catalogue| catalogue.with_foreign_files(inventory))
+            .collect();
+        (
+            Self {
+                root: inventory.state.root.clone(),
+                runs,
+            },
+            catalogues,
+        )
     }
 }
 
@@ -96,17 +113,33 @@ pub fn resolve<'a>(
     flags: &Restore,
     agent: Option<&str>,
 ) -> Result<Vec<Request<'a>>> {
-    let run = flags.run.as_deref().map(|name| find_run(stored, name, agent)).transpose()?;
+    let run = flags
+        .run
+        .as_deref()
+        .map(|name| find_run(stored, name, agent))
+        .transpose()?;
     let mut choices = Vec::new();
     for (state, (stored, catalogues)) in stored.iter().zip(catalogues).enumerate() {
-        let chooser = Chooser { state, stored, catalogues };
+        let chooser = Chooser {
+            state,
+            stored,
+            catalogues,
+        };
         choices.extend(run.map_or_else(|| chooser.newest(), |run| chooser.of_run(run)));
     }
     choices.retain(|choice| covers(agent, choice.agent));
-    let chosen = flags.sessions.iter().map(|name| choose(name, &choices, stored)).collect::<Result<HashSet<_>>>()?;
+    let chosen = flags
+        .sessions
+        .iter()
+        .map(|name| choose(name, &choices, stored))
+        .collect::<Result<HashSet<_>>>()?;
 
     let mut requests: Vec<_> = stored.iter().map(|_| Request::default()).collect();
-    for (_, choice) in choices.into_iter().enumerate().filter(|(at, _)| chosen.is_empty() || chosen.contains(at)) {
+    for (_, choice) in choices
+        .into_iter()
+        .enumerate()
+        .filter(|(at, _)| chosen.is_empty() || chosen.contains(at))
+    {
         let request = &mut requests[choice.state];
         match choice.step {
             Step::Returned(moved) => request.returned.push(moved),
@@ -114,19 +147,23 @@ pub fn resolve<'a>(
             Step::Unlisted(moved) => request.unlisted.push(moved),
             Step::Rewrites(chain) => request.rewrites.push(chain),
             Step::Job(change) => request.jobs.push(change),
-            Step::File(change, is_after) => {
-                if is_after { &mut request.files_after } else { &mut request.files_before }.insert(0, change)
+            Step::File(change, is_after) => if is_after {
+                &mut request.files_after
+            } else {
+                &mut request.files_before
             }
+            .insert(0, change),
         }
     }
     Ok(requests)
 }
 
 fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result<&'a str> {
-    let runs = stored
-        .iter()
-        .flat_map(|stored| &stored.runs)
-        .filter(|run| run.changes.iter().any(|change| covers(agent, change.agent())));
+    let runs = stored.iter().flat_map(|stored| &stored.runs).filter(|run| {
+        run.changes
+            .iter()
+            .any(|change| covers(agent, change.agent()))
+    });
     let mut ids: Vec<_> = runs.map(|run| run.id.as_str()).collect();
     ids.sort_unstable();
     ids.dedup();
@@ -135,7 +172,13 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
     } else {
         ids.iter().filter(|id| id.starts_with(name)).collect()
     };
-    let newest = ids.iter().rev().take(5).copied().collect::<Vec<_>>().join(", ");
+    let newest = ids
+        .iter()
+        .rev()
+        .take(5)
+        .copied()
+        .collect::<Vec<_>>()
+        .join(", ");
     match matching[..] {
         [id] => Ok(id),
         _ if ids.is_empty() => Err(Problem::new(
@@ -150,19 +193,36 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
 
 /// Choices are in order of preference, so of several with one id or key, the first has it.
 fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
-    if let Some(path) = looks_like_path(name).then(|| in_real_folder(Path::new(name))).flatten() {
-        let is_there = |choice: &Choice| choice.path.is_some_and(|own| stored[choice.state].root.join(own) == path);
+    if let Some(path) = looks_like_path(name)
+        .then(|| in_real_folder(Path::new(name)))
+        .flatten()
+    {
+        let is_there = |choice: &Choice| {
+            choice
+                .path
+                .is_some_and(|own| stored[choice.state].root.join(own) == path)
+        };
         if let Some(at) = choices.iter().position(is_there) {
             return Ok(at);
         }
     }
     let starts = |known| begins_with(known, name);
-    let means_a_session = choices
-        .iter()
-        .any(|choice| !choice.is_leftover && choice.keys.iter().map(String::as_str).chain([choice.id]).any(starts));
+    let means_a_session = choices.iter().any(|choice| {
+        !choice.is_leftover
+            && choice
+                .keys
+                .iter()
+                .map(String::as_str)
+                .chain([choice.id])
+                .any(starts)
+    });
     let mut seen = HashSet::default();
     let (mut numbers, mut candidates) = (Vec::new(), Vec::new());
-    for (at, choice) in choices.iter().enumerate().filter(|(_, choice)| !(means_a_session && choice.is_leftover)) {
+    for (at, choice) in choices
+        .iter()
+        .enumerate()
+        .filter(|(_, choice)| !(means_a_session && choice.is_leftover))
+    {
         if seen.insert((choice.state, choice.agent, choice.id)) {
             let keys = choice
                 .keys
@@ -171,11 +231,17 @@ fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
                 .map(String::as_str)
                 .collect();
             numbers.push(at);
-            candidates.push(Names { id: choice.id, keys, is_preferred: false });
+            candidates.push(Names {
+                id: choice.id,
+                keys,
+                is_preferred: false,
+            });
         }
     }
-    let found = find(name, &candidates)
-        .map_err(|problem| Problem { message: format!("among what can be restored, {}", problem.message), ..problem });
+    let found = find(name, &candidates).map_err(|problem| Problem {
+        message: format!("among what can be restored, {}", problem.message),
+        ..problem
+    });
     Ok(numbers[found?])
 }
 
@@ -188,25 +254,41 @@ struct Chooser<'a, 'c> {
 impl<'a: 'c, 'c> Chooser<'a, 'c> {
     /// What is in the archive, newest first, then every change, newest first.
     fn newest(&self) -> Vec<Choice<'a, 'c>> {
-        let mut archived: Vec<_> = all_items(self.catalogues).filter(|(_, item)| item.is_archived()).collect();
+        let mut archived: Vec<_> = all_items(self.catalogues)
+            .filter(|(_, item)| item.is_archived())
+            .collect();
         archived.sort_by_key(|(_, item)| std::cmp::Reverse((item.archived_at, item.last_active)));
-        let changes = self.stored.runs.iter().rev().flat_map(|run| run.changes.iter().rev());
+        let changes = self
+            .stored
+            .runs
+            .iter()
+            .rev()
+            .flat_map(|run| run.changes.iter().rev());
         let undone = changes.filter_map(|change| match change {
             Change::Rewrite(rewrite) => Some(self.rewrites(vec![rewrite])),
             Change::Unarchived(moved) => Some(self.returned(moved)),
             _ => None,
         });
-        archived.into_iter().map(|(archived, _)| self.archived(archived)).chain(undone).collect()
+        archived
+            .into_iter()
+            .map(|(archived, _)| self.archived(archived))
+            .chain(undone)
+            .collect()
     }
 
     fn of_run(&self, id: &str) -> Vec<Choice<'a, 'c>> {
         let runs = &self.stored.runs;
-        let Some(at) = runs.iter().position(|run| run.id == id) else { return Vec::new() };
+        let Some(at) = runs.iter().position(|run| run.id == id) else {
+            return Vec::new();
+        };
         let by_number: HashMap<_, _> = all_items(self.catalogues)
             .filter(|(_, item)| item.run == id)
             .map(|(archived, item)| (item.number, archived))
             .collect();
-        let mut choices: Vec<_> = undo::chains(runs, at).into_iter().map(|chain| self.rewrites(chain)).collect();
+        let mut choices: Vec<_> = undo::chains(runs, at)
+            .into_iter()
+            .map(|chain| self.rewrites(chain))
+            .collect();
         let mut is_after_rewrites = false;
         for change in &runs[at].changes {
             match change {
@@ -223,7 +305,9 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
                     )),
                 },
                 Change::Unarchived(moved) => choices.push(self.returned(moved)),
-                Change::Job(job) => choices.push(self.choice(&job.agent, &job.id, &[], None, true, Step::Job(job))),
+                Change::Job(job) => {
+                    choices.push(self.choice(&job.agent, &job.id, &[], None, true, Step::Job(job)))
+                }
                 Change::File(file) => {
                     let id = name_of(&file.path);
                     choices.push(self.choice(
@@ -243,16 +327,37 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
     fn archived(&self, archived: Archived) -> Choice<'a, 'c> {
         let item = &self.catalogues[archived.catalogue].items[archived.item];
         let path = item.part(Role::Main).map(|part| part.path.as_path());
-        self.choice(&item.agent, &item.id, &item.keys, path, item.leftover.is_some(), Step::Archived(archived))
+        self.choice(
+            &item.agent,
+            &item.id,
+            &item.keys,
+            path,
+            item.leftover.is_some(),
+            Step::Archived(archived),
+        )
     }
 
     fn returned(&self, moved: &'a Moved) -> Choice<'a, 'c> {
-        self.choice(&moved.agent, &moved.id, &moved.keys, Some(&moved.path), moved.is_leftover, Step::Returned(moved))
+        self.choice(
+            &moved.agent,
+            &moved.id,
+            &moved.keys,
+            Some(&moved.path),
+            moved.is_leftover,
+            Step::Returned(moved),
+        )
     }
 
     fn rewrites(&self, chain: Vec<&'a Rewrite>) -> Choice<'a, 'c> {
         let change = chain[0];
-        self.choice(&change.agent, &change.id, &change.keys, Some(&change.path), false, Step::Rewrites(chain))
+        self.choice(
+            &change.agent,
+            &change.id,
+            &change.keys,
+            Some(&change.path),
+            false,
+            Step::Rewrites(chain),
+        )
     }
 
     fn choice(
@@ -264,23 +369,45 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
         is_leftover: bool,
         step: Step<'a>,
     ) -> Choice<'a, 'c> {
-        Choice { state: self.state, agent, id, keys, path, is_leftover, step }
+        Choice {
+            state: self.state,
+            agent,
+            id,
+            keys,
+            path,
+            is_leftover,
+            step,
+        }
     }
 }
 
 fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &history::item::Item)> {
-    catalogues.iter().enumerate().flat_map(|(catalogue, listed)| {
-        listed.items.iter().enumerate().map(move |(item, listed)| (Archived { catalogue, item }, listed))
-    })
+    catalogues
+        .iter()
+        .enumerate()
+        .flat_map(|(catalogue, listed)| {
+            listed
+                .items
+                .iter()
+                .enumerate()
+                .map(move |(item, listed)| (Archived { catalogue, item }, listed))
+        })
 }
 
 impl Request<'_> {
     /// A session that has been archived since its rewrite must come back before that can be undone.
     pub fn add_archived_since(&mut self, inventory: &Inventory, catalogues: &[Catalogue]) {
-        let sessions = all_items(catalogues).filter(|(_, item)| item.is_archived() && item.leftover.is_none());
-        let by_id: HashMap<_, _> = sessions.map(|(archived, item)| ((&item.agent, &item.id), archived)).collect();
-        let gone =
-            self.rewrites.iter().map(|chain| chain[0]).filter(|change| undo::session_of(change, inventory).is_none());
-        self.archived.extend(gone.filter_map(|change| by_id.get(&(&change.agent, &change.id))));
+        let sessions =
+            all_items(catalogues).filter(|(_, item)| item.is_archived() && item.leftover.is_none());
+        let by_id: HashMap<_, _> = sessions
+            .map(|(archived, item)| ((&item.agent, &item.id), archived))
+            .collect();
+        let gone = self
+            .rewrites
+            .iter()
+            .map(|chain| chain[0])
+            .filter(|change| undo::session_of(change, inventory).is_none());
+        self.archived
+            .extend(gone.filter_map(|change| by_id.get(&(&change.agent, &change.id))));
     }
 }

@@ -42,18 +42,30 @@ fn propose(
     desk: &mut Desk,
 ) -> Result<Option<Option<String>>> {
     let current = desk.original();
-    let Some(rewound) = rewound((current, transcript), chain, |backup| backup.unpacked(state))? else {
+    let Some(rewound) = rewound((current, transcript), chain, |backup| {
+        backup.unpacked(state)
+    })?
+    else {
         return Ok(None);
     };
-    let entries: Vec<_> = chain.iter().flat_map(|change| change.entries.iter().cloned()).collect();
+    let entries: Vec<_> = chain
+        .iter()
+        .flat_map(|change| change.entries.iter().cloned())
+        .collect();
     // A killed run may have changed the entries alone.
     let is_half_made = matches!(rewound.content, Content::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
-        && entries.iter().any(|entry| entry.after != Digest::of(entry.before.as_bytes()));
+        && entries
+            .iter()
+            .any(|entry| entry.after != Digest::of(entry.before.as_bytes()));
     if rewound.digest != Digest::of(current) || is_half_made {
         desk.propose(Proposal {
             write: &|out| write(&rewound, state, out),
             check: &|_| Ok(()),
-            entries: if rewound.arrivals.is_some() { EntryEdit::ClearCounters } else { EntryEdit::Undo(entries) },
+            entries: if rewound.arrivals.is_some() {
+                EntryEdit::ClearCounters
+            } else {
+                EntryEdit::Undo(entries)
+            },
             old_rows: chain
                 .iter()
                 .rev()
@@ -66,14 +78,26 @@ fn propose(
 }
 
 impl Restorer<'_> {
-    pub(super) fn rewind(&mut self, mut inventory: Inventory, catalogues: &[Catalogue], chains: &[Vec<&Rewrite>]) {
+    pub(super) fn rewind(
+        &mut self,
+        mut inventory: Inventory,
+        catalogues: &[Catalogue],
+        chains: &[Vec<&Rewrite>],
+    ) {
         let state = self.run.state.clone();
         // A transcript that was named by its path is in no store.
-        for change in chains.iter().map(|chain| chain[0]).filter(|change| change.store == StoreKind::File) {
+        for change in chains
+            .iter()
+            .map(|chain| chain[0])
+            .filter(|change| change.store == StoreKind::File)
+        {
             let path = state.root.join(&change.path);
             if undo::session_of(change, &inventory).is_none()
                 && path.is_file()
-                && !change.path.components().any(|part| part == Component::ParentDir)
+                && !change
+                    .path
+                    .components()
+                    .any(|part| part == Component::ParentDir)
             {
                 self.report.errors.extend(inventory.add_named(&path).err());
             }
@@ -81,9 +105,16 @@ impl Restorer<'_> {
         let (mut targets, mut found, mut moved_on) = (Vec::new(), Vec::new(), Vec::new());
         for chain in chains {
             match undo::session_of(chain[0], &inventory) {
-                Some((store, _)) if store.is_superseded => self.note(chain, Err(undo::moved_to_sqlite())),
+                Some((store, _)) if store.is_superseded => {
+                    self.note(chain, Err(undo::moved_to_sqlite()))
+                }
                 Some((store, session)) => {
-                    targets.push(Selected { inventory: &inventory, store, session, is_named: true });
+                    targets.push(Selected {
+                        inventory: &inventory,
+                        store,
+                        session,
+                        is_named: true,
+                    });
                     found.push(chain);
                 }
                 None if self.report.row_of(&chain[0].id).is_some() => {}
@@ -91,18 +122,28 @@ impl Restorer<'_> {
             }
         }
 
-        let bar = progress::bytes("restoring", targets.iter().map(|one| one.session.bytes).sum(), &self.call.global);
+        let bar = progress::bytes(
+            "restoring",
+            targets.iter().map(|one| one.session.bytes).sum(),
+            &self.call.global,
+        );
         let grown = |number: usize| oldest(found[number]).backup.content.bytes;
-        let outcomes = rewrite::rewrite(self.run, &targets, grown, &bar, |number, transcript, desk| {
-            propose(&state, found[number], transcript, desk)
-        });
+        let outcomes = rewrite::rewrite(
+            self.run,
+            &targets,
+            grown,
+            &bar,
+            |number, transcript, desk| propose(&state, found[number], transcript, desk),
+        );
         drop(bar);
         for (chain, outcome) in found.into_iter().zip(outcomes) {
             match outcome.result {
                 Ok((None, _)) => moved_on.push(chain),
-                Ok((Some(_), None)) => {
-                    self.report.already(&chain[0].agent, &chain[0].id, &state.root.join(&oldest(chain).backup.path))
-                }
+                Ok((Some(_), None)) => self.report.already(
+                    &chain[0].agent,
+                    &chain[0].id,
+                    &state.root.join(&oldest(chain).backup.path),
+                ),
                 result => self.note(chain, result.map(|(remark, _)| remark.flatten())),
             }
         }
@@ -133,7 +174,11 @@ impl Restorer<'_> {
             Ok(whole) => whole,
             Err(problem) => return (inventory, Err(problem)),
         };
-        let in_the_way = if self.replaces { displaced_by(&item, &inventory) } else { Vec::new() };
+        let in_the_way = if self.replaces {
+            displaced_by(&item, &inventory)
+        } else {
+            Vec::new()
+        };
         if !in_the_way.is_empty() {
             self.displace(&inventory, &in_the_way);
             if self.run.dry_run {
@@ -155,8 +200,15 @@ impl Restorer<'_> {
     ) -> Result<(Item, Bytes, Saved, Option<String>)> {
         let (state, change) = (&self.run.state, oldest(chain));
         let retired = later_forms(change, inventory, catalogues)?;
-        let from = |later| rewound((later, &Transcript::read(later)?), chain, |backup| backup.unpacked(state));
-        let merged = retired.iter().find_map(|later| from(&**later).transpose()).transpose()?;
+        let from = |later| {
+            rewound((later, &Transcript::read(later)?), chain, |backup| {
+                backup.unpacked(state)
+            })
+        };
+        let merged = retired
+            .iter()
+            .find_map(|later| from(&**later).transpose())
+            .transpose()?;
         let whole = merged.unwrap_or(Rewound::to(&change.backup));
         let transcript = Spool::of(|spool| write(&whole, state, spool))?;
         let saved_entry = |key: &String| {
@@ -165,23 +217,37 @@ impl Restorer<'_> {
                 .iter()
                 .find(|entry| entry.key == *key)
                 .map(|entry| entry::without_counters(&entry.before));
-            let json = before.unwrap_or_else(|| serde_json::json!({ "sessionId": change.id }).to_string());
+            let json =
+                before.unwrap_or_else(|| serde_json::json!({ "sessionId": change.id }).to_string());
             Ok((
                 key.clone(),
                 serde_json::value::RawValue::from_string(json)
                     .map_err(|_| Problem::new("", "its recorded entry is damaged"))?,
             ))
         };
-        let saved = Saved { entries: change.keys.iter().map(saved_entry).collect::<Result<_>>()?, rows: Vec::new() };
-        Ok((Item::of_backup(change, whole.digest), transcript, saved, whole.remark()))
+        let saved = Saved {
+            entries: change.keys.iter().map(saved_entry).collect::<Result<_>>()?,
+            rows: Vec::new(),
+        };
+        Ok((
+            Item::of_backup(change, whole.digest),
+            transcript,
+            saved,
+            whole.remark(),
+        ))
     }
 }
 
 /// Where a session that has left its place may lie with what arrived since, newest first:
 /// under another name after a reset or a delete, or in the archive.
-fn later_forms(change: &Rewrite, inventory: &Inventory, catalogues: &[Catalogue]) -> Result<Vec<Bytes>> {
+fn later_forms(
+    change: &Rewrite,
+    inventory: &Inventory,
+    catalogues: &[Catalogue],
+) -> Result<Vec<Bytes>> {
     let is_retired = |kind, name: &str| {
-        matches!(kind, FileKind::Reset | FileKind::Deleted) && name.starts_with(name_of(&change.path))
+        matches!(kind, FileKind::Reset | FileKind::Deleted)
+            && name.starts_with(name_of(&change.path))
     };
     let on_disk = inventory
         .stores
@@ -189,9 +255,14 @@ fn later_forms(change: &Rewrite, inventory: &Inventory, catalogues: &[Catalogue]
         .flat_map(|store| &store.leftovers)
         .rev()
         .filter(|file| is_retired(file.kind, file.name()));
-    let mut forms = on_disk.map(|file| Ok(files::read(&file.path)?.transcript)).collect::<Result<Vec<_>>>()?;
+    let mut forms = on_disk
+        .map(|file| Ok(files::read(&file.path)?.transcript))
+        .collect::<Result<Vec<_>>>()?;
     for catalogue in catalogues {
-        let is_it = |item: &&Item| item.leftover.map_or(item.id == change.id, |kind| is_retired(kind, &item.id));
+        let is_it = |item: &&Item| {
+            item.leftover
+                .map_or(item.id == change.id, |kind| is_retired(kind, &item.id))
+        };
         let items: Vec<_> = catalogue
             .items
             .iter()

@@ -27,7 +27,9 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
         });
     }
     for (index, _) in thoughts {
-        edit_message(patch.record(index), |message, splices| edit::drop_thinking(message, block::is_thinking, splices));
+        edit_message(patch.record(index), |message, splices| {
+            edit::drop_thinking(message, block::is_thinking, splices)
+        });
     }
     for index in surrogates {
         let text = patch.record(index).text.to_mut();
@@ -42,29 +44,52 @@ const REPLACEMENT: &[u8] = br"\ufffd";
 
 fn edit_message(step: &mut Step, change: impl FnOnce(&Object, &mut Splices)) {
     let twin = json::readable(&step.text);
-    let Some(message) = Object::parse(&twin).and_then(|record| record.object("message")) else { return };
+    let Some(message) = Object::parse(&twin).and_then(|record| record.object("message")) else {
+        return;
+    };
     let mut splices = Splices::new(&twin);
     change(&message, &mut splices);
     step.text = splices.apply(&step.text).into();
 }
 
 /// A call that ran is made whole, so that its result stays. Any other never happened, and goes.
-fn mend_calls(message: &Object, record: &Record, was_answered: impl Fn(&Object) -> bool, splices: &mut Splices) {
+fn mend_calls(
+    message: &Object,
+    record: &Record,
+    was_answered: impl Fn(&Object) -> bool,
+    splices: &mut Splices,
+) {
     let is_malformed = |block: &Object| tools::is_malformed(block, record.awaits_tools);
-    let goes =
-        |block: &Object| is_malformed(block) && (record.is_failed || !tools::is_named(block) || !was_answered(block));
+    let goes = |block: &Object| {
+        is_malformed(block) && (record.is_failed || !tools::is_named(block) || !was_answered(block))
+    };
     let blocks = block::blocks(message);
-    for call in blocks.iter().filter(|block| is_malformed(block) && !goes(block)) {
+    for call in blocks
+        .iter()
+        .filter(|block| is_malformed(block) && !goes(block))
+    {
         let mut changes = block::SCRATCH_FIELDS.map(|field| (field, None)).to_vec();
         if !tools::has_arguments(call) {
-            let mut texts = ["arguments"].iter().chain(&block::SCRATCH_FIELDS).filter_map(|field| call.string(field));
-            let written = texts.find_map(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok());
-            changes.push(("arguments", Some(json::encode(&written.unwrap_or_default()))));
+            let mut texts = ["arguments"]
+                .iter()
+                .chain(&block::SCRATCH_FIELDS)
+                .filter_map(|field| call.string(field));
+            let written =
+                texts.find_map(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok());
+            changes.push((
+                "arguments",
+                Some(json::encode(&written.unwrap_or_default())),
+            ));
         }
         splices.update(call, &changes);
     }
     edit::drop_blocks(message, "a tool call", goes, splices);
-    if record.awaits_tools && blocks.iter().filter(|block| block::is_call(block)).all(goes) {
+    if record.awaits_tools
+        && blocks
+            .iter()
+            .filter(|block| block::is_call(block))
+            .all(goes)
+    {
         splices.update(message, &[("stopReason", Some(r#""stop""#.to_owned()))]);
     }
 }

@@ -16,14 +16,23 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let mut leaf = None;
     // Children of one lost record stay siblings.
     let mut stand_ins = HashMap::<Id, Option<(usize, &str)>>::default();
-    for (index, record) in transcript.records.iter().enumerate().filter(|(_, record)| record.kind != Kind::Header) {
+    for (index, record) in transcript
+        .records
+        .iter()
+        .enumerate()
+        .filter(|(_, record)| record.kind != Kind::Header)
+    {
         let parent = if record.parent.is_set() && !known.contains(&record.parent) {
             Some(*stand_ins.entry(record.parent).or_insert(leaf))
         } else {
-            ((index == cut.at && cut.kind != Break::Gap) || chain::lacks_parent(branch, index)).then_some(leaf)
+            ((index == cut.at && cut.kind != Break::Gap) || chain::lacks_parent(branch, index))
+                .then_some(leaf)
         };
         if let Some(parent) = parent {
-            patch.record(index).set("parentId", parent.and_then(id_of).unwrap_or_else(|| "null".into()));
+            patch.record(index).set(
+                "parentId",
+                parent.and_then(id_of).unwrap_or_else(|| "null".into()),
+            );
         }
         match record.kind {
             Kind::Leaf => leaf = Some((index, "targetId")),

@@ -9,9 +9,15 @@ use crate::{
 pub fn check(before: &Branch, written: &Transcript, subject: Subject) -> Result<()> {
     let after = Branch::of(written);
     let everywhere = |branch: &Branch| 0..branch.transcript.records.len();
-    let broken = if !is_within(said(before, everywhere(before)), said(&after, everywhere(&after))) {
+    let broken = if !is_within(
+        said(before, everywhere(before)),
+        said(&after, everywhere(&after)),
+    ) {
         "it lacked something that was said".to_owned()
-    } else if !is_within(said(before, in_file_order(before)), said(&after, in_file_order(&after))) {
+    } else if !is_within(
+        said(before, in_file_order(before)),
+        said(&after, in_file_order(&after)),
+    ) {
         "something that was said could no longer be reached from the leaf".to_owned()
     } else if let Some(fault) = damage::find(&after, subject.is_indexed).first() {
         format!("its line {} was still at fault", fault.line)
@@ -31,11 +37,20 @@ fn in_file_order(branch: &Branch) -> impl Iterator<Item = usize> + use<> {
 
 fn said(branch: &Branch, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = String> {
     let transcript = branch.transcript;
-    let is_spoken =
-        |&index: &usize| [Role::User, Role::Assistant].iter().any(|&role| transcript.records[index].is(role));
-    indices.filter(is_spoken).map(|index| transcript.said(index)).filter(|said| !said.is_empty())
+    let is_spoken = |&index: &usize| {
+        [Role::User, Role::Assistant]
+            .iter()
+            .any(|&role| transcript.records[index].is(role))
+    };
+    indices
+        .filter(is_spoken)
+        .map(|index| transcript.said(index))
+        .filter(|said| !said.is_empty())
 }
 
-fn is_within(mut part: impl Iterator<Item = String>, mut whole: impl Iterator<Item = String>) -> bool {
+fn is_within(
+    mut part: impl Iterator<Item = String>,
+    mut whole: impl Iterator<Item = String>,
+) -> bool {
     part.all(|wanted| whole.any(|found| found == wanted))
 }

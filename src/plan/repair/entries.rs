@@ -23,21 +23,41 @@ pub enum Mend {
 /// Each mend with the entry that it was planned for; one that has changed since is left alone.
 pub fn index(index: &[u8], mends: &[&(Entry, Mend)], drops_caches: bool) -> Vec<u8> {
     let text = json::readable(index);
-    let Some(entries) = Object::parse(&text) else { return index.to_vec() };
-    let by_key: HashMap<_, _> = mends.iter().map(|planned| (planned.0.key.as_str(), planned)).collect();
+    let Some(entries) = Object::parse(&text) else {
+        return index.to_vec();
+    };
+    let by_key: HashMap<_, _> = mends
+        .iter()
+        .map(|planned| (planned.0.key.as_str(), planned))
+        .collect();
     let mut changes = Vec::new();
     for member in &entries.members {
         let old = String::from_utf8_lossy(&index[json::span_in(&text, member.value)]);
         let now = Entry::parse(&member.name, &old);
-        let new = match by_key.get(&*member.name).filter(|(planned, _)| *planned == now).map(|(_, mend)| mend) {
-            Some(Mend::PointAt(file)) => {
-                Some(updated(&old, |_| vec![("sessionFile".into(), Some(json::encode(&file.to_string_lossy())))]))
-            }
+        let new = match by_key
+            .get(&*member.name)
+            .filter(|(planned, _)| *planned == now)
+            .map(|(_, mend)| mend)
+        {
+            Some(Mend::PointAt(file)) => Some(updated(&old, |_| {
+                vec![(
+                    "sessionFile".into(),
+                    Some(json::encode(&file.to_string_lossy())),
+                )]
+            })),
             Some(Mend::Forget) => holds_settings(&member.name, &old).then(|| without_history(&old)),
             None => Some(old.to_string()),
         };
-        let lean = |entry: String| updated(&entry, |_| CACHED_FIELDS.map(|name| (name.to_owned(), None)).into());
-        let new = if drops_caches && !now.is_running { new.map(lean) } else { new };
+        let lean = |entry: String| {
+            updated(&entry, |_| {
+                CACHED_FIELDS.map(|name| (name.to_owned(), None)).into()
+            })
+        };
+        let new = if drops_caches && !now.is_running {
+            new.map(lean)
+        } else {
+            new
+        };
         if new.as_deref() != Some(&old) {
             changes.push((&member.name, new));
         }

@@ -29,7 +29,13 @@ use crate::{
 type Stage = for<'t> fn(&Branch<'t>) -> Option<Patch<'t>>;
 
 /// Each pass runs the first that has anything to do.
-const STAGES: [Stage; 5] = [chain::mend, blocks::mend, pairs::mend, ends::open_with_question, ends::answer_first_turn];
+const STAGES: [Stage; 5] = [
+    chain::mend,
+    blocks::mend,
+    pairs::mend,
+    ends::open_with_question,
+    ends::answer_first_turn,
+];
 /// Gaps are all closed in one pass, but cycles and stray roots come to light one by one.
 const MOST_PASSES: usize = 40;
 
@@ -53,21 +59,35 @@ pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
         return Ok(None);
     }
     if !old.has_header() && old.unreadable.len() > old.records.len() {
-        return Err(Problem::new("", "most of its lines are not JSON records, so it was left as it is")
-            .hint("put back a whole copy, or move the file away"));
+        return Err(Problem::new(
+            "",
+            "most of its lines are not JSON records, so it was left as it is",
+        )
+        .hint("put back a whole copy, or move the file away"));
     }
 
     let mut bytes = spooled(|out| lines::mend(old, subject, out))?;
     if !damage::is_for_openclaw(old, subject.is_indexed) {
-        return Ok(Some(Repair { transcript: bytes, changes_context: false }));
+        return Ok(Some(Repair {
+            transcript: bytes,
+            changes_context: false,
+        }));
     }
     let mut passes = 0..MOST_PASSES;
     loop {
         let transcript = Transcript::read(&bytes)?;
         let after = Branch::of(&transcript);
-        let Some(patch) = passes.next().and_then(|_| STAGES.iter().find_map(|stage| stage(&after))) else {
-            let renewed = first_change(before, &after).map(|first| without_stale_figures(&after, first)).transpose()?;
-            return Ok(Some(Repair { changes_context: renewed.is_some(), transcript: renewed.unwrap_or(bytes) }));
+        let Some(patch) = passes
+            .next()
+            .and_then(|_| STAGES.iter().find_map(|stage| stage(&after)))
+        else {
+            let renewed = first_change(before, &after)
+                .map(|first| without_stale_figures(&after, first))
+                .transpose()?;
+            return Ok(Some(Repair {
+                changes_context: renewed.is_some(),
+                transcript: renewed.unwrap_or(bytes),
+            }));
         };
         bytes = spooled(|out| patch.write_to(out))?;
     }
@@ -79,19 +99,28 @@ fn spooled(write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> Result<B
 
 /// The index of the first record that the model is sent differently; one past all where only the end is gone.
 fn first_change(before: &Branch, after: &Branch) -> Option<usize> {
-    let mut sent_before = before.context().map(|position| before.transcript.text(before.path[position]));
+    let mut sent_before = before
+        .context()
+        .map(|position| before.transcript.text(before.path[position]));
     let is_changed = |&index: &usize| sent_before.next() != Some(after.transcript.text(index));
-    let changed = after.context().map(|position| after.path[position]).find(is_changed);
+    let changed = after
+        .context()
+        .map(|position| after.path[position])
+        .find(is_changed);
     changed.or_else(|| sent_before.next().map(|_| after.transcript.records.len()))
 }
 
 /// As after a trim: usage no longer tells the context's size, and signatures after the change are void.
 fn without_stale_figures(after: &Branch, first_change: usize) -> Result<Bytes> {
     let transcript = after.transcript;
-    let steps = transcript.records.iter().enumerate().map(|(index, record)| {
-        let mut step = Step::copy(transcript, index);
-        step.edit.void_figures(record, index >= first_change);
-        step
-    });
+    let steps = transcript
+        .records
+        .iter()
+        .enumerate()
+        .map(|(index, record)| {
+            let mut step = Step::copy(transcript, index);
+            step.edit.void_figures(record, index >= first_change);
+            step
+        });
     spooled(|out| Layout::of(transcript).write(steps, out))
 }

@@ -17,12 +17,19 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
         return None;
     }
     let mut patch = Patch::of(branch.transcript);
-    for position in broken.orphans.into_iter().chain(broken.open.iter().filter_map(|call| call.late_result)) {
+    for position in broken
+        .orphans
+        .into_iter()
+        .chain(broken.open.iter().filter_map(|call| call.late_result))
+    {
         records::retire(patch.record(branch.path[position]));
     }
     let mut additions = Additions::new();
     for call in &broken.open {
-        additions.entry(call.exchange_end).or_default().extend(result_for(branch, call));
+        additions
+            .entry(call.exchange_end)
+            .or_default()
+            .extend(result_for(branch, call));
     }
     Some(with_additions(branch, patch, &additions))
 }
@@ -31,21 +38,41 @@ fn result_for(branch: &Branch, call: &OpenCall) -> Option<String> {
     if let Some(late) = call.late_result {
         return branch.transcript.field(branch.path[late], "message");
     }
-    branch.transcript.inspect(branch.path[call.position], |record| {
-        let blocks = block::blocks(&record.object("message")?);
-        let block = blocks.iter().find(|block| block::is_call(block) && Id::of(block.get("id")) == call.id)?;
-        Some(records::missing_result(&block.string("id")?, &block.string("name")?, branch.record(call.exchange_end).at))
-    })
+    branch
+        .transcript
+        .inspect(branch.path[call.position], |record| {
+            let blocks = block::blocks(&record.object("message")?);
+            let block = blocks
+                .iter()
+                .find(|block| block::is_call(block) && Id::of(block.get("id")) == call.id)?;
+            Some(records::missing_result(
+                &block.string("id")?,
+                &block.string("name")?,
+                branch.record(call.exchange_end).at,
+            ))
+        })
 }
 
-pub fn with_additions<'t>(branch: &Branch<'t>, mut patch: Patch<'t>, additions: &Additions) -> Patch<'t> {
+pub fn with_additions<'t>(
+    branch: &Branch<'t>,
+    mut patch: Patch<'t>,
+    additions: &Additions,
+) -> Patch<'t> {
     let transcript = branch.transcript;
     for (&position, messages) in additions {
         let index = branch.path[position];
-        let mut parent = transcript.field(index, "id").filter(|_| transcript.is_linked());
+        let mut parent = transcript
+            .field(index, "id")
+            .filter(|_| transcript.is_linked());
         for (number, message) in messages.iter().enumerate() {
-            let id = parent.as_ref().map(|_| records::new_id(transcript, index, number));
-            let step = records::message(message, id.as_deref().zip(parent.as_deref()), branch.record(position).at);
+            let id = parent
+                .as_ref()
+                .map(|_| records::new_id(transcript, index, number));
+            let step = records::message(
+                message,
+                id.as_deref().zip(parent.as_deref()),
+                branch.record(position).at,
+            );
             patch.add_before(index + 1, step);
             parent = id;
         }
@@ -56,10 +83,16 @@ pub fn with_additions<'t>(branch: &Branch<'t>, mut patch: Patch<'t>, additions: 
         }
     }
     // Format 1 counts records where later ones name them.
-    for index in (0..transcript.records.len()).filter(|&index| transcript.records[index].kind == Kind::Compaction) {
-        if let Some(first) = transcript.inspect(index, |record| json::number(record.get("firstKeptEntryIndex")?)) {
+    for index in (0..transcript.records.len())
+        .filter(|&index| transcript.records[index].kind == Kind::Compaction)
+    {
+        if let Some(first) = transcript.inspect(index, |record| {
+            json::number(record.get("firstKeptEntryIndex")?)
+        }) {
             let moved = (first as usize).saturating_add(patch.shift_of(first as usize));
-            patch.record(index).set("firstKeptEntryIndex", moved.to_string());
+            patch
+                .record(index)
+                .set("firstKeptEntryIndex", moved.to_string());
         }
     }
     patch
@@ -68,9 +101,12 @@ pub fn with_additions<'t>(branch: &Branch<'t>, mut patch: Patch<'t>, additions: 
 /// A later `leaf` record that selects the old leaf would hide what now follows it.
 fn move_leaf(branch: &Branch, patch: &mut Patch, old: usize, new_id: &str) {
     let transcript = branch.transcript;
-    for index in (old..transcript.records.len()).filter(|&index| transcript.records[index].kind == Kind::Leaf) {
+    for index in (old..transcript.records.len())
+        .filter(|&index| transcript.records[index].kind == Kind::Leaf)
+    {
         for field in ["targetId", "appendParentId"] {
-            let named = transcript.inspect(index, |record: &Object| Some(Id::of(record.get(field))));
+            let named =
+                transcript.inspect(index, |record: &Object| Some(Id::of(record.get(field))));
             if named == Some(transcript.records[old].id) {
                 patch.record(index).set(field, new_id);
             }

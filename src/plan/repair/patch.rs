@@ -16,11 +16,18 @@ pub struct Patch<'t> {
 
 impl<'t> Patch<'t> {
     pub fn of(transcript: &'t Transcript<'t>) -> Self {
-        Self { transcript, changed: BTreeMap::new(), added: BTreeMap::new(), taken: Vec::new() }
+        Self {
+            transcript,
+            changed: BTreeMap::new(),
+            added: BTreeMap::new(),
+            taken: Vec::new(),
+        }
     }
 
     pub fn record(&mut self, index: usize) -> &mut Step<'t> {
-        self.changed.entry(index).or_insert_with(|| Step::copy(self.transcript, index))
+        self.changed
+            .entry(index)
+            .or_insert_with(|| Step::copy(self.transcript, index))
     }
 
     pub fn add_before(&mut self, index: usize, step: Step<'t>) {
@@ -29,7 +36,10 @@ impl<'t> Patch<'t> {
 
     /// How far the additions move this record down.
     pub fn shift_of(&self, index: usize) -> usize {
-        self.added.range(..=index).map(|(_, steps)| steps.len()).sum()
+        self.added
+            .range(..=index)
+            .map(|(_, steps)| steps.len())
+            .sum()
     }
 
     /// Takes a record out of its place.
@@ -42,7 +52,11 @@ impl<'t> Patch<'t> {
         let (transcript, count) = (self.transcript, self.transcript.records.len());
         (0..=count).flat_map(move |index| {
             let stays = index < count && !self.taken.contains(&index);
-            let own = stays.then(|| self.changed.remove(&index).unwrap_or_else(|| Step::copy(transcript, index)));
+            let own = stays.then(|| {
+                self.changed
+                    .remove(&index)
+                    .unwrap_or_else(|| Step::copy(transcript, index))
+            });
             self.added.remove(&index).into_iter().flatten().chain(own)
         })
     }

@@ -17,13 +17,28 @@ use crate::{
 
 /// From the weakest evidence to the strongest: a copy of the index, the traces, and what is left of the index itself.
 pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
-    let by_name: HashMap<_, _> = clues.transcripts.iter().map(|clue| (name_of(&clue.session.path), clue)).collect();
-    let named_by = |key: &str, entry: &str| by_name.get(transcript_name(&Entry::parse(key, entry)).as_str()).copied();
-    let placed = |entry: &str, clue: &Clue| reinstated(entry, None, clue.session.path.to_str(), Some(now));
+    let by_name: HashMap<_, _> = clues
+        .transcripts
+        .iter()
+        .map(|clue| (name_of(&clue.session.path), clue))
+        .collect();
+    let named_by = |key: &str, entry: &str| {
+        by_name
+            .get(transcript_name(&Entry::parse(key, entry)).as_str())
+            .copied()
+    };
+    let placed =
+        |entry: &str, clue: &Clue| reinstated(entry, None, clue.session.path.to_str(), Some(now));
     let fresh = |settings: &str, clue: &Clue| {
-        let identity = [("sessionId", clue.id.as_str()), ("sessionFile", &clue.session.path.to_string_lossy())]
-            .map(|(name, value)| (name.to_owned(), Some(json::encode(value))));
-        placed(&updated(&without_history(settings), |_| identity.into()), clue)
+        let identity = [
+            ("sessionId", clue.id.as_str()),
+            ("sessionFile", &clue.session.path.to_string_lossy()),
+        ]
+        .map(|(name, value)| (name.to_owned(), Some(json::encode(value))));
+        placed(
+            &updated(&without_history(settings), |_| identity.into()),
+            clue,
+        )
     };
 
     let mut entries = IndexMap::<String, String>::new();
@@ -41,27 +56,43 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
             .and_then(|entry| named_by(key, entry))
             .is_none_or(|known| known.session.modified < clue.session.modified)
         {
-            entries.insert(key.to_owned(), fresh(known.map_or("{}", String::as_str), clue));
+            entries.insert(
+                key.to_owned(),
+                fresh(known.map_or("{}", String::as_str), clue),
+            );
         }
     }
     entries.extend(whole_entries(torn));
 
     // No key is guessed: one chat's history must never open in another.
-    let claimed: foldhash::HashSet<_> =
-        entries.iter().map(|(key, entry)| transcript_name(&Entry::parse(key, entry))).collect();
-    for clue in
-        clues.transcripts.iter().filter(|clue| clue.key.is_none() && !claimed.contains(name_of(&clue.session.path)))
+    let claimed: foldhash::HashSet<_> = entries
+        .iter()
+        .map(|(key, entry)| transcript_name(&Entry::parse(key, entry)))
+        .collect();
+    for clue in clues
+        .transcripts
+        .iter()
+        .filter(|clue| clue.key.is_none() && !claimed.contains(name_of(&clue.session.path)))
     {
         let name = crate::store::family_of(name_of(&clue.session.path));
-        entries.insert(format!("agent:{}:recovered:{name}", clue.session.agent).to_lowercase(), fresh("{}", clue));
+        entries.insert(
+            format!("agent:{}:recovered:{name}", clue.session.agent).to_lowercase(),
+            fresh("{}", clue),
+        );
     }
-    let lines: Vec<_> = entries.iter().map(|(key, entry)| format!("  {}: {entry}", json::encode(key))).collect();
+    let lines: Vec<_> = entries
+        .iter()
+        .map(|(key, entry)| format!("  {}: {entry}", json::encode(key)))
+        .collect();
     format!("{{\n{}\n}}\n", lines.join(",\n")).into_bytes()
 }
 
 /// The transcripts whose key is known.
 fn traced<'c>(clues: &'c Clues) -> impl Iterator<Item = (&'c str, &'c Clue<'c>)> {
-    clues.transcripts.iter().filter_map(|clue| Some((clue.key.as_deref()?, clue)))
+    clues
+        .transcripts
+        .iter()
+        .filter_map(|clue| Some((clue.key.as_deref()?, clue)))
 }
 
 /// The entries before the place where an index stops being JSON.
@@ -74,7 +105,14 @@ fn whole_entries(index: &[u8]) -> Vec<(String, String)> {
     }
     let text = json::readable(json::without_bom(index));
     let mut rest = &*text;
-    let next = || Some((json::string(value_after(&mut rest, &['{', ','])?)?, value_after(&mut rest, &[':'])?));
+    let next = || {
+        Some((
+            json::string(value_after(&mut rest, &['{', ','])?)?,
+            value_after(&mut rest, &[':'])?,
+        ))
+    };
     let entries = std::iter::from_fn(next).filter(|(_, entry)| Object::parse(entry).is_some());
-    entries.map(|(key, entry)| (key.into_owned(), entry.to_owned())).collect()
+    entries
+        .map(|(key, entry)| (key.into_owned(), entry.to_owned()))
+        .collect()
 }

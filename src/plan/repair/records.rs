@@ -11,7 +11,8 @@ use crate::{
 
 pub fn header(transcript: &Transcript, id: &str) -> Step<'static> {
     let began = transcript.started().unwrap_or_default();
-    let mut header = json!({"type": "session", "version": 3, "id": id, "timestamp": began, "cwd": ""});
+    let mut header =
+        json!({"type": "session", "version": 3, "id": id, "timestamp": began, "cwd": ""});
     if !transcript.is_linked() {
         // Format 1, which OpenClaw then gives ids.
         header["version"] = json!(1);
@@ -21,13 +22,24 @@ pub fn header(transcript: &Transcript, id: &str) -> Step<'static> {
 
 /// An id, as JSON, for a record that follows `index`. It is twice as long as OpenClaw's, so it meets none of them.
 pub fn new_id(transcript: &Transcript, index: usize, number: usize) -> String {
-    format!("\"{:016x}\"", xxh3_64_with_seed(transcript.text(index), index as u64 ^ ((number as u64) << 32)))
+    format!(
+        "\"{:016x}\"",
+        xxh3_64_with_seed(
+            transcript.text(index),
+            index as u64 ^ ((number as u64) << 32)
+        )
+    )
 }
 
 /// `message`, and the id and parent where the transcript has such, are JSON.
 pub fn message(message: &str, link: Option<(&str, &str)>, at: Time) -> Step<'static> {
-    let link = link.map(|(id, parent)| format!(r#""id":{id},"parentId":{parent},"#)).unwrap_or_default();
-    let record = format!(r#"{{"type":"message",{link}"timestamp":{},"message":{message}}}"#, json::encode(&at));
+    let link = link
+        .map(|(id, parent)| format!(r#""id":{id},"parentId":{parent},"#))
+        .unwrap_or_default();
+    let record = format!(
+        r#"{{"type":"message",{link}"timestamp":{},"message":{message}}}"#,
+        json::encode(&at)
+    );
     Step::new(record.into())
 }
 
@@ -46,10 +58,16 @@ pub fn user(said: &str, at: Time) -> String {
 /// OpenClaw takes the model in force from the newest assistant message, so this one names that of its neighbours.
 pub fn assistant(said: &str, transcript: &Transcript, before: usize, at: Time) -> String {
     let records = &transcript.records;
-    let neighbour = (0..before).rev().chain(before..records.len()).find(|&index| records[index].is(Role::Assistant));
+    let neighbour = (0..before)
+        .rev()
+        .chain(before..records.len())
+        .find(|&index| records[index].is(Role::Assistant));
     let field = |name: &str, otherwise: &str| {
-        let look = |record: &json::Object| Some(record.object("message")?.string(name)?.into_owned());
-        neighbour.and_then(|index| transcript.inspect(index, look)).unwrap_or_else(|| otherwise.to_owned())
+        let look =
+            |record: &json::Object| Some(record.object("message")?.string(name)?.into_owned());
+        neighbour
+            .and_then(|index| transcript.inspect(index, look))
+            .unwrap_or_else(|| otherwise.to_owned())
     };
     let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0});
     json::encode(&json!({

@@ -78,7 +78,12 @@ struct Column {
 }
 
 /// Headings are as for [`Table::new`]. A column whose heading ends in `?` is left out where room is short.
-pub fn write(out: &mut dyn Write, terminal: Option<usize>, headings: &[&str], rows: &[Vec<Cell>]) -> io::Result<()> {
+pub fn write(
+    out: &mut dyn Write,
+    terminal: Option<usize>,
+    headings: &[&str],
+    rows: &[Vec<Cell>],
+) -> io::Result<()> {
     let heading = |at: usize| headings[at].trim_end_matches('?');
     let column = |at: usize| {
         let cells = || rows.iter().map(move |row| &row[at]);
@@ -91,17 +96,32 @@ pub fn write(out: &mut dyn Write, terminal: Option<usize>, headings: &[&str], ro
         } else {
             width
         };
-        Some(Column { at, width, least: least.clamp(title, width) })
+        Some(Column {
+            at,
+            width,
+            least: least.clamp(title, width),
+        })
     };
     let mut columns: Vec<_> = (0..headings.len()).filter_map(column).collect();
     if let Some(room) = terminal {
         let is_drawing = |at: usize| rows.iter().any(|row| row[at].is_drawing());
-        squeeze(&mut columns, room, is_drawing, |at| headings[at].ends_with('?'));
+        squeeze(&mut columns, room, is_drawing, |at| {
+            headings[at].ends_with('?')
+        });
     }
 
-    let mut table = Table::new(&columns.iter().map(|column| heading(column.at)).collect::<Vec<_>>());
+    let mut table = Table::new(
+        &columns
+            .iter()
+            .map(|column| heading(column.at))
+            .collect::<Vec<_>>(),
+    );
     for row in rows {
-        table.row(columns.iter().map(|column| row[column.at].drawn(column.width)));
+        table.row(
+            columns
+                .iter()
+                .map(|column| row[column.at].drawn(column.width)),
+        );
     }
     table.write(out)
 }
@@ -114,10 +134,19 @@ fn squeeze(
     is_optional: impl Fn(usize) -> bool,
 ) {
     let widest = |columns: &[Column], drawing: bool| {
-        let can_shrink = |&at: &usize| columns[at].width > columns[at].least && is_drawing(columns[at].at) == drawing;
-        (0..columns.len()).filter(can_shrink).max_by_key(|&at| columns[at].width)
+        let can_shrink = |&at: &usize| {
+            columns[at].width > columns[at].least && is_drawing(columns[at].at) == drawing
+        };
+        (0..columns.len())
+            .filter(can_shrink)
+            .max_by_key(|&at| columns[at].width)
     };
-    while columns.iter().map(|column| column.width + GAP).sum::<usize>() > room + GAP {
+    while columns
+        .iter()
+        .map(|column| column.width + GAP)
+        .sum::<usize>()
+        > room + GAP
+    {
         let long_name = widest(columns, false).filter(|&at| columns[at].width > 2 * SHORTEST_NAME);
         if let Some(at) = widest(columns, true).or(long_name) {
             columns[at].width -= 1;

@@ -65,16 +65,40 @@ pub struct Findings<'a> {
 
 impl<'a> StatsReport<'a> {
     pub fn new(findings: Findings<'a>, flags: &'a Stats, now: Time) -> Self {
-        let Findings { scope, survey, disk, mut savings, jobs, errors } = findings;
-        let Survey { sessions: measured, sizes, usage, errors: unread } = survey;
+        let Findings {
+            scope,
+            survey,
+            disk,
+            mut savings,
+            jobs,
+            errors,
+        } = findings;
+        let Survey {
+            sessions: measured,
+            sizes,
+            usage,
+            errors: unread,
+        } = survey;
         let sessions = Sessions::new(scope.selected, measured, usage);
-        savings.cleanup.would_free = measured.iter().flatten().map(|measured| measured.would_free).sum();
+        savings.cleanup.would_free = measured
+            .iter()
+            .flatten()
+            .map(|measured| measured.would_free)
+            .sum();
         let bytes = scope.selected.iter().map(|one| one.session.bytes).sum();
         let live_sessions = scope.selected.iter().filter(|one| one.session.live).count();
         Self {
             since: flags.since,
-            totals: Totals { sessions: measured.len(), live_sessions, bytes, spent: usage.total },
-            storage: Storage { backed_up: savings.backed_up, ..disk.storage },
+            totals: Totals {
+                sessions: measured.len(),
+                live_sessions,
+                bytes,
+                spent: usage.total,
+            },
+            storage: Storage {
+                backed_up: savings.backed_up,
+                ..disk.storage
+            },
             savings,
             kinds: Kinds::new(sizes, bytes),
             tools: rows::tools(sizes),
@@ -98,18 +122,35 @@ impl Report for StatsReport<'_> {
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         const USUAL_ROWS: usize = 20;
-        let top = self.flags.top.map(|top| if top == 0 { usize::MAX } else { top });
-        let mut view = parts::View { report: self, out, env, top: top.unwrap_or(USUAL_ROWS), is_started: false };
+        let top = self
+            .flags
+            .top
+            .map(|top| if top == 0 { usize::MAX } else { top });
+        let mut view = parts::View {
+            report: self,
+            out,
+            env,
+            top: top.unwrap_or(USUAL_ROWS),
+            is_started: false,
+        };
         if self.flags.show.is_empty() {
             return view.overview(top);
         }
-        let shows = |part| self.flags.show.iter().any(|shown| [part, Part::All].contains(shown));
+        let shows = |part| {
+            self.flags
+                .show
+                .iter()
+                .any(|shown| [part, Part::All].contains(shown))
+        };
         let parts: [(_, fn(&mut _) -> _); 4] = [
             (Part::Bytes, parts::View::bytes),
             (Part::Usage, parts::View::usage),
             (Part::Sessions, parts::View::sessions),
             (Part::Jobs, parts::View::jobs),
         ];
-        parts.into_iter().filter(|(part, _)| shows(*part)).try_for_each(|(_, write)| write(&mut view))
+        parts
+            .into_iter()
+            .filter(|(part, _)| shows(*part))
+            .try_for_each(|(_, write)| write(&mut view))
     }
 }

@@ -3,7 +3,9 @@ use std::io;
 
 use super::{
     grid::{Cell, figure, name, sparkline},
-    parts::{JOB_HEADINGS, SESSION_HEADINGS, View, dollars, job_row, session_row, share_bar, tokens},
+    parts::{
+        JOB_HEADINGS, SESSION_HEADINGS, View, dollars, job_row, session_row, share_bar, tokens,
+    },
 };
 use crate::{
     report::{BOLD, paint},
@@ -33,7 +35,13 @@ impl View<'_> {
         let jobs = report.jobs.len().min(JOB_ROWS);
         self.top = top.unwrap_or(LIST_LINES - if jobs > 0 { jobs + 2 } else { 0 });
         // Here a session's name matters more than its growth, which `--show sessions` always has.
-        let headings = SESSION_HEADINGS.map(|heading| if heading == ">GROWTH" { ">GROWTH?" } else { heading });
+        let headings = SESSION_HEADINGS.map(|heading| {
+            if heading == ">GROWTH" {
+                ">GROWTH?"
+            } else {
+                heading
+            }
+        });
         self.table(&headings, report.sessions.rows().map(session_row))?;
         if jobs > 0 {
             self.top = top.unwrap_or(jobs);
@@ -44,32 +52,55 @@ impl View<'_> {
 
     fn summary(&mut self) -> io::Result<()> {
         let (report, totals) = (self.report, &self.report.totals);
-        let (all, live, bytes) = (count(totals.sessions), count(totals.live_sessions), size(totals.bytes));
-        let (agents, jobs) = (plural(report.agents.len(), "agent"), plural(report.jobs.len(), "job"));
-        self.line("Sessions", &format!("{all} ({live} live) hold {bytes}; {agents}, {jobs}"))?;
+        let (all, live, bytes) = (
+            count(totals.sessions),
+            count(totals.live_sessions),
+            size(totals.bytes),
+        );
+        let (agents, jobs) = (
+            plural(report.agents.len(), "agent"),
+            plural(report.jobs.len(), "job"),
+        );
+        self.line(
+            "Sessions",
+            &format!("{all} ({live} live) hold {bytes}; {agents}, {jobs}"),
+        )?;
         self.line("Disk", &self.places())?;
 
         let saving = |saving: Saving| match saving.freed {
             0 => size(saving.would_free),
             freed => format!("{} ({} so far)", size(saving.would_free), size(freed)),
         };
-        let (cleanup, archive) = (saving(report.savings.cleanup), saving(report.savings.archive));
+        let (cleanup, archive) = (
+            saving(report.savings.cleanup),
+            saving(report.savings.archive),
+        );
         self.line("To free", &format!("cleanup {cleanup}, archive {archive}"))?;
         let spending = report.spending();
-        let room = self
-            .env
-            .columns
-            .map_or(0, |columns| columns.saturating_sub(LABEL_WIDTH + spending.len() + "   30 days".len()));
-        self.line("Spent", &(spending + &self.daily_trend(TREND_DAYS.min(room as u32))))
+        let room = self.env.columns.map_or(0, |columns| {
+            columns.saturating_sub(LABEL_WIDTH + spending.len() + "   30 days".len())
+        });
+        self.line(
+            "Spent",
+            &(spending + &self.daily_trend(TREND_DAYS.min(room as u32))),
+        )
     }
 
     /// The whole, then as many of its largest parts as fit.
     fn places(&self) -> String {
         let places = self.report.places();
-        let room = self.env.columns.unwrap_or(usize::MAX).saturating_sub(LABEL_WIDTH);
+        let room = self
+            .env
+            .columns
+            .unwrap_or(usize::MAX)
+            .saturating_sub(LABEL_WIDTH);
         let mut line = size(places.iter().map(|(_, bytes)| bytes).sum());
         for (at, (place, bytes)) in places.iter().enumerate() {
-            let part = format!("{} {place} {}", if at == 0 { ':' } else { ',' }, size(*bytes));
+            let part = format!(
+                "{} {place} {}",
+                if at == 0 { ':' } else { ',' },
+                size(*bytes)
+            );
             if line.len() + part.len() > room {
                 break;
             }
@@ -79,14 +110,22 @@ impl View<'_> {
     }
 
     fn line(&mut self, label: &str, text: &str) -> io::Result<()> {
-        writeln!(self.out, "{}{text}", paint(BOLD, &format!("{label:LABEL_WIDTH$}")))
+        writeln!(
+            self.out,
+            "{}{text}",
+            paint(BOLD, &format!("{label:LABEL_WIDTH$}"))
+        )
     }
 
     /// The tokens of each of the last `days`; nothing where none were used.
     fn daily_trend(&self, days: u32) -> String {
         let used = |ago: u32| {
             let day = self.env.started.minus(ago * DAY).day();
-            self.report.days.iter().find(|row| row.day == day).map_or(0.0, |row| row.spent.tokens.total() as f64)
+            self.report
+                .days
+                .iter()
+                .find(|row| row.day == day)
+                .map_or(0.0, |row| row.spent.tokens.total() as f64)
         };
         let trend: Vec<_> = (0..days).rev().map(used).collect();
         if trend.iter().all(|&tokens| tokens == 0.0) {
@@ -100,18 +139,35 @@ impl View<'_> {
         let (report, totals) = (self.report, &self.report.totals);
         let contents = report.contents();
         let row = |at: usize| {
-            let content = contents
-                .get(at)
-                .map(|&(label, bytes)| [name(label), figure(size(bytes)), Cell::Bar(bytes, totals.bytes)]);
-            let source = report.sources.get(at).map(|row| {
-                let (used, bar) = (tokens(row.spent.tokens.total()), share_bar(&row.spent, &totals.spent));
-                [name(&row.label()), figure(used), figure(dollars(&row.spent)), bar]
+            let content = contents.get(at).map(|&(label, bytes)| {
+                [
+                    name(label),
+                    figure(size(bytes)),
+                    Cell::Bar(bytes, totals.bytes),
+                ]
             });
-            let (content, source) =
-                (content.unwrap_or([const { Cell::Blank }; 3]), source.unwrap_or([const { Cell::Blank }; 4]));
+            let source = report.sources.get(at).map(|row| {
+                let (used, bar) = (
+                    tokens(row.spent.tokens.total()),
+                    share_bar(&row.spent, &totals.spent),
+                );
+                [
+                    name(&row.label()),
+                    figure(used),
+                    figure(dollars(&row.spent)),
+                    bar,
+                ]
+            });
+            let (content, source) = (
+                content.unwrap_or([const { Cell::Blank }; 3]),
+                source.unwrap_or([const { Cell::Blank }; 4]),
+            );
             content.into_iter().chain(source).collect()
         };
         let headings = ["CONTENT", ">SIZE", "", "SOURCE", ">TOKENS", ">COST", ""];
-        self.table(&headings, (0..contents.len().max(report.sources.len())).map(row))
+        self.table(
+            &headings,
+            (0..contents.len().max(report.sources.len())).map(row),
+        )
     }
 }

@@ -17,8 +17,14 @@ use crate::{
 };
 
 pub fn tools(sizes: &Sizes) -> Vec<Share> {
-    let mut tools: Vec<_> =
-        sizes.tool_output.iter().map(|(name, &bytes)| Share { name: name.clone(), bytes }).collect();
+    let mut tools: Vec<_> = sizes
+        .tool_output
+        .iter()
+        .map(|(name, &bytes)| Share {
+            name: name.clone(),
+            bytes,
+        })
+        .collect();
     tools.sort_by(|a, b| (b.bytes, &a.name).cmp(&(a.bytes, &b.name)));
     tools
 }
@@ -30,14 +36,23 @@ pub struct Sessions<'a> {
 }
 
 impl<'a> Sessions<'a> {
-    pub fn new(selected: &'a [Selected<'a>], measured: &'a [Option<Measured>], usage: &'a Usage) -> Self {
-        let mut order: Vec<_> = selected.iter().zip(measured.iter().map(Option::as_ref)).collect();
+    pub fn new(
+        selected: &'a [Selected<'a>],
+        measured: &'a [Option<Measured>],
+        usage: &'a Usage,
+    ) -> Self {
+        let mut order: Vec<_> = selected
+            .iter()
+            .zip(measured.iter().map(Option::as_ref))
+            .collect();
         order.sort_by_key(|(one, _)| Reverse(one.session.bytes));
         Self { order, usage }
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = SessionRow<'a>> {
-        self.order.iter().map(|&(one, measured)| SessionRow::new(one, measured, self.usage))
+        self.order
+            .iter()
+            .map(|&(one, measured)| SessionRow::new(one, measured, self.usage))
     }
 }
 
@@ -82,7 +97,9 @@ impl<'a> SessionRow<'a> {
         let session = selected.session;
         let vitals = measured.map(|measured| measured.vitals);
         let tiers = selected.inventory.state.settings.tiers_for(&session.agent);
-        let next_tier = vitals.filter(|_| session.live).and_then(|vitals| vitals.next_tier(&tiers, session.bytes));
+        let next_tier = vitals
+            .filter(|_| session.live)
+            .and_then(|vitals| vitals.next_tier(&tiers, session.bytes));
         Self {
             agent: &session.agent,
             id: &session.id,
@@ -105,7 +122,11 @@ impl<'a> SessionRow<'a> {
             next_tier_bytes: next_tier.map(|(tier, _)| tier.over),
             days_to_next_tier: next_tier.and_then(|(_, days)| days),
             kinds: measured.map(|measured| measured.kinds),
-            spent: usage.sessions.get(&(session.agent.clone(), session.id.clone())).copied().unwrap_or_default(),
+            spent: usage
+                .sessions
+                .get(&(session.agent.clone(), session.id.clone()))
+                .copied()
+                .unwrap_or_default(),
             selected,
         }
     }
@@ -128,8 +149,17 @@ impl AgentRow {
             let row = agents.entry(&session.agent).or_default();
             (row.sessions, row.bytes) = (row.sessions + 1, row.bytes + session.bytes);
         }
-        usage.agents.iter().for_each(|(agent, spent)| agents.entry(agent).or_default().spent = *spent);
-        let mut rows: Vec<_> = agents.into_iter().map(|(agent, row)| Self { agent: agent.to_owned(), ..row }).collect();
+        usage
+            .agents
+            .iter()
+            .for_each(|(agent, spent)| agents.entry(agent).or_default().spent = *spent);
+        let mut rows: Vec<_> = agents
+            .into_iter()
+            .map(|(agent, row)| Self {
+                agent: agent.to_owned(),
+                ..row
+            })
+            .collect();
         rows.sort_by_key(|row| Reverse(row.bytes));
         rows
     }
@@ -147,7 +177,10 @@ impl DayRow {
         usage
             .days
             .iter()
-            .map(|(start, spent)| Self { day: start.known().map_or("undated".into(), Time::day), spent: *spent })
+            .map(|(start, spent)| Self {
+                day: start.known().map_or("undated".into(), Time::day),
+                spent: *spent,
+            })
             .collect()
     }
 }
@@ -162,8 +195,14 @@ pub struct ModelRow {
 impl ModelRow {
     pub fn all(usage: &Usage) -> Vec<Self> {
         let name = |model: &str| if model.is_empty() { "unknown" } else { model }.to_owned();
-        let mut rows: Vec<_> =
-            usage.models.iter().map(|(model, spent)| Self { model: name(model), spent: *spent }).collect();
+        let mut rows: Vec<_> = usage
+            .models
+            .iter()
+            .map(|(model, spent)| Self {
+                model: name(model),
+                spent: *spent,
+            })
+            .collect();
         rows.sort_by_key(|row| (Reverse(row.spent.weight()), row.model.clone()));
         rows
     }
@@ -189,8 +228,15 @@ impl SourceRow {
                 Source::Heartbeat => ("heartbeat", None),
                 Source::Cron(id) => ("cron", Some(id).filter(|id| !id.is_empty())),
             };
-            let job_name = job.and_then(|id| names.get(id)).map(|name| name.to_string());
-            Self { source, job: job.cloned(), job_name, spent: *spent }
+            let job_name = job
+                .and_then(|id| names.get(id))
+                .map(|name| name.to_string());
+            Self {
+                source,
+                job: job.cloned(),
+                job_name,
+                spent: *spent,
+            }
         };
         let mut rows: Vec<_> = usage.sources.iter().map(row).collect();
         rows.sort_by_key(|row| (Reverse(row.spent.weight()), row.source, row.job.clone()));
@@ -198,7 +244,10 @@ impl SourceRow {
     }
 
     pub fn label(&self) -> String {
-        self.job_name.as_ref().or(self.job.as_ref()).map_or(self.source.to_owned(), |job| format!("cron {job}"))
+        self.job_name
+            .as_ref()
+            .or(self.job.as_ref())
+            .map_or(self.source.to_owned(), |job| format!("cron {job}"))
     }
 }
 
@@ -247,27 +296,56 @@ impl<'a> JobRow<'a> {
     ) -> Vec<Self> {
         // A key or an id, in lower case.
         let wanted = |(inventory, job): &(&'a Inventory, &Job)| {
-            let newest = || job.runs.iter().rev().find_map(|run| run.session_id.as_ref());
-            Some((&inventory.state.root, job.bound_key.as_ref().or_else(newest)?.to_lowercase()))
+            let newest = || {
+                job.runs
+                    .iter()
+                    .rev()
+                    .find_map(|run| run.session_id.as_ref())
+            };
+            Some((
+                &inventory.state.root,
+                job.bound_key.as_ref().or_else(newest)?.to_lowercase(),
+            ))
         };
-        let mut found: HashMap<_, _> = jobs.iter().filter_map(wanted).map(|name| (name, None)).collect();
+        let mut found: HashMap<_, _> = jobs
+            .iter()
+            .filter_map(wanted)
+            .map(|name| (name, None))
+            .collect();
         for &(one, measured) in sessions.order.iter().filter(|_| !jobs.is_empty()) {
             for name in one.session.keys().chain([&*one.session.id]) {
                 let name = (&one.inventory.state.root, name.to_lowercase());
-                found.entry(name).and_modify(|slot| *slot = Some(SessionRow::new(one, measured, usage)));
+                found
+                    .entry(name)
+                    .and_modify(|slot| *slot = Some(SessionRow::new(one, measured, usage)));
             }
         }
         let row = |pair @ &(_, job): &(&'a Inventory, &'a Job)| {
             let session = wanted(pair).and_then(|name| found[&name].as_ref());
-            (session.is_some() || scope.covers_agent(&job.agent)).then(|| Self::new(job, session, usage, since, now))
+            (session.is_some() || scope.covers_agent(&job.agent))
+                .then(|| Self::new(job, session, usage, since, now))
         };
         let mut rows: Vec<_> = jobs.iter().filter_map(row).collect();
-        rows.sort_by_key(|row| (Reverse((row.enabled, row.timeouts + row.failures, row.spent.weight())), row.name));
+        rows.sort_by_key(|row| {
+            (
+                Reverse((row.enabled, row.timeouts + row.failures, row.spent.weight())),
+                row.name,
+            )
+        });
         rows
     }
 
-    fn new(job: &'a Job, session: Option<&SessionRow<'a>>, usage: &Usage, since: Option<Time>, now: Time) -> Self {
-        let runs = job.runs.iter().filter(|run| since.is_none_or(|since| run.started >= since));
+    fn new(
+        job: &'a Job,
+        session: Option<&SessionRow<'a>>,
+        usage: &Usage,
+        since: Option<Time>,
+        now: Time,
+    ) -> Self {
+        let runs = job
+            .runs
+            .iter()
+            .filter(|run| since.is_none_or(|since| run.started >= since));
         let history: Vec<_> = runs
             .map(|run| RunRow {
                 started: run.started,
@@ -294,7 +372,11 @@ impl<'a> JobRow<'a> {
             timeouts: count(Outcome::TimedOut),
             failures: count(Outcome::Failed),
             history,
-            spent: usage.sources.get(&Source::Cron(job.id.clone())).copied().unwrap_or_default(),
+            spent: usage
+                .sources
+                .get(&Source::Cron(job.id.clone()))
+                .copied()
+                .unwrap_or_default(),
         }
     }
 }

@@ -45,25 +45,39 @@ pub struct Database {
 pub fn open_to_read(path: &Path) -> Result<Connection> {
     // So would one that may not write. With no `-wal`, nobody else has the database open.
     if !may_write(path) && !with_ending(path, "-wal").exists() {
-        let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        return Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags).at(path, "open the database");
+        let escaped = path
+            .to_string_lossy()
+            .replace('%', "%25")
+            .replace('?', "%3F")
+            .replace('#', "%23");
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+            | OpenFlags::SQLITE_OPEN_URI
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        return Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
+            .at(path, "open the database");
     }
     let connection = open(path)?;
-    connection.execute_batch("PRAGMA query_only = 1").at(path, "open the database")?;
+    connection
+        .execute_batch("PRAGMA query_only = 1")
+        .at(path, "open the database")?;
     Ok(connection)
 }
 
 pub fn open(path: &Path) -> Result<Connection> {
-    let connection =
-        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX);
+    let connection = Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    );
     connection
         .and_then(|connection| connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection))
         .at(path, "open the database")
 }
 
 fn may_write(database: &Path) -> bool {
-    database.ancestors().take(2).all(|path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok())
+    database
+        .ancestors()
+        .take(2)
+        .all(|path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok())
 }
 
 /// A database with its write-ahead log.
@@ -93,7 +107,9 @@ impl Database {
     pub fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let spare = self.idle.lock().pop();
         let connection = spare.map_or_else(|| open_to_read(&self.path), Ok)?;
-        let result = connection.unchecked_transaction().and_then(|transaction| query(&transaction));
+        let result = connection
+            .unchecked_transaction()
+            .and_then(|transaction| query(&transaction));
         self.idle.lock().push(connection);
         result.at(&self.path, "read the database")
     }
@@ -130,8 +146,12 @@ impl Database {
     pub fn owning_rows(&self, id: &str) -> Result<Vec<SavedRow>> {
         self.query(|connection| {
             let mut saved = Vec::new();
-            for (table, column) in [("session_nodes", "current_session_id"), ("session_windows", "session_id")] {
-                let mut statement = connection.prepare_cached(&format!("SELECT * FROM {table} WHERE {column} = ?1"))?;
+            for (table, column) in [
+                ("session_nodes", "current_session_id"),
+                ("session_windows", "session_id"),
+            ] {
+                let mut statement = connection
+                    .prepare_cached(&format!("SELECT * FROM {table} WHERE {column} = ?1"))?;
                 let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
                 let mut rows = statement.query([id])?;
                 while let Some(row) = rows.next()? {
@@ -140,7 +160,10 @@ impl Database {
                             .map(Value::from)
                             .or_else(|_| row.get::<_, Option<String>>(at).map(Value::from))
                     };
-                    let columns = names.iter().enumerate().map(|(at, name)| Ok((name.clone(), value(at)?)));
+                    let columns = names
+                        .iter()
+                        .enumerate()
+                        .map(|(at, name)| Ok((name.clone(), value(at)?)));
                     saved.push((table.to_owned(), columns.collect::<rusqlite::Result<_>>()?));
                 }
             }
@@ -149,25 +172,42 @@ impl Database {
     }
 
     pub fn stored_bytes(&self, id: &str) -> Result<u64> {
-        let sql = format!("SELECT total({}) FROM transcript_events WHERE session_id = ?1", self.schema.event_bytes());
-        self.query(|connection| connection.query_row(&sql, [id], |row| Ok(row.get::<_, f64>(0)? as u64)))
+        let sql = format!(
+            "SELECT total({}) FROM transcript_events WHERE session_id = ?1",
+            self.schema.event_bytes()
+        );
+        self.query(|connection| {
+            connection.query_row(&sql, [id], |row| Ok(row.get::<_, f64>(0)? as u64))
+        })
     }
 
     /// The `entry_json` of a key.
     pub fn entry(&self, key: &str) -> Result<Option<String>> {
-        let sql = "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND entry_valid <> -1";
-        self.query(|connection| connection.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional())
+        let sql =
+            "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND entry_valid <> -1";
+        self.query(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_row([key], |row| row.get(0))
+                .optional()
+        })
     }
 
     /// Fails, with the reason, where the session must not be written.
     pub fn writable_status(&self, id: &str) -> Result<Status> {
-        self.schema.check_writable().map_err(|problem| problem.in_file(&self.path))?;
+        self.schema
+            .check_writable()
+            .map_err(|problem| problem.in_file(&self.path))?;
         if self.is_read_only {
-            return Err(Problem::new(&self.path, "the database or its folder is read-only")
-                .hint("make both writable, and run ocm as their owner"));
+            return Err(
+                Problem::new(&self.path, "the database or its folder is read-only")
+                    .hint("make both writable, and run ocm as their owner"),
+            );
         }
         let status = self.query(|connection| Status::of(connection, &self.schema, id))?;
-        status.obstacle().map_or(Ok(status), |problem| Err(problem.in_file(&self.path)))
+        status
+            .obstacle()
+            .map_or(Ok(status), |problem| Err(problem.in_file(&self.path)))
     }
 }
 
@@ -177,7 +217,11 @@ fn copy_event(
     transcript: &mut Spool,
     notes: Option<&mut Spool>,
 ) -> std::io::Result<()> {
-    let column = |at: usize| row.get_ref(at).ok().and_then(|value: ValueRef| value.as_bytes_or_null().ok()?);
+    let column = |at: usize| {
+        row.get_ref(at)
+            .ok()
+            .and_then(|value: ValueRef| value.as_bytes_or_null().ok()?)
+    };
     let compressed = column(2);
     let text = match compressed {
         Some(frame) => decoder.decode(frame)?,
@@ -188,5 +232,9 @@ fn copy_event(
     }
     transcript.write_all(text)?;
     transcript.write_all(b"\n")?;
-    notes.map_or(Ok(()), |notes| rows::Note::of(row, text, compressed).map_err(std::io::Error::other)?.write(notes))
+    notes.map_or(Ok(()), |notes| {
+        rows::Note::of(row, text, compressed)
+            .map_err(std::io::Error::other)?
+            .write(notes)
+    })
 }

@@ -60,7 +60,10 @@ impl<'a> Note<'a> {
             let note: Self = serde_json::from_slice(line).ok()?;
             let (frame, rest) = rest.split_at_checked(note.zstd_bytes)?;
             rows = rest;
-            Some(Self { zstd: (!frame.is_empty()).then_some(frame), ..note })
+            Some(Self {
+                zstd: (!frame.is_empty()).then_some(frame),
+                ..note
+            })
         })
     }
 }
@@ -75,7 +78,9 @@ impl Decoder {
     pub fn decode(&mut self, frame: &[u8]) -> io::Result<&[u8]> {
         self.text.clear();
         self.text.reserve(MAX_COMPRESSED_EVENT);
-        self.context.get_or_insert_default().decompress_to_buffer(frame, &mut self.text)?;
+        self.context
+            .get_or_insert_default()
+            .decompress_to_buffer(frame, &mut self.text)?;
         Ok(&self.text)
     }
 }

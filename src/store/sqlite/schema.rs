@@ -99,22 +99,44 @@ impl Schema {
                 .collect::<rusqlite::Result<Vec<(String, String)>>>()
         };
         let objects = pairs("SELECT type, name FROM sqlite_schema")?;
-        let tables: BTreeSet<_> =
-            objects.into_iter().filter(|(kind, _)| kind == "table").map(|(_, name)| name).collect();
-        let touched: BTreeSet<_> = PROVED.iter().flat_map(|(_, tables)| *tables).map(|(table, _)| *table).collect();
+        let tables: BTreeSet<_> = objects
+            .into_iter()
+            .filter(|(kind, _)| kind == "table")
+            .map(|(_, name)| name)
+            .collect();
+        let touched: BTreeSet<_> = PROVED
+            .iter()
+            .flat_map(|(_, tables)| *tables)
+            .map(|(table, _)| *table)
+            .collect();
 
-        let mut shape = pairs("SELECT tbl_name, '!' || name FROM sqlite_schema WHERE type = 'trigger'")?;
+        let mut shape =
+            pairs("SELECT tbl_name, '!' || name FROM sqlite_schema WHERE type = 'trigger'")?;
         let references = pairs(
             "SELECT k.\"table\", '<' || t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k
              WHERE t.type = 'table' AND t.sql NOT LIKE 'CREATE VIRTUAL%'",
         )?;
-        shape.extend(references.into_iter().filter(|(table, _)| !ONLY_UPDATED.contains(&table.as_str())));
+        shape.extend(
+            references
+                .into_iter()
+                .filter(|(table, _)| !ONLY_UPDATED.contains(&table.as_str())),
+        );
         for table in &touched {
-            shape.extend(pairs(&format!("SELECT '{table}', name FROM pragma_table_info('{table}')"))?);
+            shape.extend(pairs(&format!(
+                "SELECT '{table}', name FROM pragma_table_info('{table}')"
+            ))?);
         }
-        let shape = shape.into_iter().filter(|(table, _)| touched.contains(table.as_str())).collect();
+        let shape = shape
+            .into_iter()
+            .filter(|(table, _)| touched.contains(table.as_str()))
+            .collect();
         let (version, changes) = counters(connection)?;
-        Ok(Self { version, changes, tables, shape })
+        Ok(Self {
+            version,
+            changes,
+            tables,
+            shape,
+        })
     }
 
     /// Whether the database's schema is still this one.
@@ -129,9 +151,15 @@ impl Schema {
     pub fn check_writable(&self) -> Result<()> {
         let version = self.version;
         let cause = if PROVED.iter().any(|(proved, _)| *proved == version) {
-            let tables = PROVED.iter().filter(|(proved, _)| *proved <= version).flat_map(|(_, tables)| *tables);
-            let parts = tables
-                .flat_map(|(table, parts)| parts.split_whitespace().map(|part| ((*table).to_owned(), part.to_owned())));
+            let tables = PROVED
+                .iter()
+                .filter(|(proved, _)| *proved <= version)
+                .flat_map(|(_, tables)| *tables);
+            let parts = tables.flat_map(|(table, parts)| {
+                parts
+                    .split_whitespace()
+                    .map(|part| ((*table).to_owned(), part.to_owned()))
+            });
             match self.shape.symmetric_difference(&parts.collect()).next() {
                 Some((table, part)) => format!(
                     "its schema is version {version}, but {table} is not as tested ({})",
@@ -140,14 +168,21 @@ impl Schema {
                 None => return Ok(()),
             }
         } else {
-            let proved: Vec<_> = PROVED.iter().map(|(proved, _)| proved.to_string()).collect();
-            format!("its schema is version {version}, and ocm only writes to {}", proved.join(", "))
+            let proved: Vec<_> = PROVED
+                .iter()
+                .map(|(proved, _)| proved.to_string())
+                .collect();
+            format!(
+                "its schema is version {version}, and ocm only writes to {}",
+                proved.join(", ")
+            )
         };
         Err(Problem::new("", cause).hint("update ocm; until then /compact in the chat or `openclaw sessions compact` shortens a session, without a backup"))
     }
 
     pub fn compresses(&self) -> bool {
-        self.shape.contains(&("transcript_events".to_owned(), "event_zstd".to_owned()))
+        self.shape
+            .contains(&("transcript_events".to_owned(), "event_zstd".to_owned()))
     }
 
     /// Whether a table maps search rows to sessions, and clears them by a trigger.
@@ -172,8 +207,11 @@ impl Schema {
             ("NULL", "NULL, NULL")
         };
         if !with_notes || !self.has_table("transcript_event_identities") {
-            let columns = format!("seq, event_json, {zstd}, created_at, NULL, NULL, NULL, NULL, NULL");
-            return format!("SELECT {columns} FROM transcript_events WHERE session_id = ?1 ORDER BY seq");
+            let columns =
+                format!("seq, event_json, {zstd}, created_at, NULL, NULL, NULL, NULL, NULL");
+            return format!(
+                "SELECT {columns} FROM transcript_events WHERE session_id = ?1 ORDER BY seq"
+            );
         }
         format!(
             "SELECT e.seq, event_json, {zstd}, e.created_at, {stored}, event_id, message_idempotency_key, i.created_at
@@ -184,6 +222,10 @@ impl Schema {
 }
 
 fn counters(connection: &Connection) -> rusqlite::Result<(u32, u32)> {
-    let read = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get(0));
+    let read = |pragma| {
+        connection
+            .prepare_cached(pragma)?
+            .query_row([], |row| row.get(0))
+    };
     Ok((read("PRAGMA user_version")?, read("PRAGMA schema_version")?))
 }

@@ -28,9 +28,12 @@ impl Version {
         } else {
             None
         };
-        let last_seq =
-            one("SELECT max(seq) FROM transcript_events WHERE session_id = ?1")?.query_row([id], |row| row.get(0))?;
-        Ok(Self { generation, last_seq })
+        let last_seq = one("SELECT max(seq) FROM transcript_events WHERE session_id = ?1")?
+            .query_row([id], |row| row.get(0))?;
+        Ok(Self {
+            generation,
+            last_seq,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -57,7 +60,11 @@ impl Status {
     pub fn of(connection: &Connection, schema: &Schema, id: &str) -> rusqlite::Result<Self> {
         let any = |table: &str, condition: &str| {
             let sql = format!("SELECT 1 FROM {table} WHERE {condition}");
-            if schema.has_table(table) { connection.prepare_cached(&sql)?.exists([id]) } else { Ok(false) }
+            if schema.has_table(table) {
+                connection.prepare_cached(&sql)?.exists([id])
+            } else {
+                Ok(false)
+            }
         };
         let changed = "SELECT coalesce(max(at), 0) FROM (
             SELECT updated_at AS at FROM session_nodes WHERE current_session_id = ?1
@@ -67,17 +74,32 @@ impl Status {
         let version = Version::of(connection, schema, id)?;
         let is_up_to_date = "session_id = ?1 AND NOT needs_rebuild AND indexed_seq = (SELECT max(seq) FROM transcript_events WHERE session_id = ?1)";
         Ok(Self {
-            entries: nodes.query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?,
+            entries: nodes
+                .query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect::<Result<_, _>>()?,
             has_window: any("session_windows", "session_id = ?1")?,
-            changed: Time(connection.prepare_cached(changed)?.query_row([id], |row| row.get(0))?),
-            rewritten: Time(connection.prepare_cached(rewritten)?.query_row([id], |row| row.get(0))?),
-            is_running: any("session_nodes", "current_session_id = ?1 AND +status = 'running'")?
-                || any("session_windows", "session_id = ?1 AND status = 'running'")?,
+            changed: Time(
+                connection
+                    .prepare_cached(changed)?
+                    .query_row([id], |row| row.get(0))?,
+            ),
+            rewritten: Time(
+                connection
+                    .prepare_cached(rewritten)?
+                    .query_row([id], |row| row.get(0))?,
+            ),
+            is_running: any(
+                "session_nodes",
+                "current_session_id = ?1 AND +status = 'running'",
+            )? || any("session_windows", "session_id = ?1 AND status = 'running'")?,
             has_input_waiting: any(
                 "session_pending_inputs",
                 "session_id = ?1 AND consumed_event_id IS NULL AND state <> 'cancelled'",
             )? || any("context_engine_turn_outbox", "session_id = ?1")?,
-            is_unchecked: any("session_nodes", "current_session_id = ?1 AND +entry_valid = 0")?,
+            is_unchecked: any(
+                "session_nodes",
+                "current_session_id = ?1 AND +entry_valid = 0",
+            )?,
             is_indexed: version.is_empty() || any("session_transcript_index_state", is_up_to_date)?,
             is_cold: any("session_transcript_cold_archives", "session_id = ?1")?,
             version,
@@ -85,15 +107,23 @@ impl Status {
     }
 
     fn parsed_entries(&self) -> impl Iterator<Item = Entry> {
-        self.entries.iter().map(|(key, json)| Entry::parse(key, json))
+        self.entries
+            .iter()
+            .map(|(key, json)| Entry::parse(key, json))
     }
 
     /// A reason that waiting will not remove.
     pub(super) fn obstacle(&self) -> Option<Problem> {
         let (message, hint) = if self.is_cold {
-            ("the transcript is in OpenClaw's cold storage", "it is already compressed; a new message brings it back")
+            (
+                "the transcript is in OpenClaw's cold storage",
+                "it is already compressed; a new message brings it back",
+            )
         } else if self.parsed_entries().any(|entry| entry.has_other_runtime) {
-            ("another runtime holds the session's history", "shorten it there, with /compact or /new")
+            (
+                "another runtime holds the session's history",
+                "shorten it there, with /compact or /new",
+            )
         } else {
             return None;
         };
@@ -108,15 +138,24 @@ impl Status {
         }
         let holds = [
             (self.has_input_waiting, "a message is waiting for its turn"),
-            (Time::now().since(self.changed) < QUIET_PERIOD, "it was written a moment ago"),
+            (
+                Time::now().since(self.changed) < QUIET_PERIOD,
+                "it was written a moment ago",
+            ),
             (self.is_unchecked, "the gateway has yet to check its entry"),
-            (!self.is_indexed, "the gateway has yet to index its transcript"),
+            (
+                !self.is_indexed,
+                "the gateway has yet to index its transcript",
+            ),
         ];
         Activity {
             changed: self.changed,
             rewritten: self.rewritten,
             entries,
-            held: holds.iter().find(|(holds, _)| *holds).map(|(_, reason)| *reason),
+            held: holds
+                .iter()
+                .find(|(holds, _)| *holds)
+                .map(|(_, reason)| *reason),
         }
     }
 }

@@ -24,7 +24,9 @@ pub struct TraceRow<'a> {
 
 impl<'a> TraceRow<'a> {
     pub fn read_all(lines: &'a [u8]) -> impl Iterator<Item = Self> {
-        serde_json::Deserializer::from_slice(lines).into_iter().map_while(Result::ok)
+        serde_json::Deserializer::from_slice(lines)
+            .into_iter()
+            .map_while(Result::ok)
     }
 }
 
@@ -34,12 +36,15 @@ impl Database {
         if !self.schema.has_table(TABLE) {
             return Ok(Vec::new());
         }
-        let sql =
-            format!("SELECT session_id, sum(octet_length(event_json)) FROM {TABLE} WHERE created_at < ?1 GROUP BY 1");
+        let sql = format!(
+            "SELECT session_id, sum(octet_length(event_json)) FROM {TABLE} WHERE created_at < ?1 GROUP BY 1"
+        );
         self.query(|connection| {
             connection
                 .prepare(&sql)?
-                .query_map([cutoff.0], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?
+                .query_map([cutoff.0], |row| {
+                    Ok((row.get(0)?, row.get::<_, i64>(1)? as u64))
+                })?
                 .collect()
         })
     }

@@ -2,7 +2,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    JOB, TOPIC, add_job, alarms, assert_healthy, assert_silent_on, bound, doctor, found, ok, timed_out, topic_of, with,
+    JOB, TOPIC, add_job, alarms, assert_healthy, assert_silent_on, bound, doctor, found, ok,
+    timed_out, topic_of, with,
 };
 use crate::common::{Conversation, Home, Store, fixture, home::list};
 
@@ -17,15 +18,35 @@ fn home_with_job(fields: Value, runs: &[Value]) -> Home {
 fn the_daily_job_in_a_growing_topic_is_explained_on_one_screen() {
     let home = Home::new();
     topic_of(&home, 128_140);
-    let runs = [timed_out(120), timed_out(120), ok(155), ok(146), ok(47), ok(73), timed_out(180), timed_out(300)];
+    let runs = [
+        timed_out(120),
+        timed_out(120),
+        ok(155),
+        ok(146),
+        ok(47),
+        ok(73),
+        timed_out(180),
+        timed_out(300),
+    ];
     add_job(&home, bound(), &runs);
-    assert_eq!(alarms(&doctor(&home, &[])), ["job-bound-session", "job-over-budget", "job-slowing", "job-timeouts"]);
+    assert_eq!(
+        alarms(&doctor(&home, &[])),
+        [
+            "job-bound-session",
+            "job-over-budget",
+            "job-slowing",
+            "job-timeouts"
+        ]
+    );
     let run = home.run(&["doctor"]).exits(3);
     let lines: Vec<_> = run.stdout.lines().collect();
+    assert!(lines[0].contains(
+        "timed out at 300 s; its session holds 5 turns, about 128,000 tokens (64% of the window)"
+    ));
     assert!(
-        lines[0].contains("timed out at 300 s; its session holds 5 turns, about 128,000 tokens (64% of the window)")
+        lines.len() <= 12 && run.stdout.contains("doctor --fix --isolate --job daily"),
+        "{run}"
     );
-    assert!(lines.len() <= 12 && run.stdout.contains("doctor --fix --isolate --job daily"), "{run}");
     assert!(!run.stdout.contains("secret"), "{run}");
 }
 
@@ -46,27 +67,69 @@ fn the_bound_job_is_found_in_every_real_state_folder_and_nothing_else_is() {
 
 #[test]
 fn a_job_is_also_bound_through_its_session_key_or_by_reusing_a_session() {
-    let home = home_with_job(json!({"sessionTarget": "current", "sessionKey": TOPIC}), &[]);
-    found(&home, "job-bound-session", "warning", "its sessionKey binds");
-    add_job(&home, json!({"sessionKey": TOPIC}), &[with(ok(9), json!({"sessionKey": TOPIC}))]);
+    let home = home_with_job(
+        json!({"sessionTarget": "current", "sessionKey": TOPIC}),
+        &[],
+    );
+    found(
+        &home,
+        "job-bound-session",
+        "warning",
+        "its sessionKey binds",
+    );
+    add_job(
+        &home,
+        json!({"sessionKey": TOPIC}),
+        &[with(ok(9), json!({"sessionKey": TOPIC}))],
+    );
     found(&home, "job-bound-session", "warning", TOPIC);
-    add_job(&home, json!({}), &vec![with(ok(9), json!({"sessionId": "topic"})); 3]);
-    assert_eq!(found(&home, "job-bound-session", "warning", "keep reusing")["session"], "topic");
+    add_job(
+        &home,
+        json!({}),
+        &vec![with(ok(9), json!({"sessionId": "topic"})); 3],
+    );
+    assert_eq!(
+        found(&home, "job-bound-session", "warning", "keep reusing")["session"],
+        "topic"
+    );
 }
 
 #[test]
 fn isolated_disabled_one_off_and_budgeted_jobs_raise_no_alarm() {
-    let own = |id| with(ok(30), json!({"sessionId": id, "sessionKey": "agent:main:cron:daily"}));
-    assert_healthy(&home_with_job(json!({"sessionKey": TOPIC}), &["a", "b", "c"].map(own)));
-    assert_healthy(&home_with_job(with(bound(), json!({"enabled": false})), &[timed_out(300)]));
-    assert_healthy(&home_with_job(with(bound(), json!({"schedule": {"kind": "at", "at": "2099-01-01"}})), &[]));
+    let own = |id| {
+        with(
+            ok(30),
+            json!({"sessionId": id, "sessionKey": "agent:main:cron:daily"}),
+        )
+    };
+    assert_healthy(&home_with_job(
+        json!({"sessionKey": TOPIC}),
+        &["a", "b", "c"].map(own),
+    ));
+    assert_healthy(&home_with_job(
+        with(bound(), json!({"enabled": false})),
+        &[timed_out(300)],
+    ));
+    assert_healthy(&home_with_job(
+        with(
+            bound(),
+            json!({"schedule": {"kind": "at", "at": "2099-01-01"}}),
+        ),
+        &[],
+    ));
     assert_healthy(&home_with_job(
         json!({"sessionTarget": "main", "payload": {"kind": "systemEvent", "text": "hi"}}),
         &[],
     ));
     let home = home_with_job(bound(), &[ok(30)]);
-    home.state.write("ocm/config.json5", "{job_budgets: {'daily report': 50000}}");
-    found(&home, "job-bound-session", "info", "within its budget of 50,000");
+    home.state
+        .write("ocm/config.json5", "{job_budgets: {'daily report': 50000}}");
+    found(
+        &home,
+        "job-bound-session",
+        "info",
+        "within its budget of 50,000",
+    );
     assert_healthy(&home);
 }
 
@@ -74,52 +137,91 @@ fn isolated_disabled_one_off_and_budgeted_jobs_raise_no_alarm() {
 fn a_target_that_does_not_exist_is_an_error() {
     for (fields, evidence) in [
         (json!({"sessionTarget": "isolate"}), "\"isolate\" is not"),
-        (json!({"sessionTarget": "session:agent:main:telegram:group:gone"}), "no session"),
+        (
+            json!({"sessionTarget": "session:agent:main:telegram:group:gone"}),
+            "no session",
+        ),
         (json!({"sessionTarget": "main"}), "agentTurn"),
         (json!({"agentId": "ghost"}), "agent ghost"),
     ] {
         let home = home_with_job(fields, &[]);
-        home.state.configure(json!({"agents": {"list": [{"id": "main"}]}}));
+        home.state
+            .configure(json!({"agents": {"list": [{"id": "main"}]}}));
         found(&home, "job-bad-target", "error", evidence);
-        assert_eq!(home.json_exiting(3, &["doctor", "--job", JOB])["preflight"]["target_valid"], false);
+        assert_eq!(
+            home.json_exiting(3, &["doctor", "--job", JOB])["preflight"]["target_valid"],
+            false
+        );
     }
 }
 
 #[test]
 fn a_named_session_that_the_first_run_makes_is_a_good_target() {
-    assert_silent_on(&home_with_job(json!({"sessionTarget": "session:notes"}), &[]), "job-bad-target");
+    assert_silent_on(
+        &home_with_job(json!({"sessionTarget": "session:notes"}), &[]),
+        "job-bad-target",
+    );
     assert_silent_on(&home_with_job(bound(), &[ok(9)]), "job-bad-target");
 }
 
 #[test]
 fn the_preflight_exits_3_only_over_the_budget() {
     for (home, store) in Store::each() {
-        store.add(&home.state, TOPIC, &Conversation::with_turns("topic", 5)).edit_entry(json!({"totalTokens": 40_000}));
+        store
+            .add(&home.state, TOPIC, &Conversation::with_turns("topic", 5))
+            .edit_entry(json!({"totalTokens": 40_000}));
         add_job(&home, bound(), &[ok(30), timed_out(300)]);
         assert_silent_on(&home, "job-over-budget");
-        let within = &home.json(&["doctor", "--job", "daily r", "--max-tokens", "40000"])["preflight"];
+        let within =
+            &home.json(&["doctor", "--job", "daily r", "--max-tokens", "40000"])["preflight"];
         assert_eq!(
-            [&within["turns"], &within["within_budget"], &within["fits_timeout"]],
+            [
+                &within["turns"],
+                &within["within_budget"],
+                &within["fits_timeout"]
+            ],
             [&json!(5), &json!(true), &json!(false)]
         );
-        let over = home.run(&["doctor", "--job", JOB, "--max-tokens", "39999"]).exits(3);
-        over.says("over its budget of 39,999").says("cleanup --job daily --max-tokens 39999");
+        let over = home
+            .run(&["doctor", "--job", JOB, "--max-tokens", "39999"])
+            .exits(3);
+        over.says("over its budget of 39,999")
+            .says("cleanup --job daily --max-tokens 39999");
 
-        home.state.write("ocm/config.json5", "{job_budgets: {daily: 1000}}");
+        home.state
+            .write("ocm/config.json5", "{job_budgets: {daily: 1000}}");
         found(&home, "job-over-budget", "warning", "budget of 1,000");
         home.run(&["doctor", "--job", JOB]).exits(3);
-        home.run(&["doctor", "--job", JOB, "--max-tokens", "50000"]).exits(0);
-        home.run(&["doctor", "--job", "dialy"]).exits(2).says("daily report");
+        home.run(&["doctor", "--job", JOB, "--max-tokens", "50000"])
+            .exits(0);
+        home.run(&["doctor", "--job", "dialy"])
+            .exits(2)
+            .says("daily report");
     }
 }
 
 #[test]
 fn a_timeout_is_an_error_until_runs_succeed_again() {
-    let finding =
-        found(&home_with_job(json!({}), &[ok(280), timed_out(300)]), "job-timeouts", "error", "1 of its last 2");
-    assert_eq!(finding["fix"], "openclaw cron edit daily --timeout-seconds 600");
-    found(&home_with_job(json!({}), &[timed_out(300), ok(30)]), "job-timeouts", "warning", "1 run ago");
-    assert_healthy(&home_with_job(json!({}), &[timed_out(300), ok(30), ok(30), ok(30)]));
+    let finding = found(
+        &home_with_job(json!({}), &[ok(280), timed_out(300)]),
+        "job-timeouts",
+        "error",
+        "1 of its last 2",
+    );
+    assert_eq!(
+        finding["fix"],
+        "openclaw cron edit daily --timeout-seconds 600"
+    );
+    found(
+        &home_with_job(json!({}), &[timed_out(300), ok(30)]),
+        "job-timeouts",
+        "warning",
+        "1 run ago",
+    );
+    assert_healthy(&home_with_job(
+        json!({}),
+        &[timed_out(300), ok(30), ok(30), ok(30)],
+    ));
 }
 
 #[test]
@@ -130,47 +232,99 @@ fn a_rising_duration_is_a_warning_but_a_spike_or_a_few_seconds_are_not() {
         "warning",
         "from 40 s to 120 s",
     );
-    assert_healthy(&home_with_job(json!({}), &[30, 32, 29, 31, 30, 200].map(ok)));
+    assert_healthy(&home_with_job(
+        json!({}),
+        &[30, 32, 29, 31, 30, 200].map(ok),
+    ));
     assert_healthy(&home_with_job(json!({}), &[1, 1, 2, 3, 4, 5].map(ok)));
 }
 
 #[test]
 fn runs_that_die_at_one_figure_short_of_their_limit_meet_a_cap() {
-    let patient = json!({"payload": {"kind": "agentTurn", "message": "go", "timeoutSeconds": 1800}});
-    for (figure, setting) in [(600, "agents.defaults.timeoutSeconds 1800"), (125, "idleTimeoutSeconds 1800")] {
-        let home = home_with_job(patient.clone(), &[timed_out(figure + 1), ok(90), timed_out(figure)]);
-        let finding =
-            found(&home, "job-timeout-cap", "error", &format!("about {figure} s, short of its own limit of 1,800 s"));
+    let patient =
+        json!({"payload": {"kind": "agentTurn", "message": "go", "timeoutSeconds": 1800}});
+    for (figure, setting) in [
+        (600, "agents.defaults.timeoutSeconds 1800"),
+        (125, "idleTimeoutSeconds 1800"),
+    ] {
+        let home = home_with_job(
+            patient.clone(),
+            &[timed_out(figure + 1), ok(90), timed_out(figure)],
+        );
+        let finding = found(
+            &home,
+            "job-timeout-cap",
+            "error",
+            &format!("about {figure} s, short of its own limit of 1,800 s"),
+        );
         assert!(finding["fix"].as_str().unwrap().ends_with(setting));
     }
-    assert_silent_on(&home_with_job(json!({}), &[timed_out(300), timed_out(300)]), "job-timeout-cap");
-    assert_silent_on(&home_with_job(patient.clone(), &[timed_out(200), timed_out(600)]), "job-timeout-cap");
-    assert_silent_on(&home_with_job(patient, &[timed_out(600), timed_out(600), ok(900)]), "job-timeout-cap");
+    assert_silent_on(
+        &home_with_job(json!({}), &[timed_out(300), timed_out(300)]),
+        "job-timeout-cap",
+    );
+    assert_silent_on(
+        &home_with_job(patient.clone(), &[timed_out(200), timed_out(600)]),
+        "job-timeout-cap",
+    );
+    assert_silent_on(
+        &home_with_job(patient, &[timed_out(600), timed_out(600), ok(900)]),
+        "job-timeout-cap",
+    );
 }
 
 #[test]
 fn a_report_that_never_arrived_is_an_error_but_a_silent_run_is_not() {
-    let lost = with(ok(9), json!({"deliveryStatus": "not-delivered", "delivered": false}));
-    found(&home_with_job(json!({}), &[ok(9), lost.clone()]), "job-undelivered", "error", "1 report of the last 2");
+    let lost = with(
+        ok(9),
+        json!({"deliveryStatus": "not-delivered", "delivered": false}),
+    );
+    found(
+        &home_with_job(json!({}), &[ok(9), lost.clone()]),
+        "job-undelivered",
+        "error",
+        "1 report of the last 2",
+    );
     let nowhere = json!({"deliveryStatus": "unknown", "delivery": {"resolved": {"ok": false, "error": "no channel"}}});
-    found(&home_with_job(json!({}), &[with(ok(9), nowhere)]), "job-undelivered", "error", "never arrived");
-    assert_healthy(&home_with_job(json!({}), &[with(ok(9), json!({"deliveryStatus": "unknown"}))]));
-    assert_healthy(&home_with_job(json!({}), &[with(lost.clone(), json!({"summary": "NO_REPLY"}))]));
-    assert_healthy(&home_with_job(json!({}), &[with(lost, json!({"deliveryStatus": "not-requested"}))]));
+    found(
+        &home_with_job(json!({}), &[with(ok(9), nowhere)]),
+        "job-undelivered",
+        "error",
+        "never arrived",
+    );
+    assert_healthy(&home_with_job(
+        json!({}),
+        &[with(ok(9), json!({"deliveryStatus": "unknown"}))],
+    ));
+    assert_healthy(&home_with_job(
+        json!({}),
+        &[with(lost.clone(), json!({"summary": "NO_REPLY"}))],
+    ));
+    assert_healthy(&home_with_job(
+        json!({}),
+        &[with(lost, json!({"deliveryStatus": "not-requested"}))],
+    ));
 }
 
 #[test]
 fn a_heartbeat_costs_only_in_a_large_session_that_it_shares() {
     for (home, store) in Store::each() {
-        let main = store.add(&home.state, "agent:main:main", &Conversation::with_turns("chat", 2));
-        home.state.configure(json!({"agents": {"defaults": {"heartbeat": {"every": "30m"}}}}));
+        let main = store.add(
+            &home.state,
+            "agent:main:main",
+            &Conversation::with_turns("chat", 2),
+        );
+        home.state
+            .configure(json!({"agents": {"defaults": {"heartbeat": {"every": "30m"}}}}));
         assert_healthy(&home);
         main.edit_entry(json!({"totalTokens": 100_000}));
         found(&home, "heartbeat-cost", "warning", "4,800,000 tokens a day");
         let by_night = json!({"every": "30m", "activeHours": {"start": "22:00", "end": "04:00"}});
-        home.state.configure(json!({"agents": {"defaults": {"heartbeat": by_night}}}));
+        home.state
+            .configure(json!({"agents": {"defaults": {"heartbeat": by_night}}}));
         found(&home, "heartbeat-cost", "warning", "1,200,000 tokens a day");
-        home.state.configure(json!({"agents": {"defaults": {"heartbeat": {"isolatedSession": true}}}}));
+        home.state
+            .configure(json!({"agents": {"defaults": {"heartbeat": {"isolatedSession": true}}}}));
         assert_healthy(&home);
     }
 }
@@ -178,5 +332,8 @@ fn a_heartbeat_costs_only_in_a_large_session_that_it_shares() {
 #[test]
 fn a_job_whose_id_starts_with_a_dash_can_be_named() {
     let home = home_with_job(with(bound(), json!({"id": "-daily"})), &[]);
-    assert_eq!(home.json(&["doctor", "--job", "-daily"])["preflight"]["job"], "-daily");
+    assert_eq!(
+        home.json(&["doctor", "--job", "-daily"])["preflight"]["job"],
+        "-daily"
+    );
 }

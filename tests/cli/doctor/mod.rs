@@ -22,14 +22,18 @@ const TOPIC: &str = "agent:main:telegram:group:-100:topic:314";
 fn doctor(home: &Home, args: &[&str]) -> Value {
     let run = home.run(&[&["doctor", "--json"], args].concat());
     let report = run.json();
-    let has_error = list(&report["findings"]).iter().any(|finding| finding["severity"] == "error");
+    let has_error = list(&report["findings"])
+        .iter()
+        .any(|finding| finding["severity"] == "error");
     run.exits(if has_error { 3 } else { 0 });
     report
 }
 
 /// The checks of the errors and warnings, sorted.
 fn alarms(report: &Value) -> Vec<&str> {
-    let alarms = list(&report["findings"]).iter().filter(|finding| finding["severity"] != "info");
+    let alarms = list(&report["findings"])
+        .iter()
+        .filter(|finding| finding["severity"] != "info");
     let mut checks: Vec<_> = alarms.map(|finding| text(&finding["check"])).collect();
     checks.sort_unstable();
     checks
@@ -39,9 +43,17 @@ fn alarms(report: &Value) -> Vec<&str> {
 #[track_caller]
 fn found(home: &Home, check: &str, severity: &str, evidence: &str) -> Value {
     let report = doctor(home, &[]);
-    let findings: Vec<_> = list(&report["findings"]).iter().filter(|finding| finding["check"] == check).collect();
-    let [finding] = findings[..] else { panic!("not one {check} in {report:#}") };
-    assert!(finding["severity"] == severity && text(&finding["message"]).contains(evidence), "{finding:#}");
+    let findings: Vec<_> = list(&report["findings"])
+        .iter()
+        .filter(|finding| finding["check"] == check)
+        .collect();
+    let [finding] = findings[..] else {
+        panic!("not one {check} in {report:#}")
+    };
+    assert!(
+        finding["severity"] == severity && text(&finding["message"]).contains(evidence),
+        "{finding:#}"
+    );
     finding.clone()
 }
 
@@ -68,15 +80,25 @@ fn run_fix(home: &Home, finding: &Value) {
 #[track_caller]
 fn fix_and_undo(home: &Home) {
     let has_database = home.state.root.join("agents/main/agent").exists();
-    let snapshot = || if has_database { home.state.snapshot().restorable() } else { home.state.snapshot() };
+    let snapshot = || {
+        if has_database {
+            home.state.snapshot().restorable()
+        } else {
+            home.state.snapshot()
+        }
+    };
     let broken = snapshot();
-    assert_eq!(doctor(home, &["--fix", "--dry-run"])["repairs"][0]["outcome"], "repaired");
+    assert_eq!(
+        doctor(home, &["--fix", "--dry-run"])["repairs"][0]["outcome"],
+        "repaired"
+    );
     broken.assert_same(&snapshot());
 
     let report = doctor(home, &["--fix"]);
     assert_eq!(alarms(&report), [""; 0], "{report:#}");
     assert_eq!(doctor(home, &["--fix"])["repairs"], json!([]));
-    home.run(&["restore", "--run", text(&report["run"])]).exits(0);
+    home.run(&["restore", "--run", text(&report["run"])])
+        .exits(0);
     broken.assert_same(&snapshot());
     home.run(&["doctor", "--fix"]).exits(0);
 }
@@ -96,14 +118,19 @@ fn add_job(home: &Home, fields: Value, runs: &[Value]) {
         "delivery": {"mode": "announce", "channel": "telegram", "to": "-100:topic:314"},
     });
     merge(&mut job, fields);
-    home.state.write("cron/jobs.json", json!({"version": 1, "jobs": [job]}).to_string());
+    home.state.write(
+        "cron/jobs.json",
+        json!({"version": 1, "jobs": [job]}).to_string(),
+    );
     let dated = |(at, fields): (usize, &Value)| {
-        let mut run =
-            json!({"jobId": JOB, "action": "finished", "runAtMs": clock::ago(DAY * (runs.len() - at) as u32)});
+        let mut run = json!({"jobId": JOB, "action": "finished", "runAtMs": clock::ago(DAY * (runs.len() - at) as u32)});
         merge(&mut run, fields.clone());
         run
     };
-    home.state.write(format!("cron/runs/{JOB}.jsonl"), jsonl(&runs.iter().enumerate().map(dated).collect::<Vec<_>>()));
+    home.state.write(
+        format!("cron/runs/{JOB}.jsonl"),
+        jsonl(&runs.iter().enumerate().map(dated).collect::<Vec<_>>()),
+    );
 }
 
 fn bound() -> Value {

@@ -15,7 +15,9 @@ fn a_healthy_state_folder_has_no_finding_and_is_left_as_it_is() {
     for (home, _) in Store::each_with(Conversation::new("chat").tool_turns(3, &["out"])) {
         let before = home.state.snapshot();
         assert_eq!(doctor(&home, &[])["findings"], json!([]));
-        home.run(&["doctor", "--fix"]).exits(0).says("No errors or warnings in 1 session");
+        home.run(&["doctor", "--fix"])
+            .exits(0)
+            .says("No errors or warnings in 1 session");
         assert_eq!(home.run(&["doctor", "--quiet"]).exits(0).stdout, "");
         before.assert_same(&home.state.snapshot());
     }
@@ -24,50 +26,90 @@ fn a_healthy_state_folder_has_no_finding_and_is_left_as_it_is() {
 #[test]
 fn the_worst_comes_first_and_800_of_a_kind_make_one_line() {
     let home = Home::new();
-    let session = home.state.add("agent:main:\u{1b}[2Jchat", &with_gap("chat"));
+    let session = home
+        .state
+        .add("agent:main:\u{1b}[2Jchat", &with_gap("chat"));
     for number in 0..800 {
-        home.state.write_aged(session.path.with_file_name(format!("{number}.jsonl.lock")), "{}", HOUR);
+        home.state.write_aged(
+            session.path.with_file_name(format!("{number}.jsonl.lock")),
+            "{}",
+            HOUR,
+        );
     }
     let run = home.run(&["doctor"]).exits(3).says("800 of these");
     assert!(
-        run.stdout.starts_with("error") && run.stdout.lines().count() < 10 && !run.stdout.contains('\u{1b}'),
+        run.stdout.starts_with("error")
+            && run.stdout.lines().count() < 10
+            && !run.stdout.contains('\u{1b}'),
         "{run}"
     );
-    assert_eq!(home.run(&["doctor", "--all"]).stdout.matches("stale-lock").count(), 800);
+    assert_eq!(
+        home.run(&["doctor", "--all"])
+            .stdout
+            .matches("stale-lock")
+            .count(),
+        800
+    );
 
     let report = doctor(&home, &[]);
     assert_eq!(list(&report["findings"]).len(), 801);
-    for field in ["check", "severity", "agent", "session", "job", "message", "fix"] {
-        assert!(list(&report["findings"]).iter().all(|finding| finding.get(field).is_some()), "{field}");
+    for field in [
+        "check", "severity", "agent", "session", "job", "message", "fix",
+    ] {
+        assert!(
+            list(&report["findings"])
+                .iter()
+                .all(|finding| finding.get(field).is_some()),
+            "{field}"
+        );
     }
 }
 
 #[test]
 fn a_name_or_an_agent_narrows_the_checks_and_the_repairs() {
     let home = Home::new();
-    for (key, id) in [("agent:main:a", "a"), ("agent:main:b", "b"), ("agent:ops:c", "c")] {
+    for (key, id) in [
+        ("agent:main:a", "a"),
+        ("agent:main:b", "b"),
+        ("agent:ops:c", "c"),
+    ] {
         home.state.add(key, &with_gap(id));
     }
     doctor(&home, &["--fix", "agent:main:a"]);
     doctor(&home, &["--fix", "--agent", "ops"]);
     let report = doctor(&home, &[]);
-    assert_eq!((alarms(&report), &report["findings"][0]["session"]), (vec!["broken-chain"], &json!("b")));
+    assert_eq!(
+        (alarms(&report), &report["findings"][0]["session"]),
+        (vec!["broken-chain"], &json!("b"))
+    );
 }
 
 #[test]
 fn a_file_that_cannot_be_read_is_an_error_and_the_rest_is_still_repaired() {
     let home = Home::new();
     home.state.add("agent:main:a", &with_gap("a"));
-    home.state.add("agent:main:b", &with_gap("b")).overwrite(b"\xFF\xFEa\0");
+    home.state
+        .add("agent:main:b", &with_gap("b"))
+        .overwrite(b"\xFF\xFEa\0");
     home.state.write("cron/jobs.json", "{jobs: [");
     let report = home.json_exiting(1, &["doctor", "--fix"]);
-    assert_eq!((list(&report["errors"]).len(), &report["repairs"][0]["outcome"]), (2, &json!("repaired")));
+    assert_eq!(
+        (
+            list(&report["errors"]).len(),
+            &report["repairs"][0]["outcome"]
+        ),
+        (2, &json!("repaired"))
+    );
 }
 
 #[test]
 fn flags_that_make_no_sense_together_are_a_wrong_call() {
     let home = Home::new();
-    for args in [&["--isolate"][..], &["--max-tokens", "5"], &["--job", "a", "chat"]] {
+    for args in [
+        &["--isolate"][..],
+        &["--max-tokens", "5"],
+        &["--job", "a", "chat"],
+    ] {
         home.run(&[&["doctor"], args].concat()).exits(2);
     }
 }

@@ -1,39 +1,22 @@
 //! The library behind the `ocm` binary. Its interface is the command line, not these items.
-//!
-//! Data flows one way: discover (`state`, `store`), read (`transcript`,
-//! `history`), `plan`, `apply`, `report`.
-pub mod apply;
+//! `docs/architecture.md` shows its layers.
+mod apply;
 pub mod cli;
 mod commands;
 pub mod config;
-pub mod damage;
-pub mod doctor;
-pub mod env;
-pub mod error;
-pub mod exit;
-pub mod fate;
-pub mod health;
-pub mod history;
-pub mod http;
-pub mod jobs;
-pub mod json;
-pub mod notify;
-pub mod paths;
+mod doctor;
+mod history;
+mod openclaw;
 pub mod plan;
-pub mod policy;
-pub mod report;
-pub mod schedule;
-pub mod secrets;
-pub mod state;
-pub mod stats;
-pub mod store;
-pub mod text;
-pub mod time;
+mod report;
+mod service;
+mod stats;
+mod support;
 pub mod transcript;
 
 use cli::{Cli, Command};
-pub use env::Env;
-use exit::Exit;
+pub use support::env::Env;
+use support::exit::Exit;
 
 pub fn run(cli: Cli, env: Env) -> Exit {
     let call = commands::Call {

@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 
 use ocm::{
-    plan::{cleanup, merge},
-    policy::{Rule, Slim},
+    plan::{cleanup, restore::merge},
+    config::policy::{Rule, Slim},
     transcript::{Branch, Form, Id, Kind, Record, Transcript, count_records},
 };
 

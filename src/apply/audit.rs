@@ -13,12 +13,16 @@ use serde::Serialize;
 
 use super::disk::{self, Writing};
 use crate::{
-    error::{At, Result},
-    fate::Fate,
-    paths::folder_of,
-    state::{Owner, State},
-    store::Attributes,
-    time::Time,
+    openclaw::{
+        state::{Owner, State},
+        store::Attributes,
+    },
+    support::{
+        error::{At, Result},
+        outcome::Outcome,
+        paths::folder_of,
+        time::Time,
+    },
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -86,18 +90,18 @@ impl<'a> Audit<'a> {
             version: FORMAT_VERSION,
             fields,
         };
-        crate::json::push_line(&mut self.lines, &line);
+        crate::support::json::push_line(&mut self.lines, &line);
     }
 
     /// The line of one session or file. `row` must serialize as an object.
-    pub fn add_row(&mut self, action: &str, fate: Fate, dry_run: bool, row: impl Serialize) {
+    pub fn add_row(&mut self, action: &str, outcome: Outcome, dry_run: bool, row: impl Serialize) {
         #[derive(Serialize)]
         struct Fields<T> {
             dry_run: bool,
             #[serde(flatten)]
             row: T,
         }
-        self.add(action, fate.status(), Fields { dry_run, row });
+        self.add(action, outcome.status(), Fields { dry_run, row });
     }
 
     pub fn write(mut self, state: &State) -> Result<()> {

@@ -7,14 +7,21 @@ use std::{
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::disk::{self, Staged, Writing};
-use super::names::FreeNames;
+use super::{
+    disk::{self, Staged, Writing},
+    names::FreeNames,
+};
 use crate::{
-    error::{At, Problem, Result},
     history::{Backup, Digest, Digesting, frames},
-    paths::folder_of,
-    state::State,
-    store::{Attributes, Bytes, TEMP_PREFIX},
+    openclaw::{
+        state::State,
+        store::{Attributes, TEMP_PREFIX},
+    },
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        paths::folder_of,
+    },
 };
 
 /// Leaves room for a number and the ending within a file name's 255 bytes.

@@ -8,23 +8,31 @@ use std::{
 
 use super::{
     disk::{self, Staged},
-    index::{self, Swap},
-    locks::Locks,
+    files::{
+        index::{self, Swap},
+        locks::Locks,
+    },
     run::Run,
-    sqlite::{self, Writer},
-    turn,
+    sql::{self, Writer},
+    state_lock,
 };
 use crate::{
-    error::{At, Problem, Result},
     history::{Change, Digest, EntryChange, Rewrite},
-    paths::folder_of,
-    plan::entry::EntryEdit,
-    store::{
-        Backend, Bytes, Fingerprint, Inventory,
+    openclaw::{
         busy::Tail,
-        files::{Files, Stamp},
+        inventory::Inventory,
         select::Selected,
-        sqlite::Database,
+        store::{
+            Backend, Fingerprint,
+            files::{Files, Stamp},
+            sqlite::Database,
+        },
+    },
+    plan::entry::EntryEdit,
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        paths::folder_of,
     },
 };
 
@@ -88,14 +96,14 @@ pub fn all(run: &Run, ready: Vec<Option<Ready>>) -> Vec<Result<()>> {
     }) = items.first().map(|item| item.ready.target)
     {
         let of_store = items
-            .extract_if(.., |item| std::ptr::eq(item.ready.target.store, store))
+            .extract_if(.., |item| item.ready.target.store.id() == store.id())
             .collect();
         let mut batch = Batch {
             run,
             items: of_store,
             results: &mut results,
         };
-        let committed = turn::carry_on().and_then(|()| match &store.backend {
+        let committed = state_lock::carry_on().and_then(|()| match &store.backend {
             Backend::Files(files) => batch.commit_files(files, inventory),
             Backend::Sqlite(database) => batch.commit_rows(database, inventory),
         });
@@ -208,7 +216,7 @@ impl<'a> Batch<'a, '_> {
             {
                 let read = index
                     .take()
-                    .map_or_else(|| index::Snapshot::read(path), Ok)?;
+                    .map_or_else(|| index::IndexFile::read(path), Ok)?;
                 let index = index.insert(read);
                 item.plan_swaps(
                     activity
@@ -277,10 +285,10 @@ impl<'a> Batch<'a, '_> {
             let Content::Rows { transcript, known } = &item.ready.content else {
                 unreachable!("a database stages rows")
             };
-            let edit = sqlite::Edit {
+            let edit = sql::Edit {
                 transcript: Some((transcript, known)),
                 entries: &item.swaps,
-                ..sqlite::Edit::default()
+                ..sql::Edit::default()
             };
             writer
                 .write(&item.ready.target.session.id, statuses.get(&item.at), &edit)

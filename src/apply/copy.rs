@@ -6,10 +6,11 @@ use super::{
     rewrite::Out,
 };
 use crate::{
-    error::{Problem, Result},
-    paths::folder_of,
-    state::Owner,
-    store::Attributes,
+    openclaw::{state::Owner, store::Attributes},
+    support::{
+        error::{Problem, Result},
+        paths::folder_of,
+    },
 };
 
 pub struct Copier<'a> {

@@ -15,12 +15,15 @@ use serde::Serialize;
 use tempfile::TempPath;
 
 use super::fault;
-
 use crate::{
-    error::{At, Result},
-    paths::folder_of,
-    state::Owner,
-    store::{Attributes, TEMP_PREFIX, files::Stamp},
+    openclaw::{
+        state::Owner,
+        store::{Attributes, TEMP_PREFIX, files::Stamp},
+    },
+    support::{
+        error::{At, Result},
+        paths::folder_of,
+    },
 };
 
 const FLUSH_EVERY: u64 = 2 << 20;
@@ -232,7 +235,7 @@ pub fn replace_own_json(path: &Path, record: &impl Serialize, owner: Owner) -> R
     create_folders(folder_of(path), owner)?;
     replace(
         path,
-        crate::json::encode(record).as_bytes(),
+        crate::support::json::encode(record).as_bytes(),
         Attributes::private(owner),
     )
 }

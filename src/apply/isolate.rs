@@ -5,13 +5,15 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{restart::as_owner, run::Run};
+use super::run::Run;
 use crate::{
-    env::Env,
-    error::{Problem, Result},
     history::{Change, Move, Placement},
-    jobs::Jobs,
-    state::State,
+    openclaw::{jobs::Jobs, state::State},
+    service::health::restart::as_owner,
+    support::{
+        env::Env,
+        error::{Problem, Result},
+    },
 };
 
 /// Records the move, then makes it.

@@ -6,22 +6,26 @@ use indicatif::ProgressBar;
 
 use super::{
     audit::{Audit, Log},
-    index, isolate,
-    locks::Locks,
+    files::{index, locks::Locks, parking},
+    isolate,
     replace::replace_file,
     rewrite::{self, Proposal},
-    room,
     run::Run,
 };
 use crate::{
     doctor::{Finding, Remedy, Repaired, survey::Survey},
-    error::{At, Result},
-    paths::real,
+    openclaw::store::{
+        Store,
+        files::{index_recovery::IndexEvidence, lock},
+    },
     plan::{
         entry::EntryEdit,
         repair::{self, Subject, entries, rebuild},
     },
-    store::{Store, clues::Clues, lock},
+    support::{
+        error::{At, Result},
+        paths::real,
+    },
     transcript::Branch,
 };
 
@@ -42,7 +46,7 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
                 let unparked = if run.dry_run {
                     Ok(())
                 } else {
-                    room::unpark(survey.inventory, path)
+                    parking::unpark(survey.inventory, path)
                 };
                 done.push(Repaired::of(&[finding], unparked.map(|()| true)));
             }
@@ -120,7 +124,7 @@ fn mend_index(run: &Run, survey: &Survey, store: &Store, findings: &[&Finding]) 
             if remedies().any(|remedy| matches!(remedy, Remedy::RebuildIndex)) {
                 Some(rebuild::index(
                     index.unwrap_or_default(),
-                    &Clues::read(store),
+                    &IndexEvidence::read(store),
                     survey.now,
                 ))
             } else {
@@ -150,7 +154,7 @@ fn mend_transcripts(
         &targets,
         |_| 0,
         &ProgressBar::hidden(),
-        |number, transcript, desk| {
+        |number, transcript, sink| {
             let session = targets[number].session;
             let subject = Subject {
                 id: &session.id,
@@ -160,7 +164,7 @@ fn mend_transcripts(
             let Some(planned) = repair::plan(&before, subject)? else {
                 return Ok(());
             };
-            desk.propose(Proposal {
+            sink.propose(Proposal {
                 write: &|out| {
                     out.write_all(&planned.transcript)
                         .at(&session.path, "write the repaired transcript")
@@ -175,7 +179,7 @@ fn mend_transcripts(
             })
         },
     );
-    let repaired = |(findings, outcome): (&Vec<&Finding>, rewrite::Outcome<()>)| {
+    let repaired = |(findings, outcome): (&Vec<&Finding>, rewrite::Rewritten<()>)| {
         let changed = outcome
             .result
             .as_ref()

@@ -6,10 +6,15 @@ use super::{
     run::Run,
 };
 use crate::{
-    error::{Problem, Result},
     history::{Change, Digest, FileChange},
-    paths::{folder_of, name_of},
-    store::{Attributes, files::Stamp, index},
+    openclaw::store::{
+        Attributes,
+        files::{Stamp, index},
+    },
+    support::{
+        error::{Problem, Result},
+        paths::{folder_of, name_of},
+    },
 };
 
 /// `plan` gets the file's bytes (`None` where it is missing) and returns what it

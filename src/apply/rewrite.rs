@@ -9,21 +9,26 @@ use rayon::prelude::*;
 use super::{
     commit::{self, Content, Ready},
     disk::{self, Writing},
-    room::{BOOKKEEPING_BYTES, Place},
+    files::parking::{BOOKKEEPING_BYTES, Place},
     rounds::{self, Fallible, Load},
     run::Run,
-    turn,
+    state_lock,
 };
 use crate::{
-    error::{At, MAKE_ROOM, Problem, Result},
     history::{Digest, Digesting, Rewrite, frames, ledger},
-    paths::folder_of,
-    plan::{entry::EntryEdit, merge},
-    store::{
-        Attributes, Bytes, Fingerprint, Snapshot, Spool, StoreKind, busy::Tail, files,
+    openclaw::{
+        busy::Tail,
         select::Selected,
+        store::{Attributes, Fingerprint, Snapshot, StoreKind, files},
     },
-    text::size,
+    plan::{entry::EntryEdit, restore::merge},
+    support::{
+        bytes::Bytes,
+        error::{At, MAKE_ROOM, Problem, Result},
+        paths::folder_of,
+        spool::Spool,
+        text::size,
+    },
     transcript::Transcript,
 };
 
@@ -36,7 +41,7 @@ pub struct Figures {
     pub records: usize,
 }
 
-pub struct Outcome<N> {
+pub struct Rewritten<N> {
     /// `None` where the transcript could not be read.
     pub before: Option<Figures>,
     /// What the planner returned, and the change if it proposed one. An error
@@ -44,7 +49,7 @@ pub struct Outcome<N> {
     pub result: Result<(N, Option<Changed>)>,
 }
 
-impl<N> Fallible for Outcome<N> {
+impl<N> Fallible for Rewritten<N> {
     fn problem(&mut self) -> Option<&mut Problem> {
         self.result.problem()
     }
@@ -69,7 +74,7 @@ pub struct Proposal<'p> {
 }
 
 /// Where the planner hands in its proposal, if it has one.
-pub struct Desk<'a, 'd> {
+pub struct ProposalSink<'a, 'd> {
     run: &'a Run,
     target: Selected<'a>,
     before: &'d Transcript<'d>,
@@ -79,7 +84,7 @@ pub struct Desk<'a, 'd> {
     ready: Option<Ready<'a>>,
 }
 
-impl<'d> Desk<'_, 'd> {
+impl<'d> ProposalSink<'_, 'd> {
     /// The transcript as stored, with its BOM if it has one.
     pub fn original(&self) -> &'d [u8] {
         &self.snapshot.transcript
@@ -102,7 +107,7 @@ impl<'d> Desk<'_, 'd> {
         let after = Transcript::read(&written)?;
         (proposal.check)(&after)?;
         store.database().map_or(Ok(()), |database| {
-            super::sqlite::check_size(database, self.target.inventory.gateway, &after)
+            super::sql::check_size(database, self.target.inventory.gateway, &after)
         })?;
         let figures = Figures {
             bytes: written.len() as u64,
@@ -228,8 +233,8 @@ pub fn rewrite<'a, N: Send>(
     targets: &[Selected<'a>],
     grown: impl Fn(usize) -> u64,
     bar: &ProgressBar,
-    plan: impl Fn(usize, &Transcript, &mut Desk<'a, '_>) -> Result<N> + Sync,
-) -> Vec<Outcome<N>> {
+    plan: impl Fn(usize, &Transcript, &mut ProposalSink<'a, '_>) -> Result<N> + Sync,
+) -> Vec<Rewritten<N>> {
     // A database's staged work waits in memory, a file's on disk.
     let load = |(
         number,
@@ -256,8 +261,8 @@ pub fn rewrite<'a, N: Send>(
     let loads: Vec<_> = targets.iter().enumerate().map(load).collect();
     let attempt = |numbers: &[usize], bar: &ProgressBar| {
         let prepared = numbers.par_iter().with_max_len(16).map(|&number| {
-            prepare(run, targets[number], bar, |before, desk| {
-                plan(number, before, desk)
+            prepare(run, targets[number], bar, |before, sink| {
+                plan(number, before, sink)
             })
         });
         let (mut outcomes, ready): (Vec<_>, Vec<_>) = prepared.unzip();
@@ -279,13 +284,13 @@ fn prepare<'a, N>(
     run: &'a Run,
     target: Selected<'a>,
     bar: &ProgressBar,
-    plan: impl FnOnce(&Transcript, &mut Desk<'a, '_>) -> Result<N>,
-) -> (Outcome<N>, Option<Ready<'a>>) {
-    let snapshot = match turn::carry_on().and_then(|()| target.store.read(target.session)) {
+    plan: impl FnOnce(&Transcript, &mut ProposalSink<'a, '_>) -> Result<N>,
+) -> (Rewritten<N>, Option<Ready<'a>>) {
+    let snapshot = match state_lock::carry_on().and_then(|()| target.store.read(target.session)) {
         Ok(snapshot) => snapshot,
         Err(problem) => {
             return (
-                Outcome {
+                Rewritten {
                     before: None,
                     result: Err(problem),
                 },
@@ -300,7 +305,7 @@ fn prepare<'a, N>(
             records: before.records.len(),
         });
         let progress = &|bytes| bar.inc(bytes);
-        let mut desk = Desk {
+        let mut sink = ProposalSink {
             run,
             target,
             before: &before,
@@ -309,9 +314,9 @@ fn prepare<'a, N>(
             changed: None,
             ready: None,
         };
-        let note = plan(&before, &mut desk)?;
-        ready = desk.ready;
-        Ok((note, desk.changed))
+        let note = plan(&before, &mut sink)?;
+        ready = sink.ready;
+        Ok((note, sink.changed))
     });
     match &mut ready {
         Some(Ready {
@@ -331,7 +336,7 @@ fn prepare<'a, N>(
         }
     });
     (
-        Outcome {
+        Rewritten {
             before: figures,
             result,
         },

@@ -7,10 +7,10 @@ use std::{
 use indicatif::ProgressBar;
 
 use super::{
-    room::{Parking, Place},
+    files::parking::{Parking, Place},
     run::Run,
 };
-use crate::error::{Problem, Result, Retry};
+use crate::support::error::{Problem, ProblemKind, Result};
 
 /// So many fit in memory, and can be locked, committed and unlocked well within the time for which the locks hold.
 const BATCH_ITEMS: usize = 12_000;
@@ -96,18 +96,15 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
         self.outcomes[number].as_mut()?.problem()
     }
 
-    fn waiting(&mut self, retry: Retry) -> Vec<usize> {
+    fn waiting(&mut self, kind: ProblemKind) -> Vec<usize> {
         (0..self.loads.len())
-            .filter(|&at| {
-                self.problem(at)
-                    .is_some_and(|problem| problem.retry == retry)
-            })
+            .filter(|&at| self.problem(at).is_some_and(|problem| problem.kind == kind))
             .collect()
     }
 
     /// What did not fit, lightest first.
     fn cramped(&mut self) -> Vec<usize> {
-        let mut numbers = self.waiting(Retry::WithRoom);
+        let mut numbers = self.waiting(ProblemKind::NoRoom);
         numbers.sort_by_key(|&number| self.loads[number].weight);
         numbers
     }
@@ -130,7 +127,7 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
     fn wait_for_busy(&mut self, patience: Duration, bar: &ProgressBar) {
         let started = Instant::now();
         loop {
-            let busy = self.waiting(Retry::WhenIdle);
+            let busy = self.waiting(ProblemKind::Busy);
             if busy.is_empty() || started.elapsed() >= patience {
                 return;
             }

@@ -11,15 +11,16 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{backup::Backups, disk, index_cache::CacheGuard, tidy};
+use super::{backup::Backups, disk, files::index_cache::CacheGuard, tidy};
 use crate::{
-    error::{At, Result},
-    history::{Change, FORMAT_VERSION, Line, RunRecord, frames, ledger},
-    json,
-    paths::folder_of,
-    state::State,
-    store::Inventory,
-    time::Time,
+    history::{Change, FORMAT_VERSION, RecordLine, RunRecord, frames, ledger},
+    openclaw::{inventory::Inventory, state::State},
+    support::{
+        error::{At, Result},
+        json,
+        paths::folder_of,
+        time::Time,
+    },
 };
 
 #[derive(Clone)]
@@ -52,7 +53,7 @@ struct Journal {
 }
 
 impl Run {
-    /// Clears what a killed run left. Unless it is a dry run, the caller holds the folder's `Turn`.
+    /// Clears what a killed run left. Unless it is a dry run, the caller holds the folder's `StateLock`.
     pub fn begin(options: Options, inventory: &Inventory, backup_root: PathBuf) -> Self {
         if !options.dry_run {
             tidy::after_dead_runs(inventory, &backup_root);
@@ -109,7 +110,7 @@ impl Run {
                 usage,
             )?;
         }
-        let opening = (first == 0).then(|| Line::Run {
+        let opening = (first == 0).then(|| RecordLine::Run {
             version: FORMAT_VERSION,
             command: self.command.to_owned(),
             started: Time::now(),
@@ -121,7 +122,7 @@ impl Run {
                 &mut journal,
                 opening
                     .into_iter()
-                    .chain(changes.into_iter().map(Line::Change)),
+                    .chain(changes.into_iter().map(RecordLine::Change)),
             )?;
         }
         journal.recorded += count;
@@ -133,13 +134,20 @@ impl Run {
         let mut journal = self.journal.lock();
         let is_noted = numbers.is_empty()
             || self
-                .append_lines(&mut journal, numbers.iter().copied().map(Line::Withdrawn))
+                .append_lines(
+                    &mut journal,
+                    numbers.iter().copied().map(RecordLine::Withdrawn),
+                )
                 .is_ok();
         journal.withdrawn += if is_noted { numbers.len() } else { 0 };
         is_noted
     }
 
-    fn append_lines(&self, journal: &mut Journal, lines: impl Iterator<Item = Line>) -> Result<()> {
+    fn append_lines(
+        &self,
+        journal: &mut Journal,
+        lines: impl Iterator<Item = RecordLine>,
+    ) -> Result<()> {
         let path = RunRecord::path(&self.state, &self.id);
         let mut text = Vec::new();
         lines.for_each(|line| json::push_line(&mut text, &line));

@@ -1,11 +1,17 @@
 //! Clears the temporary files, locks and parked files of a run that was killed. What cannot be cleared does no harm.
 use std::{collections::BTreeSet, path::Path};
 
-use super::{backup, disk, room};
+use super::{backup, disk, files::parking};
 use crate::{
     history::catalogue,
-    paths::{folder_of, name_of, paths_in},
-    store::{FileKind, Inventory, Store, TEMP_PREFIX, lock, parked},
+    openclaw::{
+        inventory::Inventory,
+        store::{
+            FileKind, Store, TEMP_PREFIX,
+            files::{lock, parked},
+        },
+    },
+    support::paths::{folder_of, name_of, paths_in},
 };
 
 pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
@@ -39,7 +45,7 @@ pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
         .stores
         .iter()
         .flat_map(Store::parked)
-        .for_each(|parked| drop(room::unpark(inventory, &parked.link)));
+        .for_each(|parked| drop(parking::unpark(inventory, &parked.link)));
 }
 
 fn clear(path: &Path) {

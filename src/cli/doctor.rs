@@ -1,6 +1,6 @@
 use clap::{Args, builder::RangedU64ValueParser};
 
-use super::{notify::Notify, sessions::Changing};
+use super::{notify::NotifyArgs, write::WriteArgs};
 
 #[derive(Debug, Args)]
 #[command(after_help = "\
@@ -13,7 +13,7 @@ Examples:
   ocm doctor --fix agent:main:main
   ocm doctor --job daily-report --max-tokens 50000
   ocm doctor --job daily-report --fix --isolate")]
-pub struct Doctor {
+pub struct DoctorArgs {
     /// Keys, ids, unique prefixes, or paths of transcripts or folders [default: the whole state folder]
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Doctor {
     #[arg(long, requires = "fix")]
     pub isolate: bool,
     #[command(flatten)]
-    pub changing: Changing,
+    pub changing: WriteArgs,
     #[command(flatten)]
-    pub notify: Notify,
+    pub notify: NotifyArgs,
 }

@@ -2,8 +2,11 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::notify::Notify;
-use crate::{health::SpaceId, http::Url, time};
+use super::notify::NotifyArgs;
+use crate::{
+    service::health::SpaceId,
+    support::{http::Url, time},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -14,7 +17,7 @@ Examples:
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Health {
+pub struct HealthArgs {
     /// Check this address instead of the local gateway
     #[arg(long, conflicts_with = "space", value_parser = super::unquoted::unquoted::<Url>())]
     pub url: Option<Url>,
@@ -41,7 +44,7 @@ pub struct Health {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    pub notify: Notify,
+    pub notify: NotifyArgs,
 }
 
 /// With no time to answer, every service would look down and be restarted.

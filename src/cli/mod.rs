@@ -1,10 +1,15 @@
 //! The command line: clap types only. `man/` and `completions/` are generated from them.
+pub mod archive;
+pub mod cleanup;
 pub mod doctor;
 pub mod health;
 pub mod name;
 pub mod notify;
+pub mod restore;
+pub mod scan;
 pub mod schedule;
-pub mod sessions;
+pub mod write;
+
 pub mod stats;
 mod unquoted;
 
@@ -62,27 +67,27 @@ pub struct Global {
     pub quiet: bool,
     /// Marks a crontab line as ocm's, and records how its run went
     #[arg(long, global = true, hide = true, value_name = "TASK")]
-    pub scheduled: Option<crate::schedule::Task>,
+    pub scheduled: Option<crate::service::schedule::Task>,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Show the sessions, largest first, and what cleanup and archive would do
-    Scan(sessions::Scan),
+    Scan(scan::ScanArgs),
     /// Back up, then trim and slim sessions
-    Cleanup(sessions::Cleanup),
+    Cleanup(cleanup::CleanupArgs),
     /// Move idle sessions and leftover files out of the way, losslessly
-    Archive(sessions::Archive),
+    Archive(archive::ArchiveArgs),
     /// Bring back a session, or undo a run
-    Restore(sessions::Restore),
+    Restore(restore::RestoreArgs),
     /// Show where the bytes, tokens, money and time go
-    Stats(stats::Stats),
+    Stats(stats::StatsArgs),
     /// Find broken sessions and doomed cron jobs, and repair them with --fix
-    Doctor(doctor::Doctor),
+    Doctor(doctor::DoctorArgs),
     /// Check the gateway, and restart it when it stays down
-    Health(health::Health),
+    Health(health::HealthArgs),
     /// Print crontab lines that keep the sessions small, or install them
-    Schedule(schedule::Schedule),
+    Schedule(schedule::ScheduleArgs),
     /// Print completions for a shell
     #[command(
         after_help = "Examples:\n  ocm completions zsh > ~/.zfunc/_ocm\n  source <(ocm completions bash)"

@@ -2,7 +2,7 @@
 use clap::{Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
-use crate::text::with_program_name;
+use crate::support::text::with_program_name;
 
 impl Cli {
     pub fn parse_as_called() -> Self {

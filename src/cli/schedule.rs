@@ -1,6 +1,6 @@
 use clap::Args;
 
-use crate::config::Target;
+use crate::{config::NotifyTarget, service::schedule::options::ScheduleFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -12,7 +12,7 @@ Examples:
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Schedule {
+pub struct ScheduleArgs {
     /// Put the lines in your crontab, in place of earlier ones for this state folder
     #[arg(long)]
     pub install: bool,
@@ -38,9 +38,21 @@ pub struct Schedule {
     ///
     /// A webhook's address is often a secret, so it is never written to a crontab: put it in the config. With --test
     /// alone, it can be given here.
-    #[arg(long, value_name = "TARGET", value_parser = super::unquoted::unquoted::<Target>())]
-    pub notify: Vec<Target>,
+    #[arg(long, value_name = "TARGET", value_parser = super::unquoted::unquoted::<NotifyTarget>())]
+    pub notify: Vec<NotifyTarget>,
     /// Say what --install or --remove would do, and leave the crontab as it is
     #[arg(long)]
     pub dry_run: bool,
+}
+
+impl ScheduleArgs {
+    pub fn flags(&self) -> ScheduleFlags {
+        ScheduleFlags {
+            health: self.health,
+            recover: self.recover,
+            window: self.window,
+            max_tokens: self.max_tokens,
+            notify: self.notify.clone(),
+        }
+    }
 }

@@ -1,6 +1,6 @@
 use clap::{Args, ValueEnum};
 
-use crate::time::{self, Time};
+use crate::support::time::{self, Time};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -12,7 +12,7 @@ Examples:
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Stats {
+pub struct StatsArgs {
     /// A session key, an id or a prefix of one, or the path of a transcript or folder [default: all]
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Stats {
     pub since: Option<Time>,
     /// Show these parts in full instead of the overview
     #[arg(long, value_name = "PART", value_delimiter = ',', ignore_case = true)]
-    pub show: Vec<Part>,
+    pub show: Vec<StatsPart>,
     /// Rows in each list; 0 for all [default: 20 with --show, else what fits one screen]
     ///
     /// --json always holds every row.
@@ -32,7 +32,7 @@ pub struct Stats {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Part {
+pub enum StatsPart {
     /// By place, agent, kind, tool and database table
     Bytes,
     /// Size, context, turns, pace and growth

@@ -4,36 +4,39 @@ use super::Call;
 use crate::{
     apply::{
         audit::{self, Audit, Log},
-        rewrite::{self, Desk, Figures, Outcome, Proposal},
+        rewrite::{self, Figures, Proposal, ProposalSink, Rewritten},
         run::Run,
     },
-    cli::sessions::Cleanup,
-    error::{At, Result},
-    exit::Exit,
-    fate::Fate,
+    cli::cleanup::CleanupArgs,
+    config::policy::{Rule, Slim, Tier},
     history,
-    jobs::{
-        Jobs,
-        window::{Wanted, Window, is_none_due, none_due_note},
+    openclaw::{
+        inventory::Inventory,
+        jobs::{
+            Jobs,
+            window::{Wanted, Window, is_none_due, none_due_note},
+        },
+        select::{Selected, select},
+        store::Session,
     },
     plan::{self, entry::EntryEdit},
-    policy::{Rule, Slim, Tier},
     report::{
         DatabaseSize,
         cleanup::{CleanupReport, SessionRow},
         progress, store_notes,
     },
     stats::Vitals,
-    store::{
-        Inventory, Session,
-        select::{Selected, select},
+    support::{
+        error::{At, Result},
+        exit::Exit,
+        outcome::Outcome,
+        text,
+        time::Time,
     },
-    text,
-    time::Time,
     transcript::{Branch, Transcript},
 };
 
-pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
+pub fn run(call: &Call, flags: &CleanupArgs) -> Result<Exit> {
     let (states, now) = (call.states(&flags.sessions)?, call.env.started);
     if let Some(span) = flags.due_within.filter(|_| flags.job.is_empty())
         && states
@@ -62,9 +65,7 @@ pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
     let mut report = CleanupReport::new(&work.options);
     for inventory in &work.inventories {
         let run = call.begin(&work.options, inventory, &flags.changing);
-        let own = selected
-            .iter()
-            .filter(|one| std::ptr::eq(one.inventory, inventory));
+        let own = selected.iter().filter(|one| one.is_in(inventory));
         let ruled: Vec<_> = own
             .map(|one| (*one, rule_for(one, flags, window.budget_of(one))))
             .collect();
@@ -79,7 +80,7 @@ pub fn run(call: &Call, flags: &Cleanup) -> Result<Exit> {
 /// With `--job` or `--due-within`, narrows `selected` to the sessions of those jobs.
 fn window<'a>(
     call: &Call,
-    flags: &Cleanup,
+    flags: &CleanupArgs,
     inventories: &[Inventory],
     selected: &mut Vec<Selected<'a>>,
 ) -> Result<Window<'a>> {
@@ -101,7 +102,7 @@ fn window<'a>(
 }
 
 /// The flags, and a job's budget, replace the tiers.
-fn rule_for(one: &Selected, flags: &Cleanup, budget: Option<u64>) -> Option<Rule> {
+fn rule_for(one: &Selected, flags: &CleanupArgs, budget: Option<u64>) -> Option<Rule> {
     let given = Rule {
         keep: flags.keep,
         max_tokens: flags.max_tokens.or(budget),
@@ -138,12 +139,12 @@ fn clean<'a>(
         targets.iter().map(|one| one.session.bytes).sum(),
         &call.global,
     );
-    let plan = |number: usize, transcript: &Transcript, desk: &mut Desk| {
+    let plan = |number: usize, transcript: &Transcript, sink: &mut ProposalSink| {
         propose(
             targets[number].session,
             rules[number],
             transcript,
-            desk,
+            sink,
             call.env.started,
         )
     };
@@ -214,7 +215,7 @@ fn propose(
     session: &Session,
     rule: Rule,
     transcript: &Transcript,
-    desk: &mut Desk,
+    sink: &mut ProposalSink,
     now: Time,
 ) -> Result<usize> {
     let branch = Branch::of(transcript);
@@ -224,7 +225,7 @@ fn propose(
     let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else {
         return Ok(0);
     };
-    desk.propose(Proposal {
+    sink.propose(Proposal {
         write: &|out| cleanup.write_to(out).at("", "write the new transcript"),
         check: &|written| cleanup.check(written),
         entries: if cleanup.changes_context() {
@@ -237,7 +238,7 @@ fn propose(
     Ok(transcript.unreadable.len())
 }
 
-fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRow<'a> {
+fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Rewritten<usize>) -> SessionRow<'a> {
     let before = outcome.before.map_or(
         (one.session.bytes, one.session.records),
         |Figures { bytes, records }| (bytes, Some(records)),
@@ -248,13 +249,13 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Outcome<usize>) -> SessionRo
     };
     match outcome.result {
         Err(problem) => {
-            row.outcome = Fate::of(&problem);
+            row.outcome = Outcome::of(&problem);
             row.reason = Some(problem.reason().into());
             return row;
         }
         Ok((_, None)) => row.reason = Some("nothing to trim or slim".into()),
         Ok((_, Some(changed))) => {
-            (row.outcome, row.backup) = (Fate::Cleaned, changed.backup);
+            (row.outcome, row.backup) = (Outcome::Cleaned, changed.backup);
             (row.bytes_after, row.records_after) =
                 (changed.after.bytes, Some(changed.after.records));
         }
@@ -291,13 +292,13 @@ fn log(run: &Run, report: &CleanupReport) -> Result<()> {
     for row in report
         .sessions
         .iter()
-        .filter(|row| row.outcome != Fate::Unchanged)
+        .filter(|row| row.outcome != Outcome::Unchanged)
     {
         audit.add_row("cleanup_session", row.outcome, run.dry_run, row);
     }
 
-    let [cleaned, unchanged, skipped] =
-        [Fate::Cleaned, Fate::Unchanged, Fate::Skipped].map(|fate| report.count(fate));
+    let [cleaned, unchanged, skipped] = [Outcome::Cleaned, Outcome::Unchanged, Outcome::Skipped]
+        .map(|outcome| report.count(outcome));
     let summary = serde_json::json!({
         "dry_run": run.dry_run,
         "backup_dir": report.backup_dir,

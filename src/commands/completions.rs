@@ -2,14 +2,17 @@ use std::io::Write;
 
 use clap::CommandFactory;
 
-use crate::{cli::Cli, error::Result, exit::Exit};
+use crate::{
+    cli::Cli,
+    support::{error::Result, exit::Exit},
+};
 
 pub fn run(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(
         shell,
         &mut Cli::command(),
-        &*crate::text::PROGRAM_NAME,
+        &*crate::support::text::PROGRAM_NAME,
         &mut script,
     );
     let _ = std::io::stdout().write_all(&script);

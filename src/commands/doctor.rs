@@ -1,22 +1,22 @@
 use super::Call;
 use crate::{
     apply::repair,
-    cli::doctor::Doctor,
+    cli::doctor::DoctorArgs,
     doctor::{self, Finding, Preflight, survey::Survey},
-    error::Result,
-    exit::Exit,
-    jobs::{self, Jobs},
+    openclaw::{
+        inventory::Inventory,
+        jobs::{self, Jobs},
+        select::{covers, select},
+    },
     report::{
         doctor::{Diagnosis, Fix},
         progress,
     },
-    store::{
-        Inventory,
-        select::{covers, select},
-    },
+    service::schedule,
+    support::{error::Result, exit::Exit},
 };
 
-pub fn run(call: &Call, flags: &Doctor) -> Result<Exit> {
+pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
     if !flags.fix {
         let inventories = call.inventories(&flags.sessions)?;
         let mut report = diagnose(call, flags, &inventories, |_, _| {})?;
@@ -70,7 +70,7 @@ pub fn run(call: &Call, flags: &Doctor) -> Result<Exit> {
 /// `treat` gets the findings of each state folder, while what they rest on is still at hand.
 fn diagnose(
     call: &Call,
-    flags: &Doctor,
+    flags: &DoctorArgs,
     inventories: &[Inventory],
     mut treat: impl FnMut(&Survey, &[Finding]),
 ) -> Result<Diagnosis> {
@@ -104,7 +104,7 @@ fn diagnose(
     for (inventory, jobs) in inventories.iter().zip(&jobs) {
         let is_wanted = |job: &&jobs::Job| {
             named.map_or(covers(call.agent(), &job.agent), |named| {
-                std::ptr::eq(named, *job)
+                (&named.path, &named.id) == (&job.path, &job.id)
             })
         };
         let jobs: Vec<_> = jobs.all.iter().filter(is_wanted).collect();
@@ -112,9 +112,7 @@ fn diagnose(
             continue;
         }
         let mut own = selected.clone();
-        own.retain(|one| {
-            std::ptr::eq(one.inventory, inventory) && (one.session.live || one.is_named)
-        });
+        own.retain(|one| one.is_in(inventory) && (one.session.live || one.is_named));
         own.retain(|one| {
             named.is_none_or(|job| doctor::may_run_in(&inventory.state, job, one.session))
         });
@@ -136,7 +134,13 @@ fn diagnose(
                     .state
                     .backup_root(flags.changing.backup_dir.as_deref(), &call.env),
             );
-            doctor::everything(&survey)
+            let mut findings = doctor::everything(&survey);
+            if call.agent().is_none() {
+                for lapse in schedule::lapses(&inventory.state, survey.now) {
+                    findings.push(Finding::warning(lapse.check, &lapse.message, lapse.fix));
+                }
+            }
+            findings
         } else {
             doctor::of_named_sessions(&survey)
         };

@@ -2,32 +2,34 @@ use std::time::Duration;
 
 use super::Call;
 use crate::{
-    apply::{
-        health::{self, Watch},
-        restart::Restart,
-    },
-    cli::health::Health,
-    error::{Problem, Result},
-    exit::Exit,
-    health::{Condition, Outage, Reading, Service},
+    cli::health::HealthArgs,
     history,
-    plan::health::{outage_after, restart_due},
+    openclaw::state::{State, Tolerate},
     report::health::{Check, HealthReport, Recovery},
-    state::State,
-    time::{MINUTE, Time},
+    service::health::{
+        Condition, Outage, Reading, Service,
+        decide::{outage_after, restart_due},
+        restart::Restart,
+        watch::{self, Watch},
+    },
+    support::{
+        error::{Problem, Result},
+        exit::Exit,
+        time::{MINUTE, Time},
+    },
 };
 
 const USUAL_AFTER: Duration = MINUTE.saturating_mul(10);
 const USUAL_CONFIRM: Duration = MINUTE;
 
-pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
+pub fn run(call: &Call, flags: &HealthArgs) -> Result<Exit> {
     let is_told = flags.url.is_some() || flags.space.is_some();
     if call.global.all_profiles && is_told {
         return Err(Problem::wrong_call("--url and --space name one service")
             .hint("leave out --all-profiles"));
     }
     let states = if is_told {
-        State::select_despite_openclaws_config(&call.global, &call.env)?
+        call.states_despite(Tolerate::OpenclawsConfig, &[])?
     } else {
         call.states(&[])?
     };
@@ -75,7 +77,7 @@ pub fn run(call: &Call, flags: &Health) -> Result<Exit> {
 /// One service's turn. A failure is noted in the report, and the rest goes on.
 struct Checkup<'a, 'r> {
     call: &'a Call,
-    flags: &'a Health,
+    flags: &'a HealthArgs,
     state: &'a State,
     service: Service,
     report: &'r mut HealthReport,
@@ -188,7 +190,7 @@ impl<'a> Checkup<'a, '_> {
     }
 
     fn log(&mut self, action: &str, reading: &Reading) {
-        self.note(health::log(
+        self.note(watch::log(
             self.state,
             &self.report.run,
             action,

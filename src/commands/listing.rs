@@ -4,15 +4,17 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::Call;
 use crate::{
-    error::{Problem, Result},
-    exit::Exit,
-    history::{self, Change, catalogue::Catalogue, item::Role, packs},
-    json,
-    report::listing::{Listing, Row},
-    store::{
-        Bytes,
+    history::{self, Change, catalogue::Catalogue, item::PartRole, packs},
+    openclaw::{
         select::{begins_with, covers},
-        with_text,
+        store::with_text,
+    },
+    report::listing::{Listing, Row},
+    support::{
+        bytes::Bytes,
+        error::{Problem, Result},
+        exit::Exit,
+        json,
     },
 };
 
@@ -108,7 +110,7 @@ fn search_archive(catalogue: &Catalogue, pattern: &Regex) -> Vec<Result<bool>> {
             .parts
             .iter()
             .zip(contents)
-            .filter(|(part, _)| part.role == Role::Main);
+            .filter(|(part, _)| part.role == PartRole::Main);
         Ok(texts
             .any(|(part, content)| with_text(&part.path, &content, |text| pattern.is_match(text))))
     };

@@ -13,12 +13,10 @@ pub mod stats;
 mod work;
 
 use crate::{
-    cli::{Global, notify::Notify},
-    env::Env,
-    error::Result,
-    exit::Exit,
+    cli::{Global, notify::NotifyArgs},
+    openclaw::state::{State, Tolerate, Which},
     report::{self, Report},
-    state::State,
+    support::{env::Env, error::Result, exit::Exit},
 };
 
 /// What every command starts from.
@@ -26,13 +24,23 @@ pub struct Call {
     pub global: Global,
     pub env: Env,
     /// The command's name and its `--notify`, where it has one.
-    pub notify: Option<(&'static str, Notify)>,
+    pub notify: Option<(&'static str, NotifyArgs)>,
 }
 
 impl Call {
     /// `named` are the `SESSION` arguments: a path among them can imply the state folder.
     pub fn states(&self, named: &[String]) -> Result<Vec<State>> {
-        State::select(&self.global, &self.env, named)
+        self.states_despite(Tolerate::Nothing, named)
+    }
+
+    pub fn states_despite(&self, faults: Tolerate, named: &[String]) -> Result<Vec<State>> {
+        let which = match (&self.global.state_dir, &self.global.profile) {
+            (Some(folder), _) => Which::Folder(folder),
+            (_, Some(name)) => Which::Profile(name),
+            _ if self.global.all_profiles => Which::AllProfiles,
+            _ => Which::Usual,
+        };
+        State::select(which, &self.env, named, faults)
     }
 
     pub fn show(&self, report: &impl Report) -> Exit {

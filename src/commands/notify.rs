@@ -4,11 +4,10 @@ use serde_json::json;
 
 use super::Call;
 use crate::{
-    error::Problem,
-    exit::Exit,
-    notify::{self, Message, Notice},
-    report,
-    state::State,
+    openclaw::state::{State, Tolerate},
+    report::{self, Notice},
+    service::notify::{self, Message},
+    support::{error::Problem, exit::Exit},
 };
 
 impl Call {
@@ -41,9 +40,11 @@ impl Call {
         let mut problems = vec![problem];
         // Whoever made a wrong call by hand is there to read the answer.
         if self.notify.is_some()
-            && (problems[0].exit != Exit::WrongCall || self.global.scheduled.is_some())
+            && (problems[0].exit() != Exit::WrongCall || self.global.scheduled.is_some())
         {
-            let states = State::select_despite_faults(&self.global, &self.env).unwrap_or_default();
+            let states = self
+                .states_despite(Tolerate::BothConfigs, &[])
+                .unwrap_or_default();
             problems.extend(self.send(
                 &states,
                 &json!({ "errors": problems }),
@@ -61,12 +62,13 @@ impl Call {
         news: Vec<String>,
         errors: &[Problem],
     ) -> Vec<Problem> {
-        let Some((command, flags)) = &self.notify else {
+        let Some((command, flags)) = self.notify.as_ref().filter(|(_, flags)| !flags.no_notify)
+        else {
             return Vec::new();
         };
         let states = Vec::from_iter(states);
         let message = Message::new(command, &states, report, news, errors);
-        let targets = notify::targets(flags, &states).into_iter();
+        let targets = notify::targets(&flags.notify, &states).into_iter();
         targets
             .filter_map(|(target, state)| notify::deliver(target, &message, state, &self.env).err())
             .collect()

@@ -2,26 +2,25 @@ use rayon::prelude::*;
 
 use super::Call;
 use crate::{
-    cli::sessions::Scan,
-    error::Result,
-    exit::Exit,
+    cli::scan::ScanArgs,
     history::catalogue::Catalogue,
-    jobs::Jobs,
+    openclaw::{
+        jobs::Jobs,
+        select::{Selected, covers, select},
+        store::FileKind,
+    },
     plan::archive::Verdict,
     report::{
         scan::{Leftover, ScanReport, SessionRow},
         store_notes,
     },
-    store::{
-        FileKind,
-        select::{Selected, covers, select},
-    },
+    support::{error::Result, exit::Exit},
 };
 
 /// The table shows this many sessions, and every one that is over a tier.
 const SHOWN: usize = 15;
 
-pub fn run(call: &Call, flags: &Scan) -> Result<Exit> {
+pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
     let inventories = call.inventories(&flags.sessions)?;
     let selected = select(&inventories, &flags.sessions, call.agent())?;
     let mut report = ScanReport::default();
@@ -31,10 +30,7 @@ pub fn run(call: &Call, flags: &Scan) -> Result<Exit> {
         let (jobs, (catalogues, _)) =
             (Jobs::load(state, &call.env), Catalogue::read_all(inventory));
         let rules = super::archive::usual_rules(call, state, &jobs, &catalogues);
-        for one in selected
-            .iter()
-            .filter(|one| std::ptr::eq(one.inventory, inventory))
-        {
+        for one in selected.iter().filter(|one| one.is_in(inventory)) {
             let unnamed = Selected {
                 is_named: false,
                 ..*one

@@ -4,34 +4,41 @@ use serde_json::json;
 
 use super::Call;
 use crate::{
-    apply::{self, crontab::Crontab},
-    cli::{notify::Notify, schedule::Schedule},
-    config::{self, ArchiveJob, Target},
-    error::{At, Problem, Result},
-    exit::Exit,
-    notify::{self, Message},
-    plan::{
-        crontab::{self, Caller, Line},
-        schedule::{self, Wishes},
+    cli::schedule::ScheduleArgs,
+    config::{self, ArchiveJob, NotifyTarget},
+    openclaw::{
+        secrets::Secrets,
+        state::{State, Tolerate},
     },
     report::schedule::{Action, ScheduleReport},
-    schedule::{Task, surroundings},
-    secrets::Secrets,
-    state::State,
+    service::{
+        notify::{self, Message},
+        schedule::{
+            Task, cron_env,
+            crontab::Crontab,
+            lines::{self, Caller, Line},
+            notes,
+            options::{self, ScheduleOptions},
+        },
+    },
+    support::{
+        error::{At, Problem, Result},
+        exit::Exit,
+    },
 };
 
-pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
+pub fn run(call: &Call, flags: &ScheduleArgs) -> Result<Exit> {
     let action = match flags {
-        Schedule { install: true, .. } => Action::Install,
-        Schedule { remove: true, .. } => Action::Remove,
-        Schedule { test: true, .. } => Action::Test,
+        ScheduleArgs { install: true, .. } => Action::Install,
+        ScheduleArgs { remove: true, .. } => Action::Remove,
+        ScheduleArgs { test: true, .. } => Action::Test,
         _ => Action::Print,
     };
     if action != Action::Test
         && flags
             .notify
             .iter()
-            .any(|target| matches!(target, Target::Webhook(_)))
+            .any(|target| matches!(target, NotifyTarget::Webhook(_)))
     {
         return Err(Problem::wrong_call(
             "a webhook's address may be a secret, so it cannot stand in a crontab line",
@@ -56,7 +63,7 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
             )?;
             return Ok(call.show(&report));
         }
-        let states = State::select_despite_faults(&call.global, &call.env)?;
+        let states = call.states_despite(Tolerate::BothConfigs, &[])?;
         let no_lines = states.iter().map(|state| (state, Vec::new())).collect();
         put_in_crontab(call, flags, no_lines, &mut report)?;
         return Ok(call.show(&report));
@@ -68,11 +75,8 @@ pub fn run(call: &Call, flags: &Schedule) -> Result<Exit> {
     }
     let states = call.states(&[])?;
     let states = Vec::from_iter(&states);
-    let notify = Notify {
-        notify: flags.notify.clone(),
-        no_notify: false,
-    };
-    let targets = notify::targets(&notify, &states);
+
+    let targets = notify::targets(&flags.notify, &states);
     if flags.test && targets.is_empty() {
         return Err(
             Problem::wrong_call("there is no notification target to test").hint(format!(
@@ -106,32 +110,34 @@ pub fn recorded(call: &Call, command: impl FnOnce() -> Exit) -> Exit {
     let Some(task) = call.global.scheduled else {
         return command();
     };
-    let states = State::select_despite_faults(&call.global, &call.env).unwrap_or_default();
+    let states = call
+        .states_despite(Tolerate::BothConfigs, &[])
+        .unwrap_or_default();
     // A disk too full for a record must not stop the run that frees it; `doctor` will say that a run is missing.
     for state in &states {
-        let _ = apply::schedule::note_start(state, task, call.env.started);
+        let _ = notes::note_start(state, task, call.env.started);
     }
     let exit = command();
     for state in &states {
-        let _ = apply::schedule::note_end(state, task, exit);
+        let _ = notes::note_end(state, task, exit);
     }
     exit
 }
 
 fn lines_for(
     call: &Call,
-    flags: &Schedule,
+    flags: &ScheduleArgs,
     state: &State,
     report: &mut ScheduleReport,
 ) -> Result<Vec<Line>> {
     let archive_job = ArchiveJob::load(&state.root)?;
-    let wishes = Wishes {
-        flags,
+    let wanted = ScheduleOptions {
+        flags: &flags.flags(),
         agent: call.agent(),
         settings: &state.settings.schedule,
         archive_job: archive_job.as_ref(),
     };
-    if let Some(job) = wishes.deciding_job() {
+    if let Some(job) = wanted.deciding_job() {
         let effect = if job.enabled {
             "supplies the archive's defaults"
         } else {
@@ -141,21 +147,21 @@ fn lines_for(
             .notes
             .push(format!("{} {effect}", job.path.display()));
     }
-    let program = surroundings::program(&call.env)?;
+    let program = cron_env::program(&call.env)?;
     let caller = Caller {
         program: &program,
         root: &state.root,
     };
     let mut lines = Vec::new();
     for task in Task::ALL {
-        let Some(when) = wishes.when(task)? else {
+        let Some(when) = wanted.when(task)? else {
             continue;
         };
-        let variables = surroundings::variables(task, wishes.recovers(), state, &call.env);
-        lines.push(caller.line(task, when, &variables, &wishes.arguments(task))?);
+        let variables = cron_env::variables(task, wanted.recovers(), state, &call.env);
+        lines.push(caller.line(task, when, &variables, &wanted.arguments(task))?);
         if task == Task::Health {
-            report.warnings.extend(surroundings::health_warnings(
-                wishes.recovers(),
+            report.warnings.extend(cron_env::health_warnings(
+                wanted.recovers(),
                 state,
                 &call.env,
             ));
@@ -166,7 +172,7 @@ fn lines_for(
 
 fn put_in_crontab(
     call: &Call,
-    flags: &Schedule,
+    flags: &ScheduleArgs,
     planned: Vec<(&State, Vec<Line>)>,
     report: &mut ScheduleReport,
 ) -> Result<()> {
@@ -177,12 +183,12 @@ fn put_in_crontab(
             .map(|(state, lines)| (&*state.root, &lines[..])),
         report,
     )?;
-    let options = schedule::options(flags, call.agent());
+    let options = options::options(&flags.flags(), call.agent());
     for (state, lines) in planned {
         if !report.dry_run {
-            report.errors.extend(
-                apply::schedule::note_installed(state, &lines, &options, call.env.started).err(),
-            );
+            report
+                .errors
+                .extend(notes::note_installed(state, &lines, &options, call.env.started).err());
         }
         report.lines.extend(lines);
     }
@@ -198,7 +204,7 @@ fn swap_lines<'a>(
     let mut crontab = Crontab::read(&call.env)?;
     let mut bytes = crontab.bytes.clone();
     for (root, lines) in planned {
-        let swap = crontab::swap(&bytes, root, lines)?;
+        let swap = lines::swap(&bytes, root, lines)?;
         bytes = swap.crontab;
         report.removed += swap.removed;
     }
@@ -209,8 +215,8 @@ fn swap_lines<'a>(
     Ok(())
 }
 
-fn unreachable_from_cron(call: &Call, target: &Target, state: &State) -> Option<String> {
-    let Target::Telegram(_) = target else {
+fn unreachable_from_cron(call: &Call, target: &NotifyTarget, state: &State) -> Option<String> {
+    let NotifyTarget::Telegram(_) = target else {
         return None;
     };
     let problem = Secrets::new(state, &call.env)
@@ -226,7 +232,7 @@ fn unreachable_from_cron(call: &Call, target: &Target, state: &State) -> Option<
 fn send_trial(
     call: &Call,
     states: &[&State],
-    targets: &[(&Target, &State)],
+    targets: &[(&NotifyTarget, &State)],
     report: &mut ScheduleReport,
 ) {
     let body = json!({ "test": true, "errors": [] });

@@ -1,24 +1,28 @@
-use super::{Call, archive};
+use super::{
+    Call,
+    archive::{self, Choice},
+};
 use crate::{
-    cli::stats::Stats,
-    commands::archive::Choice,
-    error::{Problem, Result},
-    exit::Exit,
+    cli::stats::StatsArgs,
     history::catalogue::Catalogue,
-    jobs::Jobs,
+    openclaw::{
+        inventory::Inventory,
+        jobs::Jobs,
+        select::{Selected, select},
+    },
     plan::archive::Candidate,
     report::{
         progress,
         stats::{Findings, StatsReport},
     },
     stats::{Savings, Scope, Survey, disk::Disk},
-    store::{
-        Inventory,
-        select::{Selected, select},
+    support::{
+        error::{Problem, Result},
+        exit::Exit,
     },
 };
 
-pub fn run(call: &Call, flags: &Stats) -> Result<Exit> {
+pub fn run(call: &Call, flags: &StatsArgs) -> Result<Exit> {
     let inventories = call.inventories(&flags.sessions)?;
     let selected = select(&inventories, &flags.sessions, call.agent())?;
     let scope = Scope::new(&inventories, &selected, &flags.sessions, call.agent());
@@ -73,7 +77,7 @@ pub fn run(call: &Call, flags: &Stats) -> Result<Exit> {
 
 fn add_savings(
     call: &Call,
-    flags: &Stats,
+    flags: &StatsArgs,
     scope: &Scope,
     inventory: &Inventory,
     jobs: &Jobs,
@@ -82,10 +86,7 @@ fn add_savings(
     let (catalogues, unlisted) = Catalogue::read_all(inventory);
     let rules = archive::usual_rules(call, &inventory.state, jobs, &catalogues);
     // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
-    let own = scope
-        .selected
-        .iter()
-        .filter(|one| std::ptr::eq(one.inventory, inventory));
+    let own = scope.selected.iter().filter(|one| one.is_in(inventory));
     let own: Vec<_> = own
         .map(|one| Selected {
             is_named: false,

@@ -5,14 +5,15 @@ use super::Call;
 use crate::{
     apply::{
         run::{Options, Run},
-        turn::{self, Turn},
+        state_lock::{self, StateLock},
     },
-    cli::sessions::Changing,
-    error::{Problem, Result},
+    cli::write::WriteArgs,
     history,
-    state::State,
-    store::{Inventory, select},
-    time::Time,
+    openclaw::{inventory::Inventory, select, state::State},
+    support::{
+        error::{Problem, Result},
+        time::Time,
+    },
 };
 
 /// A writing command's hold on its state folders.
@@ -20,7 +21,7 @@ pub struct Work {
     /// Listed after the turn was taken, so no other `ocm` has changed them since.
     pub inventories: Vec<Inventory>,
     pub options: Options,
-    _turns: Vec<Turn>,
+    _turns: Vec<StateLock>,
 }
 
 impl Work {
@@ -39,13 +40,13 @@ impl Call {
         command: &'static str,
         states: Vec<State>,
         named: &[String],
-        flags: &Changing,
+        flags: &WriteArgs,
     ) -> Result<Work> {
         let waited_for = states.iter().filter(|_| !flags.dry_run);
         let turns = waited_for
-            .map(|state| Turn::wait_for(state, flags.queue))
+            .map(|state| StateLock::wait_for(state, flags.queue))
             .collect::<Result<_>>()?;
-        turn::catch_signals();
+        state_lock::catch_signals();
         let options = Options {
             id: history::run_id(states.iter(), Time::now()),
             command,
@@ -59,7 +60,7 @@ impl Call {
         })
     }
 
-    pub fn begin(&self, options: &Options, inventory: &Inventory, flags: &Changing) -> Run {
+    pub fn begin(&self, options: &Options, inventory: &Inventory, flags: &WriteArgs) -> Run {
         Run::begin(
             options.clone(),
             inventory,

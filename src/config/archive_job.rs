@@ -10,11 +10,8 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Age, Switch, read_json5};
-use crate::{
-    error::{Problem, Result},
-    schedule::When,
-};
+use super::{Age, Switch, When, read_json5};
+use crate::support::error::{Problem, Result};
 
 #[derive(Debug)]
 pub struct ArchiveJob {

@@ -3,7 +3,7 @@ use std::{fmt, fs, io, path::Path};
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use crate::{
+use crate::support::{
     error::{At, Problem, Result},
     text,
 };
@@ -27,7 +27,7 @@ pub fn read_json5<T: de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         );
     }
     let bytes = fs::read(path).at(path, "read it")?;
-    let text = crate::json::readable(&bytes);
+    let text = crate::support::json::readable(&bytes);
     let unusable = |error: json5::Error| {
         Problem::new(path, format!("cannot use it: {error}"))
             .hint("correct that place; the file is JSON5, in UTF-8")

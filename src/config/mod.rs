@@ -3,22 +3,25 @@
 //! An archive's threshold is the flag, else [`Settings::threshold_for`], else [`ArchiveJob::threshold`].
 mod archive_job;
 mod json5_file;
+pub mod policy;
+mod service;
 mod target;
 mod values;
+mod when;
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use archive_job::ArchiveJob;
 pub use json5_file::read_json5;
+use policy::{Rule, Slim, Tier};
 use serde::Deserialize;
-pub use target::{Chat, Target};
+pub use service::{HealthSettings, ScheduleSettings};
+pub use target::{Chat, NotifyTarget};
 pub use values::{Age, Count, Span, Switch, Targets, Timing};
 use values::{Size, Version};
+pub use when::When;
 
-use crate::{
-    error::Result,
-    policy::{Rule, Slim, Tier},
-};
+use crate::support::error::Result;
 
 pub const FILE: &str = "ocm/config.json5";
 
@@ -54,30 +57,6 @@ pub struct TierSetting {
     keep: Option<Count>,
     #[serde(default)]
     slim: Slim,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ScheduleSettings {
-    pub archive: Option<Timing>,
-    pub cleanup: Option<Timing>,
-    pub health: Option<Timing>,
-    pub window: Option<Timing>,
-    /// Whether the scheduled health check restarts the service.
-    pub recover: Switch,
-    /// The window's token budget for every bound job.
-    pub max_tokens: Option<Count>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct HealthSettings {
-    pub url: Option<String>,
-    pub space: Option<String>,
-    /// What `--recover` runs when it is given no command.
-    pub restart_command: Option<String>,
-    pub after: Option<Span>,
-    pub confirm: Option<Span>,
 }
 
 impl Settings {

@@ -1,10 +1,10 @@
 //! Where a notification goes.
 use std::{fmt, str::FromStr};
 
-use crate::http::Url;
+use crate::support::http::Url;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Target {
+pub enum NotifyTarget {
     Telegram(Chat),
     Webhook(Url),
 }
@@ -32,7 +32,7 @@ impl Chat {
     }
 }
 
-impl FromStr for Target {
+impl FromStr for NotifyTarget {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -47,7 +47,7 @@ impl FromStr for Target {
 }
 
 /// Safe to show: a webhook appears as its host alone.
-impl fmt::Display for Target {
+impl fmt::Display for NotifyTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Telegram(Chat { id, topic: None }) => write!(f, "telegram:{id}"),

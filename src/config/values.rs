@@ -5,7 +5,8 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::{config::Target, json::typed, policy::Slim, schedule::When, time};
+use super::{NotifyTarget, When, policy::Slim};
+use crate::support::{json::typed, time};
 
 /// Implements `Deserialize` by a function from any JSON value, so that an error gets its line.
 macro_rules! read_with {
@@ -95,7 +96,7 @@ read_with!(
 
 /// One target or a list. An error never quotes one, since a webhook's address is often its password.
 #[derive(Debug, Clone, Default)]
-pub struct Targets(pub Vec<Target>);
+pub struct Targets(pub Vec<NotifyTarget>);
 
 read_with!(Targets, |value| {
     let items = value

@@ -6,10 +6,13 @@ use super::{
 };
 use crate::{
     history::Move,
-    jobs::{Job, Layout, Routing, Run, Target},
-    state::State,
-    store::{Session, keys},
-    text::count,
+    openclaw::{
+        jobs::{Job, JobRun, JobStore, Routing, Target},
+        keys,
+        state::State,
+        store::Session,
+    },
+    support::text::count,
 };
 
 /// From here on, history outweighs the system prompt and a job's own work.
@@ -188,7 +191,7 @@ fn own_key(state: &State, job: &Job) -> Option<String> {
         .as_str()
         .filter(|name| !name.trim().is_empty())?;
     let key = Routing::of(&state.openclaw).key(&job.agent, name);
-    (job.layout == Layout::Files && job.target == Target::Isolated && !job.owns_key(&key))
+    (job.layout == JobStore::Files && job.target == Target::Isolated && !job.owns_key(&key))
         .then_some(key)
 }
 
@@ -196,7 +199,7 @@ fn newest_key(job: &Job) -> Option<String> {
     job.runs
         .iter()
         .rev()
-        .find_map(|run: &Run| run.session_key.as_ref())
+        .find_map(|run: &JobRun| run.session_key.as_ref())
         .map(|key| key.to_lowercase())
 }
 

@@ -6,7 +6,7 @@ use super::{
     store_facts::{FREE_PAGES, StoreFacts, WAL},
     survey::Survey,
 };
-use crate::text::{plural, size};
+use crate::support::text::{plural, size};
 
 const NOTABLE_BYTES: u64 = 1_000_000;
 const NOTABLE_FILES: usize = 20;

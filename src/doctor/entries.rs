@@ -8,11 +8,16 @@ use foldhash::HashMap;
 
 use super::{Finding, Remedy, Severity, index::fixable, store_facts::StoreFacts, survey::Survey};
 use crate::{
-    paths::folder_of,
+    openclaw::{
+        keys,
+        store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name},
+    },
     plan::repair::entries::Mend,
-    store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name, keys},
-    text::{plural, shell_word},
-    time::{HOUR, MINUTE},
+    support::{
+        paths::folder_of,
+        text::{plural, shell_word},
+        time::{HOUR, MINUTE},
+    },
 };
 
 const MISSING: &str = "missing-transcript";

@@ -5,9 +5,11 @@ use serde::Serialize;
 
 use crate::{
     history::Move,
-    jobs::Job,
+    openclaw::{
+        jobs::Job,
+        store::{Entry, Session},
+    },
     plan::repair::entries::Mend,
-    store::{Entry, Session},
 };
 
 /// Worst first.
@@ -23,7 +25,7 @@ pub enum Severity {
 
 impl Severity {
     pub fn name(self) -> String {
-        crate::json::word(&self)
+        crate::support::json::word(&self)
     }
 
     pub fn error_if(fails: bool) -> Self {

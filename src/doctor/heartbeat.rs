@@ -6,8 +6,8 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    jobs::{self},
-    text::{plural, rough},
+    openclaw::jobs,
+    support::text::{plural, rough},
 };
 
 const COSTLY_TOKENS_A_DAY: u64 = 500_000;

@@ -5,12 +5,12 @@ use foldhash::HashMap;
 
 use super::{Finding, Remedy, Severity, disk::largest, store_facts::StoreFacts, survey::Survey};
 use crate::{
-    plan::repair::entries::CACHED_FIELDS,
-    store::{
-        index::Health,
+    openclaw::store::files::{
+        index::IndexHealth,
         lock::{self, Lock},
     },
-    text::{plural, rough, size},
+    plan::repair::entries::CACHED_FIELDS,
+    support::text::{plural, rough, size},
 };
 
 /// An index of this size is slow whatever it holds: OpenClaw rewrites all of it on each turn.
@@ -99,14 +99,17 @@ fn bad_index(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
             "it and {transcripts} lie beside the agent's database, and have not been imported"
         );
         let fix = survey.state().openclaw_command(&["doctor", "--fix"]);
-        return (*health == Health::Sound).then(|| Finding::warning("bad-index", message, fix));
+        return (*health == IndexHealth::Sound)
+            .then(|| Finding::warning("bad-index", message, fix));
     }
     let message = match health {
-        Health::Sound => return None,
-        Health::Unusable(cause) => format!("{cause}, so OpenClaw finds none of {transcripts}"),
+        IndexHealth::Sound => return None,
+        IndexHealth::Unusable(cause) => format!("{cause}, so OpenClaw finds none of {transcripts}"),
         _ if facts.lost_chats == 0 => return None,
-        Health::NoEntries => format!("it has no entries, so OpenClaw finds none of {transcripts}"),
-        Health::Missing => format!("it is missing, so OpenClaw finds none of {transcripts}"),
+        IndexHealth::NoEntries => {
+            format!("it has no entries, so OpenClaw finds none of {transcripts}")
+        }
+        IndexHealth::Missing => format!("it is missing, so OpenClaw finds none of {transcripts}"),
     };
     Some(fixable(
         survey,

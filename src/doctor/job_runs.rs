@@ -10,10 +10,12 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    jobs::{Job, Layout, Outcome, Run},
+    openclaw::jobs::{Job, JobRun, JobStore, RunStatus},
     plan::isolate,
-    text::{count, plural},
-    time::{SECOND, median},
+    support::{
+        text::{count, plural},
+        time::{SECOND, median},
+    },
 };
 
 /// Older runs tell of another job than today's.
@@ -42,11 +44,11 @@ pub fn check(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Vec<Findi
 }
 
 /// Newest first, without those that were skipped.
-pub fn newest(job: &Job, most: usize) -> Vec<&Run> {
+pub fn newest(job: &Job, most: usize) -> Vec<&JobRun> {
     job.runs
         .iter()
         .rev()
-        .filter(|run| run.outcome != Outcome::Skipped)
+        .filter(|run| run.outcome != RunStatus::Skipped)
         .take(most)
         .collect()
 }
@@ -86,12 +88,12 @@ fn cure(survey: &Survey, job: &Job, binding: Option<&Binding>, took: Duration) -
 fn timeouts(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Finding> {
     let runs = newest(job, RECENT_RUNS);
     // A connection that times out within moments is no sign of a slow job.
-    let is_instant = |run: &Run| {
+    let is_instant = |run: &JobRun| {
         run.duration
             .zip(job.timeout)
             .is_some_and(|(took, limit)| took < (limit / 10).min(CAP_AT_LEAST))
     };
-    let timed_out = |run: &&&Run| run.outcome == Outcome::TimedOut && !is_instant(run);
+    let timed_out = |run: &&&JobRun| run.outcome == RunStatus::TimedOut && !is_instant(run);
     let runs_since = runs.iter().position(|run| timed_out(&run))?;
     let (times, took) = (
         runs.iter().filter(timed_out).count(),
@@ -127,7 +129,7 @@ fn slowing(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Find
     let runs = newest(job, TREND_RUNS)
         .into_iter()
         .rev()
-        .filter(|run| run.outcome != Outcome::Failed);
+        .filter(|run| run.outcome != RunStatus::Failed);
     let durations: Vec<_> = runs.filter_map(|run| run.duration).collect();
     // Medians of three, so that one slow day is no trend.
     let (earlier, latest) = durations
@@ -159,7 +161,7 @@ fn slowing(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Find
 
 fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
     let runs = newest(job, RECENT_RUNS);
-    let died = |run: &Run| run.duration.filter(|_| run.outcome != Outcome::Ok);
+    let died = |run: &JobRun| run.duration.filter(|_| run.outcome != RunStatus::Ok);
     let runs_since = runs
         .iter()
         .take(RUNS_TO_RECOVER)
@@ -210,7 +212,7 @@ fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
 
 /// The setting for how long a model may stay silent, which 2026.4 has for all providers at once.
 fn idle_setting(config: &Value, job: &Job) -> String {
-    if job.layout == Layout::Files {
+    if job.layout == JobStore::Files {
         return "agents.defaults.llm.idleTimeoutSeconds".to_owned();
     }
     let usual = &config["agents"]["defaults"]["model"];
@@ -230,20 +232,20 @@ fn idle_setting(config: &Value, job: &Job) -> String {
 
 fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {
     (job.definition["delivery"]["mode"] != "none").then_some(())?;
-    let had_report = |run: &&Run| {
+    let had_report = |run: &&JobRun| {
         let is_silent = |summary: &str| {
             let summary = summary.trim_matches(|c: char| !c.is_alphanumeric());
             SILENT_REPLIES
                 .iter()
                 .any(|reply| summary.starts_with(reply) || summary.ends_with(reply))
         };
-        run.outcome == Outcome::Ok
+        run.outcome == RunStatus::Ok
             && run
                 .summary
                 .as_deref()
                 .map_or(run.delivery_error.is_some(), |summary| !is_silent(summary))
     };
-    let is_lost = |run: &&Run| match run.delivery_status.as_deref() {
+    let is_lost = |run: &&JobRun| match run.delivery_status.as_deref() {
         Some("unknown") => run.delivery_error.is_some(),
         Some(status) => matches!(status, "not-delivered" | "failed"),
         None => run.delivered == Some(false) && job.definition["delivery"].is_object(),

@@ -21,12 +21,10 @@ pub use preflight::Preflight;
 pub use repaired::Repaired;
 use survey::Survey;
 
-use crate::{jobs::Job, schedule};
+use crate::openclaw::jobs::Job;
 
 /// The whole state folder.
 pub fn everything(survey: &Survey) -> Vec<Finding> {
-    let lapse =
-        |lapse: &schedule::Lapse| Finding::warning(lapse.check, &lapse.message, lapse.fix.clone());
     let mut findings = of_sessions(survey);
     findings.extend(
         survey
@@ -50,7 +48,7 @@ pub fn everything(survey: &Survey) -> Vec<Finding> {
             .filter(|job| job.is_enabled)
             .flat_map(|job| of_job(survey, job, job.budget(&survey.state().settings))),
     );
-    findings.extend(survey.lapses.iter().map(lapse));
+
     findings
 }
 

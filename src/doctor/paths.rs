@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::{Finding, survey::Survey};
 use crate::{
-    jobs::{Routing, configured_agents},
-    store::select::covers,
-    text::shell_word,
+    openclaw::{
+        jobs::{Routing, configured_agents},
+        select::covers,
+    },
+    support::text::shell_word,
 };
 
 const WORKSPACE: &str = "workspace";

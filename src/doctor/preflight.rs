@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     history::Move,
-    jobs::{Job, Outcome},
-    time::median,
+    openclaw::jobs::{Job, RunStatus},
+    support::time::median,
 };
 
 const RUNS_TO_JUDGE_BY: usize = 3;
@@ -61,7 +61,7 @@ impl Preflight {
         };
 
         let mut runs = newest(job, RUNS_TO_JUDGE_BY);
-        runs.retain(|run| run.outcome != Outcome::Failed && !was_moved(survey, job));
+        runs.retain(|run| run.outcome != RunStatus::Failed && !was_moved(survey, job));
         let durations: Vec<_> = runs.iter().filter_map(|run| run.duration).collect();
         let expected = median(&durations).max(durations.first().copied());
         let preflight = Self {
@@ -79,7 +79,8 @@ impl Preflight {
             timeout_seconds: job.timeout.map(|limit| limit.as_secs_f64()),
             expected_seconds: expected.map(|took| took.as_secs_f64()),
             fits_timeout: expected.map(|took| {
-                runs[0].outcome != Outcome::TimedOut && job.timeout.is_none_or(|limit| took < limit)
+                runs[0].outcome != RunStatus::TimedOut
+                    && job.timeout.is_none_or(|limit| took < limit)
             }),
         };
         findings.extend(

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::Finding;
-use crate::{
+use crate::support::{
     error::{Problem, Result},
-    fate::Fate,
+    outcome::Outcome,
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -17,7 +17,7 @@ pub struct Repaired {
     pub job: Option<String>,
     pub path: Option<PathBuf>,
     pub checks: Vec<&'static str>,
-    pub outcome: Fate,
+    pub outcome: Outcome,
     pub reason: Option<String>,
     pub bytes_before: Option<u64>,
     pub bytes_after: Option<u64>,
@@ -38,9 +38,9 @@ impl Repaired {
         checks.sort_unstable();
         checks.dedup();
         let outcome = match &result {
-            Ok(true) => Fate::Repaired,
-            Ok(false) => Fate::Unchanged,
-            Err(problem) => Fate::of(problem),
+            Ok(true) => Outcome::Repaired,
+            Ok(false) => Outcome::Unchanged,
+            Err(problem) => Outcome::of(problem),
         };
         let problem = result
             .err()

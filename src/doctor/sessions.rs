@@ -1,11 +1,13 @@
 //! One session: the damage in its transcript, its size and its context.
 use super::{Finding, Remedy, Severity, survey::Examined};
 use crate::{
-    damage::{Fault, Flaw, chain::Break},
-    state::State,
+    openclaw::{
+        state::State,
+        store::{Session, StoreKind},
+    },
     stats::Vitals,
-    store::{Session, StoreKind},
-    text::{count, plural, size},
+    support::text::{count, plural, size},
+    transcript::damage::{Fault, Flaw, chain::Break},
 };
 
 /// OpenClaw compacts at about 90%.

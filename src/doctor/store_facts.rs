@@ -1,25 +1,34 @@
 //! Reads what the checks judge of one store: its locks, its index or tables, and where its entries lead.
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
 use crate::{
-    error::Result,
     history::{
         catalogue::{self, Catalogue},
         item::Item,
     },
-    json::{self, Object},
-    paths::folder_of,
-    plan::entry::holds_settings,
-    state::State,
-    stats::disk::DatabaseLayout,
-    store::{
-        Entry, FileKind, Inventory, Store,
-        clues::Clues,
-        index::{self, Health},
+    openclaw::{
+        inventory::Inventory,
         keys,
-        lock::{self, Lock},
+        state::State,
+        store::{
+            Entry, FileKind, Store,
+            files::{
+                index::{self, IndexHealth},
+                index_recovery::IndexEvidence,
+                lock::{self, Lock},
+            },
+        },
+    },
+    plan::entry::holds_settings,
+    stats::disk::DatabaseLayout,
+    support::{
+        error::Result,
+        json::{self, Object},
+        paths::folder_of,
     },
 };
-use foldhash::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
 
 /// A smaller index or database is not worth taking apart.
 const LARGE_INDEX: u64 = 1_000_000;
@@ -95,7 +104,7 @@ impl<'a> StoreFacts<'a> {
                 .collect();
         }
         if let Some(database) = store.database() {
-            if crate::store::sqlite::size_on_disk(&database.path) > LARGE_DATABASE {
+            if crate::openclaw::store::sqlite::size_on_disk(&database.path) > LARGE_DATABASE {
                 let size = DatabaseLayout::of(&store.agent, database)?;
                 self.bulk = size
                     .tables
@@ -112,7 +121,7 @@ impl<'a> StoreFacts<'a> {
             .filter(|files| files.index.is_some() && !store.is_superseded)
         {
             self.foreign = foreign_folders(&inventory.state, store);
-            if files.health == Health::Sound {
+            if files.health == IndexHealth::Sound {
                 self.read_entries()?;
             } else {
                 self.lost_chats = lost_chats(store, &files.health);
@@ -183,10 +192,10 @@ fn foreign_folders(state: &State, store: &Store) -> HashMap<PathBuf, (PathBuf, b
 }
 
 /// Without an index, a folder of transcripts may never have had one: only a trace or a backup shows that it did.
-fn lost_chats(store: &Store, health: &Health) -> usize {
-    let clues = Clues::read(store);
-    let had_index = *health != Health::Missing || clues.backup.is_some();
-    clues
+fn lost_chats(store: &Store, health: &IndexHealth) -> usize {
+    let evidence = IndexEvidence::read(store);
+    let had_index = *health != IndexHealth::Missing || evidence.backup.is_some();
+    evidence
         .transcripts
         .iter()
         .filter(|clue| {

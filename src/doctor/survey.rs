@@ -7,22 +7,25 @@ use rayon::prelude::*;
 
 use super::store_facts::StoreFacts;
 use crate::{
-    damage::{self, Fault},
-    env::Env,
-    error::{Problem, Result, partition},
-    jobs::Job,
-    paths::{name_of, paths_in},
-    schedule::{self, Lapse},
-    state::State,
-    stats::{Vitals, disk::folder_size},
-    store::{
-        Inventory,
+    openclaw::{
         busy::{Activity, Tail},
-        lock::{self},
+        inventory::Inventory,
+        jobs::Job,
         select::{Selected, covers},
+        state::State,
+        store::files::lock,
     },
-    time::Time,
-    transcript::{Branch, Source, Transcript},
+    stats::{Vitals, disk::folder_size},
+    support::{
+        env::Env,
+        error::{Problem, Result, partition},
+        paths::{name_of, paths_in},
+        time::Time,
+    },
+    transcript::{
+        Branch, Source, Transcript,
+        damage::{self, Fault},
+    },
 };
 
 pub struct Survey<'a> {
@@ -38,7 +41,6 @@ pub struct Survey<'a> {
     /// The names of the folders in the state folder, and in the one around it.
     pub folders: Vec<String>,
     pub neighbours: Vec<String>,
-    pub lapses: Vec<Lapse>,
     pub errors: Vec<Problem>,
     by_name: HashMap<String, usize>,
 }
@@ -100,7 +102,6 @@ impl<'a> Survey<'a> {
             backups: 0,
             folders: Vec::new(),
             neighbours: Vec::new(),
-            lapses: Vec::new(),
         }
     }
 
@@ -117,7 +118,6 @@ impl<'a> Survey<'a> {
             self.backups = folder_size(backup_root);
             self.folders = folders_in(&state.root);
             self.neighbours = state.root.parent().map(folders_in).unwrap_or_default();
-            self.lapses = schedule::lapses(state, self.now);
         }
     }
 

@@ -1,9 +1,12 @@
 //! Jobs whose target OpenClaw refuses, or cannot find.
 use super::{Finding, Severity, survey::Survey};
 use crate::{
-    jobs::{Job, Routing, Target, configured_agents},
+    openclaw::{
+        jobs::{Job, Routing, Target, configured_agents},
+        select::covers,
+        store::{Store, files::index::IndexHealth},
+    },
     plan::isolate,
-    store::{Store, index::Health, select::covers},
 };
 
 pub fn bad_target(survey: &Survey, job: &Job) -> Option<Finding> {
@@ -71,7 +74,7 @@ fn is_known_to_be_missing(survey: &Survey, job: &Job, key: &str) -> bool {
     let has_lost_index = |store: &Store| {
         store
             .files()
-            .is_some_and(|files| matches!(files.health, Health::Unusable(_)))
+            .is_some_and(|files| matches!(files.health, IndexHealth::Unusable(_)))
     };
     survey.session(key).is_none()
         && inventory.errors.is_empty()

@@ -13,10 +13,16 @@ use serde::{
 
 use super::{FORMAT_VERSION, check_version, foreign, item::Item};
 use crate::{
-    error::{Problem, Result, partition},
-    json::{self, Object},
-    paths::paths_in,
-    store::{Bytes, Inventory, Store, index},
+    openclaw::{
+        inventory::Inventory,
+        store::{Store, files::index},
+    },
+    support::{
+        bytes::Bytes,
+        error::{Problem, Result, partition},
+        json::{self, Object},
+        paths::paths_in,
+    },
 };
 
 pub const FILE_NAME: &str = "archived_sessions.json";
@@ -185,7 +191,7 @@ impl Catalogue {
                     catalogue.items = lines
                         .filter_map(|line| serde_json::from_slice(line).ok())
                         .collect();
-                    let whole = crate::text::plural(catalogue.items.len(), "item");
+                    let whole = crate::support::text::plural(catalogue.items.len(), "item");
                     let hint = "the rest open with `tar --zstd -xf`; the next write keeps this file as archived_sessions.before-RUN.json";
                     catalogue.damage = Some(
                         Problem::new(

@@ -7,11 +7,14 @@ use serde_json::Value;
 use super::{
     Digest,
     catalogue::Catalogue,
-    item::{Item, Part, Role, Saved},
+    item::{Item, Part, PartRole, Saved},
 };
 use crate::{
-    paths::{name_of, paths_in},
-    store::{Attributes, FileKind, INDEX_NAME, Inventory, OtherFile, StoreKind, family_of, files},
+    openclaw::{
+        inventory::Inventory,
+        store::{Attributes, FileKind, INDEX_NAME, OtherFile, StoreKind, family_of, files},
+    },
+    support::paths::{name_of, paths_in},
     transcript::Transcript,
 };
 
@@ -63,7 +66,7 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
             .cloned()
             .collect();
         let part = Part {
-            role: Role::Main,
+            role: PartRole::Main,
             path: inventory.state.relative(&sessions.join(file.name())),
             content: Digest::of(&bytes),
             attributes: Some(Attributes::of(&metadata)),

@@ -16,9 +16,12 @@ use zstd::{
 
 use super::Backup;
 use crate::{
-    error::{At, Problem, Result},
-    state::State,
-    store::{Bytes, Spool},
+    openclaw::state::State,
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        spool::Spool,
+    },
 };
 
 /// Faster levels gain a twentieth on real transcripts, and make those that repeat themselves half as large again.

@@ -1,14 +1,18 @@
 //! One thing in an archive, as its catalogue describes it.
-use super::Digest;
-use crate::{
-    error::Result,
-    paths::{folder_of, name_of},
-    store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
-    time::Time,
-};
+use std::path::PathBuf;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
-use std::path::PathBuf;
+
+use super::Digest;
+use crate::{
+    openclaw::store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
+    support::{
+        error::Result,
+        paths::{folder_of, name_of},
+        time::Time,
+    },
+};
 
 /// One thing that can be restored: a session with its side files and entries, or a leftover.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,7 +52,7 @@ pub struct Frame {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Part {
-    pub role: Role,
+    pub role: PartRole,
     /// Where the file was. For what came from a database or an index, just a name.
     pub path: PathBuf,
     pub content: Digest,
@@ -63,7 +67,7 @@ pub struct Part {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum PartRole {
     /// The transcript, or the leftover itself.
     Main,
     Side,
@@ -106,7 +110,7 @@ impl Item {
             opening: change.opening.clone(),
             frame: None,
             parts: vec![Part {
-                role: Role::Main,
+                role: PartRole::Main,
                 path: change.path.clone(),
                 content,
                 attributes: None,
@@ -117,7 +121,7 @@ impl Item {
         }
     }
 
-    pub fn part(&self, role: Role) -> Option<&Part> {
+    pub fn part(&self, role: PartRole) -> Option<&Part> {
         self.parts.iter().find(|part| part.role == role)
     }
 
@@ -125,7 +129,7 @@ impl Item {
     pub fn bytes(&self) -> u64 {
         self.parts
             .iter()
-            .filter(|part| !matches!(part.role, Role::Rows | Role::Entries))
+            .filter(|part| !matches!(part.role, PartRole::Rows | PartRole::Entries))
             .map(|part| part.content.bytes)
             .sum()
     }

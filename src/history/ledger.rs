@@ -11,9 +11,8 @@ use super::{
     run::{ENDING, logs_in},
 };
 use crate::{
-    error::Result,
-    json,
-    state::State,
+    openclaw::state::State,
+    support::{error::Result, json},
     transcript::{Source, Tally},
 };
 
@@ -26,13 +25,13 @@ pub struct Page {
     pub keys: Vec<String>,
     pub models: Vec<String>,
     pub sources: Vec<Source>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<UsageRow>,
 }
 
 /// The message's key (see `Spend`), its time, indices into `models` and
 /// `sources`, tokens (input, output, cache read, cache write), cost, and its `record_id`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Row(
+pub struct UsageRow(
     pub u64,
     pub i64,
     pub u32,
@@ -50,7 +49,7 @@ impl Page {
                 sources.insert_full(tally.source_of(spend.record)).0 as u32,
                 spend.tokens,
             );
-            Row(
+            UsageRow(
                 spend.key,
                 spend.at.0,
                 spend.model,

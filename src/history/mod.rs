@@ -10,14 +10,14 @@ mod run;
 use std::{io, path::Path};
 
 pub use run::{
-    Backup, Change, EntryChange, FileChange, Line, Marks, Move, Moved, Placement, Rewrite,
+    Backup, Change, EntryChange, FileChange, Marks, Move, Moved, Placement, RecordLine, Rewrite,
     RunRecord, read_runs, run_id, started_at,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::{Problem, Result};
+use crate::support::error::{Problem, Result};
 
 /// Of every format in this module.
 pub const FORMAT_VERSION: u32 = 1;

@@ -14,8 +14,12 @@ use super::{
     item::{Frame, Item, Part},
 };
 use crate::{
-    error::{At, Result},
-    store::{Bytes, Spool, files},
+    openclaw::store::files,
+    support::{
+        bytes::Bytes,
+        error::{At, Result},
+        spool::Spool,
+    },
 };
 
 /// 128 MB: the most that `zstd -d` and `tar` accept without a flag.

@@ -7,18 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digest, check_version, frames};
 use crate::{
-    error::{Problem, Result, partition},
-    paths::{name_of, paths_in},
-    state::State,
-    store::StoreKind,
-    time::Time,
+    openclaw::{state::State, store::StoreKind},
+    support::{
+        error::{Problem, Result, partition},
+        paths::{name_of, paths_in},
+        time::Time,
+    },
 };
 
 pub const ENDING: &str = ".jsonl.zst";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Line {
+pub enum RecordLine {
     Run {
         version: u32,
         command: String,
@@ -249,7 +250,7 @@ impl RunRecord {
         let lines = frames::read_log(path)?;
         for line in serde_json::Deserializer::from_slice(&lines).into_iter() {
             match line.map_err(|error| super::unreadable_line(path, &lines, &error))? {
-                Line::Run {
+                RecordLine::Run {
                     version,
                     command,
                     started,
@@ -258,8 +259,8 @@ impl RunRecord {
                     check_version(version)?;
                     (run.command, run.started, run.state_dir) = (command, started, state_dir);
                 }
-                Line::Change(change) => changes.push(Some(change)),
-                Line::Withdrawn(number) => drop(changes.get_mut(number).map(Option::take)),
+                RecordLine::Change(change) => changes.push(Some(change)),
+                RecordLine::Withdrawn(number) => drop(changes.get_mut(number).map(Option::take)),
             }
         }
         run.changes = changes.into_iter().flatten().collect();

@@ -5,16 +5,21 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::{
-    history::{catalogue::Catalogue, item::Role},
-    jobs::{Jobs, Routing, configured_agents},
-    paths::name_of,
-    state::State,
-    store::{
-        Entry, FileKind, INDEX_NAME, OtherFile, Session, Store, index::Health, keys,
+    history::{catalogue::Catalogue, item::PartRole},
+    openclaw::{
+        jobs::{Jobs, Routing, configured_agents},
+        keys,
         select::Selected,
+        state::State,
+        store::{
+            Entry, FileKind, INDEX_NAME, OtherFile, Session, Store, files::index::IndexHealth,
+        },
     },
-    text,
-    time::{DAY, Time},
+    support::{
+        paths::name_of,
+        text,
+        time::{DAY, Time},
+    },
 };
 
 pub const DEFAULT_THRESHOLD: Duration = Duration::from_secs(7 * DAY.as_secs());
@@ -82,7 +87,7 @@ impl<'a> Rules<'a> {
             .filter_map(|item| Some((item, item.restored_at?)))
         {
             let path = item
-                .part(Role::Main)
+                .part(PartRole::Main)
                 .map(|part| state.root.join(&part.path).to_string_lossy().into_owned());
             for name in path.into_iter().chain([item.id.clone()]) {
                 restored
@@ -263,9 +268,12 @@ impl<'a> Rules<'a> {
 }
 
 fn has_lost_its_index(store: &Store) -> bool {
-    store
-        .files()
-        .is_some_and(|files| matches!(files.health, Health::NoEntries | Health::Unusable(_)))
+    store.files().is_some_and(|files| {
+        matches!(
+            files.health,
+            IndexHealth::NoEntries | IndexHealth::Unusable(_)
+        )
+    })
 }
 
 const SEARCHED: &str = "the agent's memory search reads it";
@@ -316,7 +324,7 @@ impl Candidate<'_> {
     pub fn family(&self) -> &str {
         match &self.what {
             What::Session(_) | What::Leftover(_) if self.store.files().is_some() => {
-                crate::store::family_of(name_of(self.path()))
+                crate::openclaw::store::family_of(name_of(self.path()))
             }
             _ => self.id(),
         }

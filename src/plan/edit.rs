@@ -6,8 +6,8 @@ use super::{
     slim::{Slimmer, text_block},
 };
 use crate::{
-    json::{self, Object, Splices},
-    policy::Slim,
+    config::policy::Slim,
+    support::json::{self, Object, Splices},
     transcript::{Record, Role, block::BlockKind},
 };
 

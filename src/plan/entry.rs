@@ -1,9 +1,11 @@
 //! Changes an index entry, in either store, leaving its other bytes as they are.
 use crate::{
     history::{Digest, EntryChange},
-    json::{self, Object, Splices},
-    store::keys,
-    time::Time,
+    openclaw::keys,
+    support::{
+        json::{self, Object, Splices},
+        time::Time,
+    },
 };
 
 /// OpenClaw compacts on these without looking at the transcript.

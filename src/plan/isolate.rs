@@ -2,8 +2,8 @@
 
 use crate::{
     history::{Move, Placement},
-    jobs::{Job, Layout, Target},
-    json::typed::text,
+    openclaw::jobs::{Job, JobStore, Target},
+    support::json::typed::text,
 };
 
 impl Placement {
@@ -26,11 +26,11 @@ impl Move {
         let session_key = match &job.target {
             // These versions take the report's route, thread and account from the target's session, and else from
             // `sessionKey`. The older ones only ever look at `sessionKey`.
-            Target::Session(name) if is_announced && job.layout != Layout::Files => {
+            Target::Session(name) if is_announced && job.layout != JobStore::Files => {
                 Some(name.clone())
             }
             Target::Session(_) | Target::Current => before.session_key.clone(),
-            Target::Isolated if job.layout == Layout::Files && (!is_announced || has_address) => {
+            Target::Isolated if job.layout == JobStore::Files && (!is_announced || has_address) => {
                 None
             }
             _ => return None,

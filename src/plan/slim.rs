@@ -3,8 +3,8 @@ use std::borrow::Cow;
 
 use super::shorten;
 use crate::{
-    json::{self, Object, Scanner, Splices},
-    policy::Slim,
+    config::policy::Slim,
+    support::json::{self, Object, Scanner, Splices},
     transcript::block::{BlockKind, SCRATCH_FIELDS, is_text},
 };
 

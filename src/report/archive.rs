@@ -12,13 +12,15 @@ use crate::{
         archive::purge::{Purge, Purged},
         run::Options,
     },
-    env::Env,
-    error::{Problem, Result},
-    fate::Fate,
+    openclaw::store::FileKind,
     plan::archive::{Candidate, Verdict, What},
-    store::FileKind,
-    text::{self, plural, printable, size},
-    time::DAY,
+    support::{
+        env::Env,
+        error::{Problem, Result},
+        outcome::Outcome,
+        text::{self, plural, printable, size},
+        time::DAY,
+    },
 };
 
 /// The text names this many of each list; the JSON has all.
@@ -74,7 +76,7 @@ pub struct SessionRow {
     pub agent: String,
     pub id: String,
     pub name: String,
-    pub outcome: Fate,
+    pub outcome: Outcome,
     pub reason: Option<String>,
     pub bytes: u64,
     /// Skipped for more than being recent.
@@ -105,7 +107,7 @@ impl ArchiveReport {
         self.add_row(
             candidate,
             candidate.bytes(),
-            Fate::Skipped,
+            Outcome::Skipped,
             verdict.reason(),
             is_named,
             is_named || matches!(verdict, Verdict::Spared(_)),
@@ -115,12 +117,12 @@ impl ArchiveReport {
     pub fn note(&mut self, candidate: &Candidate, result: Result<Option<u64>>, is_named: bool) {
         match result {
             Ok(Some(bytes)) => {
-                self.add_row(candidate, bytes, Fate::Archived, None, is_named, false)
+                self.add_row(candidate, bytes, Outcome::Archived, None, is_named, false)
             }
             Ok(None) => self.add_row(
                 candidate,
                 candidate.bytes(),
-                Fate::Skipped,
+                Outcome::Skipped,
                 Some("its content shows later activity, or no conversation".into()),
                 is_named,
                 true,
@@ -129,7 +131,7 @@ impl ArchiveReport {
                 self.add_row(
                     candidate,
                     candidate.bytes(),
-                    Fate::Failed,
+                    Outcome::Failed,
                     Some(problem.reason()),
                     is_named,
                     false,
@@ -141,7 +143,7 @@ impl ArchiveReport {
                 self.add_row(
                     candidate,
                     candidate.bytes(),
-                    Fate::Skipped,
+                    Outcome::Skipped,
                     Some(problem.reason()),
                     is_named,
                     true,
@@ -154,7 +156,7 @@ impl ArchiveReport {
         &mut self,
         candidate: &Candidate,
         bytes: u64,
-        outcome: Fate,
+        outcome: Outcome,
         reason: Option<String>,
         is_named: bool,
         is_remarkable: bool,
@@ -182,9 +184,9 @@ impl ArchiveReport {
                 is_remarkable,
             }),
             // A leftover that is still young is not worth a word.
-            Err(_) if outcome == Fate::Skipped && !is_remarkable => return,
+            Err(_) if outcome == Outcome::Skipped && !is_remarkable => return,
             Err(kind) => {
-                let list = if outcome == Fate::Archived {
+                let list = if outcome == Outcome::Archived {
                     &mut self.leftovers
                 } else {
                     &mut self.left_alone
@@ -200,10 +202,10 @@ impl ArchiveReport {
         }
         self.total_files += 1;
         match outcome {
-            Fate::Archived => {
+            Outcome::Archived => {
                 (self.archived_count, self.bytes) = (self.archived_count + 1, self.bytes + bytes)
             }
-            Fate::Failed => self.error_count += 1,
+            Outcome::Failed => self.error_count += 1,
             _ => self.skipped_count += 1,
         }
     }
@@ -250,7 +252,7 @@ impl ArchiveReport {
         let mut archived: Vec<_> = self
             .sessions
             .iter()
-            .filter(|row| row.outcome == Fate::Archived)
+            .filter(|row| row.outcome == Outcome::Archived)
             .collect();
         archived.sort_by_key(|row| std::cmp::Reverse(row.bytes));
         let mut table = Table::new(&[

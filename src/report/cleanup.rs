@@ -15,12 +15,14 @@ use crate::{
         archive::purge::{Purge, Purged},
         run::Options,
     },
-    env::Env,
-    error::Problem,
-    fate::Fate,
-    policy::Rule,
-    store::Session,
-    text::{self, plural, printable, size},
+    config::policy::Rule,
+    openclaw::store::Session,
+    support::{
+        env::Env,
+        error::Problem,
+        outcome::Outcome,
+        text::{self, plural, printable, size},
+    },
 };
 
 #[derive(Default, Serialize)]
@@ -46,7 +48,7 @@ pub struct SessionRow<'a> {
     pub id: &'a str,
     /// Its plainest key, else its id.
     pub name: &'a str,
-    pub outcome: Fate,
+    pub outcome: Outcome,
     pub reason: Option<Cow<'static, str>>,
     pub bytes_before: u64,
     pub bytes_after: u64,
@@ -63,7 +65,7 @@ impl<'a> SessionRow<'a> {
             agent: &session.agent,
             id: &session.id,
             name: session.name(),
-            outcome: Fate::Unchanged,
+            outcome: Outcome::Unchanged,
             reason: None,
             bytes_before: bytes,
             bytes_after: bytes,
@@ -112,10 +114,10 @@ impl CleanupReport<'_> {
         self.bytes_after = self.sessions.iter().map(|row| row.bytes_after).sum();
     }
 
-    pub fn count(&self, fate: Fate) -> usize {
+    pub fn count(&self, outcome: Outcome) -> usize {
         self.sessions
             .iter()
-            .filter(|row| row.outcome == fate)
+            .filter(|row| row.outcome == outcome)
             .count()
     }
 
@@ -123,7 +125,7 @@ impl CleanupReport<'_> {
         let cleaned = || {
             self.sessions
                 .iter()
-                .filter(|row| row.outcome == Fate::Cleaned)
+                .filter(|row| row.outcome == Outcome::Cleaned)
         };
         let (before, after): (u64, u64) = (
             cleaned().map(|row| row.bytes_before).sum(),
@@ -135,16 +137,16 @@ impl CleanupReport<'_> {
             "Cleaned"
         };
         let others = [
-            (Fate::Unchanged, "unchanged"),
-            (Fate::Skipped, "skipped"),
-            (Fate::Failed, "failed"),
+            (Outcome::Unchanged, "unchanged"),
+            (Outcome::Skipped, "skipped"),
+            (Outcome::Failed, "failed"),
         ];
         let others = others
             .iter()
-            .filter(|(fate, _)| self.count(*fate) > 0)
-            .map(|(fate, word)| format!(" {} {word}.", text::count(self.count(*fate))));
+            .filter(|(outcome, _)| self.count(*outcome) > 0)
+            .map(|(outcome, word)| format!(" {} {word}.", text::count(self.count(*outcome))));
         match cleaned().count() {
-            0 if self.count(Fate::Unchanged) == self.sessions.len() => {
+            0 if self.count(Outcome::Unchanged) == self.sessions.len() => {
                 format!(
                     "Nothing to clean in {}.",
                     plural(self.sessions.len(), "session")
@@ -170,7 +172,7 @@ impl Report for CleanupReport<'_> {
     }
 
     fn needs_attention(&self) -> bool {
-        self.count(Fate::Skipped) > 0
+        self.count(Outcome::Skipped) > 0
     }
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
@@ -178,7 +180,7 @@ impl Report for CleanupReport<'_> {
         for row in self
             .sessions
             .iter()
-            .filter(|row| row.outcome != Fate::Unchanged)
+            .filter(|row| row.outcome != Outcome::Unchanged)
         {
             let name = text::fit(&printable(row.name), name_width(env, 58)).into_owned();
             let records = row
@@ -186,14 +188,14 @@ impl Report for CleanupReport<'_> {
                 .zip(row.records_after)
                 .map(|(before, after)| format!("{} → {}", text::count(before), text::count(after)));
             table.row(match row.outcome {
-                Fate::Cleaned => [
+                Outcome::Cleaned => [
                     name,
                     size(row.bytes_before),
                     size(row.bytes_after),
                     records.unwrap_or_default(),
                     paint(GREEN, &row.rule.unwrap_or_default().to_string()),
                 ],
-                Fate::Skipped => [
+                Outcome::Skipped => [
                     name,
                     size(row.bytes_before),
                     String::new(),
@@ -209,14 +211,14 @@ impl Report for CleanupReport<'_> {
                 ],
             });
         }
-        if self.count(Fate::Unchanged) < self.sessions.len() {
+        if self.count(Outcome::Unchanged) < self.sessions.len() {
             table.write(out)?;
             writeln!(out)?;
         }
         let remarked = self
             .sessions
             .iter()
-            .filter(|row| row.outcome == Fate::Skipped || row.still_over_tier);
+            .filter(|row| row.outcome == Outcome::Skipped || row.still_over_tier);
         write_notes(
             out,
             &remarked

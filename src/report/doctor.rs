@@ -8,14 +8,15 @@ use std::{
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{BOLD, DIM, GREEN, RED, Report, YELLOW, paint, write_undo};
+use super::{BOLD, DIM, GREEN, Notice, RED, Report, YELLOW, paint, write_undo};
 use crate::{
     doctor::{Finding, Preflight, Repaired, Severity},
-    env::Env,
-    error::Problem,
-    fate::Fate,
-    notify::Notice,
-    text::{count, plural, printable, size},
+    support::{
+        env::Env,
+        error::Problem,
+        outcome::Outcome,
+        text::{count, plural, printable, size},
+    },
 };
 
 /// More findings of one kind than this make one line.
@@ -78,6 +79,7 @@ impl Diagnosis {
             })
         };
         let mut lines = Vec::new();
+        let mut summed_up = foldhash::HashSet::default();
         for finding in &self.findings {
             let kind = &kinds[&(finding.severity, finding.check)];
             if self.lists_all || kind.len() <= LISTED_AT_MOST {
@@ -87,7 +89,7 @@ impl Diagnosis {
                     text(finding),
                     finding.fix.as_str(),
                 ));
-            } else if std::ptr::eq(kind[0], finding) {
+            } else if summed_up.insert((finding.severity, finding.check)) {
                 let fix = finding.fix_all.as_ref().unwrap_or(&finding.fix);
                 lines.push((
                     finding.severity,
@@ -105,7 +107,7 @@ impl Diagnosis {
         for repair in self
             .repairs()
             .iter()
-            .filter(|repair| repair.outcome != Fate::Unchanged)
+            .filter(|repair| repair.outcome != Outcome::Unchanged)
         {
             kinds
                 .entry((repair.outcome, &repair.checks, repair.job.as_ref()))
@@ -129,9 +131,9 @@ impl Diagnosis {
                 let reason = repair
                     .reason
                     .as_ref()
-                    .filter(|_| outcome == Fate::Skipped)
+                    .filter(|_| outcome == Outcome::Skipped)
                     .map(|reason| format!(": {reason}"));
-                let verb = if is_dry && outcome == Fate::Repaired {
+                let verb = if is_dry && outcome == Outcome::Repaired {
                     "would repair".to_owned()
                 } else {
                     outcome.name()
@@ -185,7 +187,7 @@ impl Report for Diagnosis {
             || self
                 .repairs()
                 .iter()
-                .any(|repair| repair.outcome == Fate::Skipped)
+                .any(|repair| repair.outcome == Outcome::Skipped)
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {

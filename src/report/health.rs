@@ -3,14 +3,10 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{GREEN, RED, Report, YELLOW, paint};
+use super::{GREEN, Notice, RED, Report, YELLOW, paint};
 use crate::{
-    env::Env,
-    error::Problem,
-    health::{Condition, Reading},
-    notify::Notice,
-    text,
-    time::Time,
+    service::health::{Condition, Reading},
+    support::{env::Env, error::Problem, text, time::Time},
 };
 
 #[derive(Serialize)]

@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::{BOLD, Report, paint, table::Table};
 use crate::{
-    env::Env,
-    error::{Problem, Result},
     history::{Rewrite, RunRecord, item::Item},
-    state::State,
-    text::{self, fit, plural, printable, size},
-    time::Time,
+    openclaw::state::State,
+    support::{
+        env::Env,
+        error::{Problem, Result},
+        text::{self, fit, plural, printable, size},
+        time::Time,
+    },
 };
 
 #[derive(Default, Serialize)]

@@ -5,6 +5,7 @@ pub mod cleanup;
 pub mod doctor;
 pub mod health;
 pub mod listing;
+pub mod notice;
 pub mod progress;
 pub mod purge;
 pub mod restore;
@@ -20,7 +21,10 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 pub use shared::{DatabaseSize, name_width, store_notes, write_notes, write_undo};
 
-use crate::{cli::Global, env::Env, error::Problem, exit::Exit, text::printable};
+use crate::{
+    cli::Global,
+    support::{env::Env, error::Problem, exit::Exit, text::printable},
+};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -42,6 +46,14 @@ pub trait Report: Serialize {
     }
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()>;
+}
+
+/// A report that can be sent as a notification.
+pub trait Notice: Report {
+    /// What changed or needs attention, a line each; empty where nothing does. Errors are added to it.
+    fn news(&self) -> Vec<String>;
+
+    fn errors_mut(&mut self) -> &mut Vec<Problem>;
 }
 
 /// Prints a report. With `--quiet`, text is only printed where something needs attention.
@@ -91,5 +103,5 @@ fn complain(problem: &Problem) -> Exit {
     if let Some(hint) = &problem.hint {
         let _ = writeln!(err, "{} {}", paint(BOLD, "hint:"), printable(hint));
     }
-    problem.exit
+    problem.exit()
 }

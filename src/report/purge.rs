@@ -11,9 +11,11 @@ use crate::{
         archive::purge::{Purge, Purged},
         run::Options,
     },
-    env::Env,
-    error::Problem,
-    text::{self, plural, size},
+    support::{
+        env::Env,
+        error::Problem,
+        text::{self, plural, size},
+    },
 };
 
 #[derive(Serialize)]

@@ -8,10 +8,10 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{DIM, GREEN, RED, Report, YELLOW, paint, write_undo};
-use crate::{
+use crate::support::{
     env::Env,
     error::{Problem, Result},
-    fate::Fate,
+    outcome::Outcome,
     text::{self, plural, printable},
 };
 
@@ -38,7 +38,7 @@ pub struct RestoreReport {
 pub struct SessionRow {
     pub agent: String,
     pub id: String,
-    pub outcome: Fate,
+    pub outcome: Outcome,
     pub reason: Option<String>,
     /// The backup or archive.
     pub from: String,
@@ -56,9 +56,15 @@ impl RestoreReport {
     /// A success can come with a remark.
     pub fn note(&mut self, agent: &str, id: &str, from: &Path, result: Result<Option<String>>) {
         match result {
-            Ok(remark) => self.push(agent, id, from, Fate::Restored, remark),
+            Ok(remark) => self.push(agent, id, from, Outcome::Restored, remark),
             Err(problem) => {
-                self.push(agent, id, from, Fate::of(&problem), Some(problem.reason()));
+                self.push(
+                    agent,
+                    id,
+                    from,
+                    Outcome::of(&problem),
+                    Some(problem.reason()),
+                );
                 self.errors
                     .extend(problem.is_failure().then(|| problem.in_file(from)));
             }
@@ -74,7 +80,7 @@ impl RestoreReport {
         result: Result<Option<String>>,
     ) {
         let earlier = self.row_of(id).filter(|&at| {
-            self.sessions[at].outcome == Fate::Restored && self.sessions[at].agent == agent
+            self.sessions[at].outcome == Outcome::Restored && self.sessions[at].agent == agent
         });
         self.note(agent, id, from, result);
         if let Some(at) = earlier {
@@ -88,7 +94,7 @@ impl RestoreReport {
             agent,
             id,
             from,
-            Fate::AlreadyRestored,
+            Outcome::AlreadyRestored,
             Some("it is already as it was".into()),
         );
     }
@@ -97,7 +103,14 @@ impl RestoreReport {
         self.rows.get(&xxh3_64(id.as_bytes())).copied()
     }
 
-    fn push(&mut self, agent: &str, id: &str, from: &Path, outcome: Fate, reason: Option<String>) {
+    fn push(
+        &mut self,
+        agent: &str,
+        id: &str,
+        from: &Path,
+        outcome: Outcome,
+        reason: Option<String>,
+    ) {
         self.rows
             .insert(xxh3_64(id.as_bytes()), self.sessions.len());
         let (agent, id, from) = (agent.to_owned(), id.to_owned(), from.display().to_string());
@@ -117,17 +130,19 @@ impl Report for RestoreReport {
     }
 
     fn needs_attention(&self) -> bool {
-        self.sessions.iter().any(|row| row.outcome == Fate::Skipped)
+        self.sessions
+            .iter()
+            .any(|row| row.outcome == Outcome::Skipped)
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
         let (troubled, fine): (Vec<_>, Vec<_>) = self
             .sessions
             .iter()
-            .partition(|row| matches!(row.outcome, Fate::Skipped | Fate::Failed));
+            .partition(|row| matches!(row.outcome, Outcome::Skipped | Outcome::Failed));
         for row in fine.iter().take(SHOWN).chain(&troubled) {
             let (word, reason) = match row.outcome {
-                Fate::Restored => (
+                Outcome::Restored => (
                     paint(
                         GREEN,
                         if self.dry_run {
@@ -138,7 +153,7 @@ impl Report for RestoreReport {
                     ),
                     row.reason.as_deref(),
                 ),
-                Fate::Failed => (paint(RED, "failed  "), None),
+                Outcome::Failed => (paint(RED, "failed  "), None),
                 _ => (paint(YELLOW, "skipped "), row.reason.as_deref()),
             };
             let remark = reason
@@ -178,7 +193,7 @@ impl Report for RestoreReport {
             "{verb} {}.",
             plural(
                 fine.iter()
-                    .filter(|row| row.outcome == Fate::Restored)
+                    .filter(|row| row.outcome == Outcome::Restored)
                     .count(),
                 "item"
             )

@@ -12,13 +12,18 @@ use super::{
     write_notes,
 };
 use crate::{
-    env::Env,
-    error::Problem,
+    config::policy::{Rule, Slim},
+    openclaw::{
+        select::Selected,
+        store::{FileKind, OtherFile, StoreKind},
+    },
     plan::archive::Verdict,
-    policy::{Rule, Slim},
-    store::{FileKind, OtherFile, StoreKind, select::Selected},
-    text::{self, plural, printable, size},
-    time::Time,
+    support::{
+        env::Env,
+        error::Problem,
+        text::{self, plural, printable, size},
+        time::Time,
+    },
 };
 
 #[derive(Default, Serialize)]

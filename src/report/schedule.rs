@@ -4,7 +4,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{DIM, Report, YELLOW, paint};
-use crate::{env::Env, error::Problem, plan::crontab::Line, text};
+use crate::{
+    service::schedule::lines::Line,
+    support::{env::Env, error::Problem, text},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

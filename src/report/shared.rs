@@ -10,9 +10,15 @@ use super::{BOLD, YELLOW, paint};
 use crate::{
     apply::run::Run,
     config,
-    env::Env,
-    store::{Inventory, Store, index::Health, select::covers, sqlite},
-    text::{self, plural, printable, size},
+    openclaw::{
+        inventory::Inventory,
+        select::covers,
+        store::{Store, files::index::IndexHealth, sqlite},
+    },
+    support::{
+        env::Env,
+        text::{self, plural, printable, size},
+    },
 };
 
 /// The room for a name in a table whose other columns take `others`. Piped, names are never cut.
@@ -43,7 +49,7 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
                         " are"
                     }
             )),
-            Health::Unusable(cause) => Some(format!(
+            IndexHealth::Unusable(cause) => Some(format!(
                 "{path} is not used, since {cause}; every transcript counts as live, and `ocm doctor --fix` mends it"
             )),
             _ => None,

@@ -7,13 +7,15 @@ use walkdir::WalkDir;
 
 use super::Scope;
 use crate::{
-    error::{Problem, Result, partition},
     history::catalogue,
-    paths::name_of,
-    store::{
+    openclaw::store::{
         Store,
         files::Stamp,
         sqlite::{Database, size_on_disk},
+    },
+    support::{
+        error::{Problem, Result, partition},
+        paths::name_of,
     },
 };
 

@@ -1,10 +1,10 @@
 //! Measures sessions, usage and disk. It only reads.
 pub mod disk;
-mod holders;
 mod kinds;
 mod savings;
 mod survey;
 pub mod usage;
+pub mod usage_sources;
 mod vitals;
 
 pub use kinds::Kinds;

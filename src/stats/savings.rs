@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::{Scope, disk::file_size};
 use crate::{
-    error::Problem,
     history::{self, Change, Digesting, catalogue::Catalogue, item::Item},
+    openclaw::{inventory::Inventory, select::Selected},
     plan,
-    store::{Inventory, select::Selected},
+    support::error::Problem,
     transcript::Branch,
 };
 

@@ -4,16 +4,19 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::{Kinds, Vitals, holders::Holder, savings::cleanup_would_free, usage::Usage};
+use super::{Kinds, Vitals, savings::cleanup_would_free, usage::Usage, usage_sources::Holder};
 use crate::{
-    error::{Problem, Result},
     history::ledger::{self, Page},
-    paths::name_of,
-    store::{
-        Inventory, Store, family_of,
+    openclaw::{
+        inventory::Inventory,
         select::{Selected, covers, path_named},
+        store::{Store, family_of},
     },
-    time::Time,
+    support::{
+        error::{Problem, Result},
+        paths::name_of,
+        time::Time,
+    },
     transcript::{Branch, Sizes, Transcript},
 };
 

@@ -6,9 +6,9 @@ use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    history::ledger::{Page, Row},
-    store::keys,
-    time::Time,
+    history::ledger::{Page, UsageRow},
+    openclaw::keys,
+    support::time::Time,
     transcript::{Source, Tokens},
 };
 
@@ -82,8 +82,15 @@ impl Usage {
     pub fn add(&mut self, page: &Page) {
         let session = xxh3_64(page.id.as_bytes());
         let mut groups = BTreeMap::<(Time, u32, u32), Spent>::new();
-        for &Row(key, at, model, source, [input, output, cache_read, cache_write], cost, record) in
-            &page.rows
+        for &UsageRow(
+            key,
+            at,
+            model,
+            source,
+            [input, output, cache_read, cache_write],
+            cost,
+            record,
+        ) in &page.rows
         {
             if self.since.is_some_and(|since| Time(at) < since)
                 || !self.is_first_sight(key, record, session)

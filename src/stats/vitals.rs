@@ -2,9 +2,9 @@
 use std::time::Duration;
 
 use crate::{
-    policy::Tier,
-    store::Session,
-    time::{self, DAY, Time},
+    config::policy::Tier,
+    openclaw::store::Session,
+    support::time::{self, DAY, Time},
     transcript::{Branch, Role},
 };
 

@@ -1,5 +1,5 @@
 //! The kinds of content block, under the names that OpenClaw and the providers give them.
-use crate::json::{self, Object};
+use crate::support::json::{self, Object};
 
 /// Where a call's arguments gather while they stream in.
 pub const SCRATCH_FIELDS: [&str; 2] = ["partialJson", "partialArgs"];

@@ -2,7 +2,7 @@
 use foldhash::{HashMap, HashMapExt};
 
 use super::{Id, Kind, Transcript};
-use crate::json;
+use crate::support::json;
 
 /// Where the walk from the leaf towards the root ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

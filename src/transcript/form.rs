@@ -4,7 +4,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter};
 use rayon::prelude::*;
 
-use crate::{
+use crate::support::{
     error::{Problem, Result},
     json::{self, Scanner},
 };

@@ -7,7 +7,7 @@ use super::{
     Id, Kind, Record, Role, Source, Spend, Tally, Tokens, ToolUse,
     block::{BlockKind, SCRATCH_FIELDS},
 };
-use crate::json::{self, Scanner};
+use crate::support::json::{self, Scanner};
 
 const BYTES_PER_TOKEN: u64 = 4;
 /// Providers scale images down to about this.

@@ -1,6 +1,7 @@
 //! Reads a transcript's bytes into an outline of its records, in one parallel pass.
 pub mod block;
 mod branch;
+pub mod damage;
 mod form;
 mod line;
 mod pairs;
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 pub use record::{Id, Kind, Record, Role};
 pub use tally::{Sizes, Source, Spend, Tally, Tokens, ToolUse};
 
-use crate::{
+use crate::support::{
     error::{Problem, Result},
     json::{self, Object},
     text,

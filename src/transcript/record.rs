@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::time::Time;
+use crate::support::time::Time;
 
 /// An id, by its hash.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

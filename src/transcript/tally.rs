@@ -2,7 +2,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Id;
-use crate::time::Time;
+use crate::support::time::Time;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {

@@ -15,6 +15,7 @@ mod forms;
 mod full_disk;
 mod health;
 mod jobs;
+mod layers;
 mod leftovers;
 mod logs;
 mod manual;

@@ -1,31 +1,37 @@
 //! Reads everything that makes up one archived item.
 use std::path::{Path, PathBuf};
 
-use super::super::{
-    index::{Snapshot, Swap},
-    run::Run,
-    turn,
-};
 use crate::{
-    error::{At, Problem, Result},
+    apply::{
+        files::index::{IndexFile, Swap},
+        run::Run,
+        state_lock,
+    },
     history::{
         Digest,
-        item::{Item, Part, Role, Saved},
+        item::{Item, Part, PartRole, Saved},
         ledger::Page,
     },
-    json,
+    openclaw::{
+        busy::Tail,
+        inventory::Inventory,
+        store::{
+            Attributes, Entry, FileKind, Fingerprint, Session, Store,
+            files::{self, Stamp},
+            sqlite::{Database, Status},
+            with_text,
+        },
+    },
     plan::{
         archive::{Candidate, What},
         entry,
     },
-    store::{
-        Attributes, Bytes, Entry, FileKind, Fingerprint, Inventory, Session, Store,
-        busy::Tail,
-        files::{self, Stamp},
-        sqlite::{Database, Status},
-        with_text,
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        json,
+        time::Time,
     },
-    time::Time,
     transcript::Transcript,
 };
 
@@ -51,7 +57,7 @@ pub struct Contents {
 pub struct Gatherer<'a> {
     run: &'a Run,
     inventory: &'a Inventory,
-    index: Option<Snapshot>,
+    index: Option<IndexFile>,
     now: Time,
 }
 
@@ -73,12 +79,12 @@ impl<'a> Gatherer<'a> {
         Ok(Self {
             run,
             inventory,
-            index: index.map(Snapshot::read).transpose()?,
+            index: index.map(IndexFile::read).transpose()?,
             now: Time::now(),
         })
     }
 
-    pub fn into_index(self) -> Option<Snapshot> {
+    pub fn into_index(self) -> Option<IndexFile> {
         self.index
     }
 
@@ -87,7 +93,7 @@ impl<'a> Gatherer<'a> {
         &self,
         candidate: &'c Candidate<'c>,
     ) -> Result<Option<(Gathered<'c>, Contents)>> {
-        turn::carry_on()?;
+        state_lock::carry_on()?;
         let item = Item {
             run: self.run.id.clone(),
             number: self.run.next_number(),
@@ -121,7 +127,7 @@ impl<'a> Gatherer<'a> {
             (What::Session(session), database) => work.session(session, database)?,
             (What::Leftover(file), _) => {
                 work.gathered.item.leftover = Some(file.kind);
-                let content = work.file(Role::Main, &file.path)?;
+                let content = work.file(PartRole::Main, &file.path)?;
                 if file.kind.holds_conversation() {
                     // Its records may be newer than its name says, but nothing writes to it any more.
                     let last_active = work.gathered.item.last_active;
@@ -183,9 +189,9 @@ impl Work<'_, '_> {
                 snapshot
                     .rows
                     .into_iter()
-                    .for_each(|rows| self.add(Role::Rows, "rows", rows));
+                    .for_each(|rows| self.add(PartRole::Rows, "rows", rows));
                 self.list(
-                    Role::Main,
+                    PartRole::Main,
                     store.kind().file_name(&session.path, &session.id).into(),
                     &snapshot.transcript,
                     None,
@@ -194,7 +200,7 @@ impl Work<'_, '_> {
             }
             _ => {
                 for file in &session.side_files {
-                    let content = self.file(Role::Side, &file.path)?;
+                    let content = self.file(PartRole::Side, &file.path)?;
                     if let Some(Ok(checkpoint)) = file
                         .kind
                         .holds_conversation()
@@ -205,7 +211,7 @@ impl Work<'_, '_> {
                     self.contents.parts.push(content);
                 }
                 self.gathered.item.last_active = Time::default();
-                self.file(Role::Main, &session.path)?
+                self.file(PartRole::Main, &session.path)?
             }
         };
 
@@ -290,7 +296,7 @@ impl Work<'_, '_> {
         self.gathered.entries = entries;
         if !saved.entries.is_empty() || !saved.rows.is_empty() {
             self.add(
-                Role::Entries,
+                PartRole::Entries,
                 "entries.json",
                 Bytes::Owned(json::encode(&saved).into_bytes()),
             );
@@ -311,14 +317,14 @@ impl Work<'_, '_> {
                 Time(keys.iter().map(|(_, at)| *at).max().unwrap_or_default());
         }
         if !keys.is_empty() {
-            self.add(Role::Traces, "trace-rows.json", lines);
+            self.add(PartRole::Traces, "trace-rows.json", lines);
         }
         self.gathered.status = Some((status, keys));
         Ok(())
     }
 
     /// Lists a file as the next part. The caller adds its content.
-    fn file(&mut self, role: Role, path: &Path) -> Result<Bytes> {
+    fn file(&mut self, role: PartRole, path: &Path) -> Result<Bytes> {
         let (content, metadata) = files::read_with_metadata(path)?;
         let stamp = Stamp::of(&metadata);
         self.list(
@@ -332,7 +338,7 @@ impl Work<'_, '_> {
         Ok(content)
     }
 
-    fn add(&mut self, role: Role, ending: &str, content: Bytes) {
+    fn add(&mut self, role: PartRole, ending: &str, content: Bytes) {
         self.list(
             role,
             format!("{}.{ending}", self.gathered.item.id).into(),
@@ -342,7 +348,13 @@ impl Work<'_, '_> {
         self.contents.parts.push(content);
     }
 
-    fn list(&mut self, role: Role, path: PathBuf, content: &[u8], attributes: Option<Attributes>) {
+    fn list(
+        &mut self,
+        role: PartRole,
+        path: PathBuf,
+        content: &[u8],
+        attributes: Option<Attributes>,
+    ) {
         self.gathered.item.parts.push(Part {
             role,
             path,

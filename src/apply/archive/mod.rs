@@ -16,18 +16,21 @@ use indicatif::ProgressBar;
 
 use super::{
     disk::{self, Staged},
-    room::Place,
+    files::parking::Place,
     rounds::{self, Load},
     run::Run,
 };
 use crate::{
-    error::Result,
     history::{
         catalogue::{self, Catalogue, FILE_NAME, Listed},
         item::Item,
     },
+    openclaw::{
+        inventory::Inventory,
+        store::{Attributes, Store},
+    },
     plan::archive::{Candidate, What},
-    store::{Attributes, Inventory, Store},
+    support::error::Result,
 };
 
 /// Originals are removed after each batch, so that a nearly full disk gets its room back early.
@@ -89,7 +92,7 @@ pub fn archive(
                 .collect::<Vec<_>>()
         };
         batch
-            .chunk_by(|a, b| std::ptr::eq(a.store, b.store))
+            .chunk_by(|a, b| a.store.id() == b.store.id())
             .flat_map(of_store)
             .collect()
     };

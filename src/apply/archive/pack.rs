@@ -14,20 +14,22 @@ use super::gather::{Gathered, Gatherer};
 use crate::{
     apply::{
         disk::{self, Staged, Writing},
+        files::parking::BOOKKEEPING_BYTES,
         names::FreeNames,
-        room::BOOKKEEPING_BYTES,
         run::Run,
     },
-    error::{At, MAKE_ROOM, Problem, Result},
     history::{
         Digesting, frames,
         item::{Frame, Part},
         packs,
     },
-    paths::name_of,
+    openclaw::store::Attributes,
     plan::archive::{Candidate, What},
-    store::Attributes,
-    text,
+    support::{
+        error::{At, MAKE_ROOM, Problem, Result},
+        paths::name_of,
+        text,
+    },
 };
 
 /// Up to this size a family is compressed in memory, into the pack that all small ones share.

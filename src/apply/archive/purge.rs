@@ -7,11 +7,13 @@ use std::{
 use super::save;
 use crate::{
     apply::{disk, run::Run},
-    error::{Problem, Result},
     history::{Backup, Change, RunRecord, catalogue::Catalogue, item::Item, started_at},
-    paths::{folder_of, name_of, paths_in},
-    store::{files::Stamp, select::covers},
-    time::Time,
+    openclaw::{select::covers, store::files::Stamp},
+    support::{
+        error::{Problem, Result},
+        paths::{folder_of, name_of, paths_in},
+        time::Time,
+    },
 };
 
 /// A file that has gone, or would.

@@ -10,18 +10,31 @@ use super::{
 use crate::{
     apply::{
         disk::{self, Staged},
-        index::{self, Snapshot, Swap},
-        locks::Locks,
+        files::{
+            index::{self, IndexFile, Swap},
+            locks::Locks,
+        },
         rounds::sift,
         run::Run,
-        sqlite::{Edit, Writer},
+        sql::{Edit, Writer},
     },
-    error::{Problem, Result},
-    history::{Change, Moved, item::Role},
-    paths::folder_of,
+    history::{Change, Moved, item::PartRole},
+    openclaw::{
+        busy::Tail,
+        inventory::Inventory,
+        keys,
+        store::{
+            Entry, Store,
+            files::{self, lock},
+            sqlite::Database,
+        },
+    },
     plan::entry,
-    store::{Entry, Inventory, Store, busy::Tail, files, keys, lock, sqlite::Database},
-    time::{HOUR, Time},
+    support::{
+        error::{Problem, Result},
+        paths::folder_of,
+        time::{HOUR, Time},
+    },
 };
 
 pub fn commit(
@@ -33,8 +46,7 @@ pub fn commit(
     let stores = inventory.stores.iter().chain([&inventory.unindexed]);
     for store in stores.filter(|_| !run.dry_run) {
         let is_of_store = |slot: &&mut Result<Returning>| {
-            slot.as_ref()
-                .is_ok_and(|one| std::ptr::eq(one.store, store))
+            slot.as_ref().is_ok_and(|one| one.store.id() == store.id())
         };
         let mut batch = Batch {
             run,
@@ -92,7 +104,7 @@ impl<'a> Batch<'_, 'a> {
             let file = one
                 .store
                 .files()
-                .and(one.item.part(Role::Main))
+                .and(one.item.part(PartRole::Main))
                 .and(one.path.to_str());
             for (key, saved) in std::mem::take(&mut one.saved.entries) {
                 let before = current_of(&key)?;
@@ -147,7 +159,7 @@ impl<'a> Batch<'_, 'a> {
         let owner = self.run.state.owner;
         let mut locks = Locks::new(owner);
         self.keep(|one| {
-            if one.saved.entries.is_empty() || one.item.part(Role::Main).is_none() {
+            if one.saved.entries.is_empty() || one.item.part(PartRole::Main).is_none() {
                 Ok(())
             } else {
                 locks.take(&one.path)
@@ -160,7 +172,7 @@ impl<'a> Batch<'_, 'a> {
             .and_then(|files| files.index.as_deref())
             .filter(|_| has_entries);
         let index = index
-            .map(|path| Snapshot::read(path).map(|snapshot| (path, snapshot)))
+            .map(|path| IndexFile::read(path).map(|snapshot| (path, snapshot)))
             .transpose()?;
         if let Some((path, snapshot)) = &index {
             let is_in_use = |entry: &Entry| {
@@ -236,7 +248,7 @@ impl Returning<'_> {
                 .position(|part| part.role == role)
                 .map_or(&[][..], |at| &self.contents[at..=at])
         };
-        let transcript = part(Role::Main).first();
+        let transcript = part(PartRole::Main).first();
         // Events that were there at the listing have been found to be the item's own.
         if transcript.is_some()
             && !status.version.is_empty()
@@ -247,10 +259,10 @@ impl Returning<'_> {
         let edit = Edit {
             transcript: transcript
                 .filter(|_| status.version.is_empty())
-                .map(|transcript| (&**transcript, part(Role::Rows))),
+                .map(|transcript| (&**transcript, part(PartRole::Rows))),
             entries: &self.swaps,
             lost_rows: &self.saved.rows,
-            traces_to_add: part(Role::Traces).first().map_or(&[], |lines| lines),
+            traces_to_add: part(PartRole::Traces).first().map_or(&[], |lines| lines),
             ..Edit::default()
         };
         writer.write(&self.item.id, Some(&status), &edit)

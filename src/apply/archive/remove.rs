@@ -12,28 +12,35 @@ use super::{
 use crate::{
     apply::{
         disk::{self, Staged},
-        index::{self, Snapshot},
-        locks::Locks,
+        files::{
+            index::{self, IndexFile},
+            locks::Locks,
+        },
         rounds,
         run::Run,
-        sqlite::{Edit, Writer},
-        turn,
+        sql::{Edit, Writer},
+        state_lock,
     },
-    error::{Problem, Result},
     history::{
         Change, Moved,
         catalogue::{Catalogue, Listed},
     },
-    paths::{folder_of, name_of},
+    openclaw::{
+        inventory::Inventory,
+        store::{Backend, Store, files::Stamp},
+    },
     plan::archive::What,
-    store::{Backend, Inventory, Store, files::Stamp},
+    support::{
+        error::{Problem, Result},
+        paths::{folder_of, name_of},
+    },
 };
 
 pub fn commit(
     run: &Run,
     inventory: &Inventory,
     (folder, already): (&Path, &Listed),
-    index: Option<Snapshot>,
+    index: Option<IndexFile>,
     packed: Packed,
 ) -> Result<Vec<Result<Option<u64>>>> {
     let Packed {
@@ -48,7 +55,7 @@ pub fn commit(
         disk::sync_each(&files, Staged::sync)
             .into_iter()
             .collect::<Result<()>>()
-            .and(turn::carry_on())?;
+            .and(state_lock::carry_on())?;
         let mut locks = Locks::new(run.state.owner);
         keep(&mut slots, |gathered| lock(gathered, &mut locks));
         keep_in_parallel(&mut slots, recheck);
@@ -196,7 +203,7 @@ fn remove(
     run: &Run,
     inventory: &Inventory,
     store: &Store,
-    index: Option<Snapshot>,
+    index: Option<IndexFile>,
     slots: &mut [Slot],
     locks: &Locks,
 ) -> Result<()> {

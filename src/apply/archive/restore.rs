@@ -9,17 +9,24 @@ use crate::{
         rounds::{self, Load},
         run::Run,
     },
-    error::{Problem, Result},
     history::{
         Digest,
         catalogue::Catalogue,
         foreign,
-        item::{Item, Part, Role, Saved},
+        item::{Item, Part, PartRole, Saved},
         packs,
     },
-    plan::undo::{home_of, successors},
-    store::{Bytes, Inventory, Session, Store, StoreKind, files, keys},
-    time::Time,
+    openclaw::{
+        inventory::Inventory,
+        keys,
+        store::{Session, Store, StoreKind, files},
+    },
+    plan::restore::undo::{home_of, successors},
+    support::{
+        bytes::Bytes,
+        error::{Problem, Result},
+        time::Time,
+    },
 };
 
 /// Of what waits in memory for the commit: entries, and a database's events.
@@ -46,7 +53,7 @@ pub fn from_catalogue(
     let in_memory = |item: &&Item| {
         item.parts
             .iter()
-            .filter(|part| part.role == Role::Entries || item.store == StoreKind::Sqlite)
+            .filter(|part| part.role == PartRole::Entries || item.store == StoreKind::Sqlite)
             .map(|part| part.content.bytes)
             .sum::<u64>()
     };
@@ -142,7 +149,8 @@ pub fn settle(
     errors: &mut Vec<Problem>,
 ) -> bool {
     let is_unsettled = |item: &Item| {
-        let Some((part, store)) = item.part(Role::Main).zip(home_of(item, inventory).ok()) else {
+        let Some((part, store)) = item.part(PartRole::Main).zip(home_of(item, inventory).ok())
+        else {
             return false;
         };
         if item.leftover.is_some() {
@@ -223,7 +231,7 @@ fn is_in_place(inventory: &Inventory, item: &Item, store: &Store, session: &Sess
             session.path == inventory.state.root.join(&part.path)
         }
     };
-    item.part(Role::Main).is_some_and(|part| {
+    item.part(PartRole::Main).is_some_and(|part| {
         is_its_place(part) && session.bytes >= part.content.bytes && is_same(part)
     })
 }

@@ -1,21 +1,28 @@
 //! Stages an item that is on its way back, once its place has been found to be free.
+use std::path::{Component, Path, PathBuf};
+
 use super::restore::in_the_way;
 use crate::{
     apply::{
         disk::{self, Staged},
-        index::Swap,
+        files::index::Swap,
         run::Run,
-        sqlite::{self},
-        turn,
+        sql, state_lock,
     },
-    error::{At, Problem, Result},
-    history::item::{Item, Part, Role, Saved},
-    paths::{folder_of, name_of},
-    plan::undo::home_of,
-    store::{Attributes, Bytes, FileKind, INDEX_NAME, Inventory, Store, busy::Tail, files},
+    history::item::{Item, Part, PartRole, Saved},
+    openclaw::{
+        busy::Tail,
+        inventory::Inventory,
+        store::{Attributes, FileKind, INDEX_NAME, Store, files},
+    },
+    plan::restore::undo::home_of,
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        paths::{folder_of, name_of},
+    },
     transcript::Transcript,
 };
-use std::path::{Component, Path, PathBuf};
 
 /// An item whose content is ready to take its place.
 pub struct Returning<'a> {
@@ -59,7 +66,7 @@ pub fn prepare<'a>(
     contents: Vec<Bytes>,
     saved: Option<Saved>,
 ) -> Result<Returning<'a>> {
-    turn::carry_on()?;
+    state_lock::carry_on()?;
     let store = home_of(item, inventory)?;
     if !in_the_way(item, store, inventory).is_empty() {
         return Err(has_successor(run, item));
@@ -70,7 +77,7 @@ pub fn prepare<'a>(
             .find(|(part, _)| part.role == role)
             .map(|(_, content)| content)
     };
-    let stored = content_of(Role::Entries).map(|json| {
+    let stored = content_of(PartRole::Entries).map(|json| {
         serde_json::from_slice(json)
             .map_err(std::io::Error::from)
             .at("", "read its saved entries")
@@ -91,15 +98,16 @@ pub fn prepare<'a>(
         if !returning.saved.entries.is_empty() {
             inventory.ensure_idle(&status.activity(), Tail::default())?;
         }
-        content_of(Role::Main).map_or(Ok(()), |bytes| {
-            sqlite::check_size(database, inventory.gateway, &Transcript::read(bytes)?)
+        content_of(PartRole::Main).map_or(Ok(()), |bytes| {
+            sql::check_size(database, inventory.gateway, &Transcript::read(bytes)?)
         })?;
         return Ok(Returning {
             contents,
             ..returning
         });
     }
-    for (part, content) in parts().filter(|(part, _)| matches!(part.role, Role::Main | Role::Side))
+    for (part, content) in
+        parts().filter(|(part, _)| matches!(part.role, PartRole::Main | PartRole::Side))
     {
         let path = place_of(part, store, &run.state.root)?;
         if let Some(free) = free_place(run, part, &path)?.filter(|_| !run.dry_run) {
@@ -108,7 +116,7 @@ pub fn prepare<'a>(
                 .files
                 .push(Staged::holding(content, &free, attributes(run, part))?);
         }
-        if part.role == Role::Main {
+        if part.role == PartRole::Main {
             returning.path = path;
         }
     }
@@ -137,7 +145,7 @@ fn free_place(run: &Run, part: &Part, path: &Path) -> Result<Option<PathBuf>> {
         Ok(Some(path.to_owned()))
     } else if part.content.starts(&files::read(path)?.transcript) {
         Ok(None)
-    } else if part.role == Role::Side {
+    } else if part.role == PartRole::Side {
         Ok(Some(path.with_file_name(format!(
             "{}.{}",
             name_of(path),

@@ -1,12 +1,13 @@
 //! Puts everything in a state folder to the archive's rules.
 use crate::{
     commands::Call,
-    error::Problem,
-    plan::archive::{Candidate, Rules, Verdict, What},
-    store::{
-        FileKind, Inventory,
+    openclaw::{
+        inventory::Inventory,
         select::{Selected, covers, path_named},
+        store::FileKind,
     },
+    plan::archive::{Candidate, Rules, Verdict, What},
+    support::error::Problem,
 };
 
 pub struct Choice<'a> {

@@ -14,20 +14,18 @@ use crate::{
         audit::{self, Audit, Log},
         run::Run,
     },
-    cli::sessions::{Archive, Changing},
+    cli::{archive::ArchiveArgs, write::WriteArgs},
     config::ArchiveJob,
-    error::Result,
-    exit::Exit,
     history::catalogue::Catalogue,
-    jobs::Jobs,
+    openclaw::{
+        inventory::Inventory,
+        jobs::Jobs,
+        select::{Selected, select},
+        state::State,
+    },
     plan::archive::{Candidate, DEFAULT_THRESHOLD, Rules},
     report::{DatabaseSize, archive::ArchiveReport, progress, store_notes},
-    state::State,
-    store::{
-        Inventory,
-        select::{Selected, select},
-    },
-    time::DAY,
+    support::{error::Result, exit::Exit, time::DAY},
 };
 
 /// What applies where neither a flag nor the config speaks.
@@ -78,7 +76,7 @@ pub fn usual_rules<'a>(
     )
 }
 
-pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
+pub fn run(call: &Call, flags: &ArchiveArgs) -> Result<Exit> {
     if flags.list {
         return listing::run(
             call,
@@ -100,7 +98,7 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
         .collect::<Result<Vec<_>>>()?;
     let dry_run = flags.changing.dry_run
         || (!flags.no_dry_run && defaults.iter().any(|defaults| defaults.dry_run));
-    let changing = Changing {
+    let changing = WriteArgs {
         dry_run,
         ..flags.changing.clone()
     };
@@ -144,7 +142,7 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
             drop(catalogues);
             let own: Vec<_> = selected
                 .iter()
-                .filter(|one| std::ptr::eq(one.inventory, inventory))
+                .filter(|one| one.is_in(inventory))
                 .copied()
                 .collect();
             let mut part = ArchiveReport {
@@ -161,7 +159,7 @@ pub fn run(call: &Call, flags: &Archive) -> Result<Exit> {
 
 fn archive(
     call: &Call,
-    flags: &Archive,
+    flags: &ArchiveArgs,
     run: &Run,
     inventory: &Inventory,
     rules: &Rules,

@@ -7,16 +7,14 @@ use crate::{
         audit::{self, Audit, Log},
         run::Run,
     },
-    cli::sessions::Archive,
+    cli::archive::ArchiveArgs,
     commands::Call,
-    error::Result,
-    exit::Exit,
     history::{self, catalogue::Catalogue},
     report::purge::PurgeReport,
-    time::Time,
+    support::{error::Result, exit::Exit, time::Time},
 };
 
-pub fn run(call: &Call, flags: &Archive, age: Duration) -> Result<Exit> {
+pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
     let work = call.work("purge", call.states(&[])?, &[], &flags.changing)?;
     let mut report = PurgeReport::new(&work.options, age);
     for inventory in &work.inventories {

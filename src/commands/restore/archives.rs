@@ -10,14 +10,16 @@ use crate::{
         self,
         archive::restore::{self, Purpose},
     },
-    error::{Problem, Result},
     history::{Moved, catalogue::Catalogue, item::Item, packs},
+    openclaw::{inventory::Inventory, keys, store::Store},
     plan::{
         archive::{Candidate, What},
-        undo,
+        restore::undo,
     },
-    store::{Inventory, Store, keys},
-    time::Time,
+    support::{
+        error::{Problem, Result},
+        time::Time,
+    },
 };
 
 fn candidate<'a>(store: &'a Store, what: What<'a>) -> Candidate<'a> {

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use super::{request::Request, rewind::oldest};
 use crate::{
     apply::copy::Copier,
-    error::{At, Problem, Result},
-    history::{catalogue::Catalogue, item::Role, packs},
-    paths::{folder_of, name_of},
+    history::{catalogue::Catalogue, item::PartRole, packs},
+    openclaw::inventory::Inventory,
     report::restore::RestoreReport,
-    store::Inventory,
+    support::{
+        error::{At, Problem, Result},
+        paths::{folder_of, name_of},
+    },
 };
 
 pub fn write(
@@ -86,7 +88,7 @@ pub fn write(
                 let main = items[at]
                     .parts
                     .iter()
-                    .position(|part| part.role == Role::Main)
+                    .position(|part| part.role == PartRole::Main)
                     .unwrap_or(0);
                 let (part, content) = items[at]
                     .parts

@@ -16,16 +16,18 @@ use crate::{
         replace::replace_file,
         run::Run,
     },
-    cli::sessions::Restore,
-    error::{Problem, Result},
-    exit::Exit,
+    cli::restore::RestoreArgs,
     history::{Digest, FileChange, catalogue::Catalogue},
-    paths::name_of,
+    openclaw::inventory::Inventory,
     report::restore::{RestoreReport, SessionRow},
-    store::Inventory,
+    support::{
+        error::{Problem, ProblemKind, Result},
+        exit::Exit,
+        paths::name_of,
+    },
 };
 
-pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
+pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
     if flags.list {
         let query = listing::Query {
             names: &flags.sessions,
@@ -36,7 +38,7 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
         return listing::run(call, &query);
     }
     let states = call.states(&flags.sessions)?;
-    let changing = crate::cli::sessions::Changing {
+    let changing = crate::cli::write::WriteArgs {
         dry_run: flags.changing.dry_run || flags.to.is_some(),
         ..flags.changing.clone()
     };
@@ -58,10 +60,7 @@ pub fn run(call: &Call, flags: &Restore) -> Result<Exit> {
     let requests = match request::resolve(&stored, &catalogues, flags, call.agent()) {
         // What was asked for may be in a record that could not be read.
         Err(problem) if !report.errors.is_empty() => {
-            report.errors.push(Problem {
-                exit: Exit::Failed,
-                ..problem
-            });
+            report.errors.push(problem.of_kind(ProblemKind::Failed));
             return Ok(call.show(&report));
         }
         requests => requests?,

@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    cli::sessions::Restore,
-    error::{Problem, Result},
+    cli::restore::RestoreArgs,
     history::{
-        self, Change, FileChange, Move, Moved, Rewrite, RunRecord, catalogue::Catalogue, item::Role,
+        self, Change, FileChange, Move, Moved, Rewrite, RunRecord, catalogue::Catalogue,
+        item::PartRole,
     },
-    paths::{in_real_folder, name_of},
-    plan::undo,
-    state::looks_like_path,
-    store::{
-        Inventory,
+    openclaw::{
+        inventory::Inventory,
         select::{Names, begins_with, covers, find},
+        state::looks_like_path,
+    },
+    plan::restore::undo,
+    support::{
+        error::{Problem, Result},
+        paths::{in_real_folder, name_of},
     },
 };
 
@@ -110,7 +113,7 @@ enum Step<'a> {
 pub fn resolve<'a>(
     stored: &'a [Stored],
     catalogues: &[Vec<Catalogue>],
-    flags: &Restore,
+    flags: &RestoreArgs,
     agent: Option<&str>,
 ) -> Result<Vec<Request<'a>>> {
     let run = flags
@@ -181,13 +184,8 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
         .join(", ");
     match matching[..] {
         [id] => Ok(id),
-        _ if ids.is_empty() => Err(Problem::new(
-            "",
-            "there is nothing to undo: no run has changed anything here, or its backups have been purged",
-        )
-        .hint("check --state-dir or --profile")),
-        _ => Err(Problem::wrong_call(format!("{name:?} is not one run; the newest are {newest}"))
-            .hint("`ocm restore --list` shows what each run saved")),
+        _ if ids.is_empty() => Err(Problem::new("", "there is nothing to undo: no run has changed anything here, or its backups have been purged").hint("check --state-dir or --profile")),
+        _ => Err(Problem::wrong_call(format!("{name:?} is not one run; the newest are {newest}")).hint("`ocm restore --list` shows what each run saved")),
     }
 }
 
@@ -238,10 +236,8 @@ fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
             });
         }
     }
-    let found = find(name, &candidates).map_err(|problem| Problem {
-        message: format!("among what can be restored, {}", problem.message),
-        ..problem
-    });
+    let found =
+        find(name, &candidates).map_err(|problem| problem.context("among what can be restored, "));
     Ok(numbers[found?])
 }
 
@@ -326,7 +322,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
 
     fn archived(&self, archived: Archived) -> Choice<'a, 'c> {
         let item = &self.catalogues[archived.catalogue].items[archived.item];
-        let path = item.part(Role::Main).map(|part| part.path.as_path());
+        let path = item.part(PartRole::Main).map(|part| part.path.as_path());
         self.choice(
             &item.agent,
             &item.id,

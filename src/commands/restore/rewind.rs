@@ -5,32 +5,46 @@ use super::{Restorer, archives::displaced_by};
 use crate::{
     apply::{
         archive::restore,
-        rewrite::{self, Desk, Proposal},
+        rewrite::{self, Proposal, ProposalSink},
     },
-    error::{At, Problem, Result},
     history::{
         Digest, Rewrite,
         catalogue::Catalogue,
-        item::{Item, Role, Saved},
+        item::{Item, PartRole, Saved},
         packs,
     },
-    paths::name_of,
+    openclaw::{
+        inventory::Inventory,
+        select::Selected,
+        state::State,
+        store::{FileKind, StoreKind, files},
+    },
     plan::{
         entry::{self, EntryEdit},
-        rewind::{Content, Rewound, rewound},
-        undo,
+        restore::{
+            rewind::{Rewound, RewoundContent, rewound},
+            undo,
+        },
     },
     report::progress,
-    state::State,
-    store::{Bytes, FileKind, Inventory, Spool, StoreKind, files, select::Selected},
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        paths::name_of,
+        spool::Spool,
+    },
     transcript::Transcript,
 };
 
 fn write(rewound: &Rewound, state: &State, out: rewrite::Out) -> Result<()> {
     match &rewound.content {
-        Content::Backup(backup) => backup.unpack(state, out),
-        Content::Current(bytes) => out.write_all(bytes).at("", "write the restored transcript"),
-        Content::Merged(bytes) => out.write_all(bytes).at("", "write the restored transcript"),
+        RewoundContent::Backup(backup) => backup.unpack(state, out),
+        RewoundContent::Current(bytes) => {
+            out.write_all(bytes).at("", "write the restored transcript")
+        }
+        RewoundContent::Merged(bytes) => {
+            out.write_all(bytes).at("", "write the restored transcript")
+        }
     }
 }
 
@@ -39,9 +53,9 @@ fn propose(
     state: &State,
     chain: &[&Rewrite],
     transcript: &Transcript,
-    desk: &mut Desk,
+    sink: &mut ProposalSink,
 ) -> Result<Option<Option<String>>> {
-    let current = desk.original();
+    let current = sink.original();
     let Some(rewound) = rewound((current, transcript), chain, |backup| {
         backup.unpacked(state)
     })?
@@ -53,12 +67,12 @@ fn propose(
         .flat_map(|change| change.entries.iter().cloned())
         .collect();
     // A killed run may have changed the entries alone.
-    let is_half_made = matches!(rewound.content, Content::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
+    let is_half_made = matches!(rewound.content, RewoundContent::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
         && entries
             .iter()
             .any(|entry| entry.after != Digest::of(entry.before.as_bytes()));
     if rewound.digest != Digest::of(current) || is_half_made {
-        desk.propose(Proposal {
+        sink.propose(Proposal {
             write: &|out| write(&rewound, state, out),
             check: &|_| Ok(()),
             entries: if rewound.arrivals.is_some() {
@@ -133,7 +147,7 @@ impl Restorer<'_> {
             &targets,
             grown,
             &bar,
-            |number, transcript, desk| propose(&state, found[number], transcript, desk),
+            |number, transcript, sink| propose(&state, found[number], transcript, sink),
         );
         drop(bar);
         for (chain, outcome) in found.into_iter().zip(outcomes) {
@@ -275,7 +289,7 @@ fn later_forms(
                 .parts
                 .iter()
                 .zip(contents)
-                .find(|(part, _)| part.role == Role::Main)
+                .find(|(part, _)| part.role == PartRole::Main)
                 .map(|(_, content)| content))
         };
         for content in packs::read_each(catalogue, &items, main) {

@@ -3,10 +3,13 @@ use foldhash::HashSet;
 
 use super::Patch;
 use crate::{
-    damage::{self, thinking, tools},
-    json::{self, Object, Splices},
     plan::{draft::Step, edit},
-    transcript::{Branch, Id, Record, block, pairs},
+    support::json::{self, Object, Splices},
+    transcript::{
+        Branch, Id, Record, block,
+        damage::{self, thinking, tools},
+        pairs,
+    },
 };
 
 pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {

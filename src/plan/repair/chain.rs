@@ -2,9 +2,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Patch;
-use crate::{
+use crate::transcript::{
+    Branch, Id, Kind,
     damage::chain::{self, Break},
-    transcript::{Branch, Id, Kind},
 };
 
 pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {

@@ -1,9 +1,8 @@
 //! Holds a repaired transcript, read afresh, to the promises before it replaces the old one.
 use super::Subject;
 use crate::{
-    damage,
-    error::{Problem, Result},
-    transcript::{Branch, Role, Transcript},
+    support::error::{Problem, Result},
+    transcript::{Branch, Role, Transcript, damage},
 };
 
 pub fn check(before: &Branch, written: &Transcript, subject: Subject) -> Result<()> {
@@ -24,8 +23,7 @@ pub fn check(before: &Branch, written: &Transcript, subject: Subject) -> Result<
     } else {
         return Ok(());
     };
-    Err(Problem::new("", format!("the repaired transcript was discarded, since {broken}"))
-        .hint("the session is unchanged; mend the lines that `ocm doctor` names by hand, or put back a whole copy"))
+    Err(Problem::new("", format!("the repaired transcript was discarded, since {broken}")).hint("the session is unchanged; mend the lines that `ocm doctor` names by hand, or put back a whole copy"))
 }
 
 /// A cycle has no order of its own.

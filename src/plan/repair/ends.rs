@@ -4,7 +4,7 @@ use super::{
     pairs::{Additions, with_additions},
     records,
 };
-use crate::{damage, transcript::Branch};
+use crate::transcript::{Branch, damage};
 
 pub fn open_with_question<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let transcript = branch.transcript;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 
 use crate::{
-    json::{self, Object, Splices},
+    openclaw::store::Entry,
     plan::entry::{holds_settings, updated, without_history},
-    store::Entry,
+    support::json::{self, Object, Splices},
 };
 
 /// OpenClaw makes these anew with a session's next turn.

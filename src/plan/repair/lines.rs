@@ -3,9 +3,11 @@ use std::{io, ops::Range};
 
 use super::{Patch, Subject, records};
 use crate::{
-    damage::{self, lines::Piece},
     plan::draft::{Layout, Step},
-    transcript::{self, Form, Kind, Role, Transcript},
+    transcript::{
+        self, Form, Kind, Role, Transcript,
+        damage::{self, lines::Piece},
+    },
 };
 
 /// Half an instruction can mean the opposite of the whole, so the model is told.

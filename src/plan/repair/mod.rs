@@ -9,21 +9,24 @@ mod ends;
 pub mod entries;
 mod lines;
 mod pairs;
-mod patch;
 pub mod rebuild;
 mod records;
 
 use std::io;
 
 pub use check::check;
-use patch::Patch;
 
-use super::draft::{Layout, Step};
+use super::{
+    draft::{Layout, Step},
+    patch::Patch,
+};
 use crate::{
-    damage,
-    error::{Problem, Result},
-    store::{Bytes, Spool, in_spool},
-    transcript::{Branch, Transcript},
+    support::{
+        bytes::Bytes,
+        error::{Problem, Result},
+        spool::{Spool, in_spool},
+    },
+    transcript::{Branch, Transcript, damage},
 };
 
 type Stage = for<'t> fn(&Branch<'t>) -> Option<Patch<'t>>;

@@ -3,9 +3,11 @@ use std::collections::BTreeMap;
 
 use super::{Patch, records};
 use crate::{
-    damage::tools::{BrokenPairs, OpenCall},
-    json::{self, Object},
-    transcript::{Branch, Id, Kind, block},
+    support::json::{self, Object},
+    transcript::{
+        Branch, Id, Kind, block,
+        damage::tools::{BrokenPairs, OpenCall},
+    },
 };
 
 /// Messages, as JSON, by the position that they follow.

@@ -3,21 +3,27 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::{
-    json::{self, Object, Scanner},
-    paths::name_of,
-    plan::entry::{holds_settings, reinstated, updated, without_counters, without_history},
-    store::{
-        Entry,
-        clues::{Clue, Clues},
-        files::transcript_name,
+    openclaw::{
         keys,
+        store::{
+            Entry,
+            files::{
+                index_recovery::{IndexEvidence, TranscriptEvidence},
+                transcript_name,
+            },
+        },
     },
-    time::Time,
+    plan::entry::{holds_settings, reinstated, updated, without_counters, without_history},
+    support::{
+        json::{self, Object, Scanner},
+        paths::name_of,
+        time::Time,
+    },
 };
 
 /// From the weakest evidence to the strongest: a copy of the index, the traces, and what is left of the index itself.
-pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
-    let by_name: HashMap<_, _> = clues
+pub fn index(torn: &[u8], evidence: &IndexEvidence, now: Time) -> Vec<u8> {
+    let by_name: HashMap<_, _> = evidence
         .transcripts
         .iter()
         .map(|clue| (name_of(&clue.session.path), clue))
@@ -27,9 +33,10 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
             .get(transcript_name(&Entry::parse(key, entry)).as_str())
             .copied()
     };
-    let placed =
-        |entry: &str, clue: &Clue| reinstated(entry, None, clue.session.path.to_str(), Some(now));
-    let fresh = |settings: &str, clue: &Clue| {
+    let placed = |entry: &str, clue: &TranscriptEvidence| {
+        reinstated(entry, None, clue.session.path.to_str(), Some(now))
+    };
+    let fresh = |settings: &str, clue: &TranscriptEvidence| {
         let identity = [
             ("sessionId", clue.id.as_str()),
             ("sessionFile", &clue.session.path.to_string_lossy()),
@@ -42,7 +49,11 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
     };
 
     let mut entries = IndexMap::<String, String>::new();
-    for (key, entry) in clues.backup.iter().flat_map(|backup| whole_entries(backup)) {
+    for (key, entry) in evidence
+        .backup
+        .iter()
+        .flat_map(|backup| whole_entries(backup))
+    {
         if let Some(clue) = named_by(&key, &entry) {
             entries.insert(key, placed(&without_counters(&entry), clue));
         } else if holds_settings(&key, &entry) {
@@ -50,7 +61,7 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
         }
     }
     // A job makes its own entry with its next run.
-    for (key, clue) in traced(clues).filter(|(key, _)| !keys::is_cron(key)) {
+    for (key, clue) in traced(evidence).filter(|(key, _)| !keys::is_cron(key)) {
         let known = entries.get(key);
         if known
             .and_then(|entry| named_by(key, entry))
@@ -69,12 +80,12 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
         .iter()
         .map(|(key, entry)| transcript_name(&Entry::parse(key, entry)))
         .collect();
-    for clue in clues
+    for clue in evidence
         .transcripts
         .iter()
         .filter(|clue| clue.key.is_none() && !claimed.contains(name_of(&clue.session.path)))
     {
-        let name = crate::store::family_of(name_of(&clue.session.path));
+        let name = crate::openclaw::store::family_of(name_of(&clue.session.path));
         entries.insert(
             format!("agent:{}:recovered:{name}", clue.session.agent).to_lowercase(),
             fresh("{}", clue),
@@ -88,8 +99,10 @@ pub fn index(torn: &[u8], clues: &Clues, now: Time) -> Vec<u8> {
 }
 
 /// The transcripts whose key is known.
-fn traced<'c>(clues: &'c Clues) -> impl Iterator<Item = (&'c str, &'c Clue<'c>)> {
-    clues
+fn traced<'c>(
+    evidence: &'c IndexEvidence,
+) -> impl Iterator<Item = (&'c str, &'c TranscriptEvidence<'c>)> {
+    evidence
         .transcripts
         .iter()
         .filter_map(|clue| Some((clue.key.as_deref()?, clue)))

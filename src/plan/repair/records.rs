@@ -3,9 +3,8 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    json,
     plan::draft::Step,
-    time::Time,
+    support::{json, time::Time},
     transcript::{Role, Transcript},
 };
 

@@ -9,7 +9,7 @@ use crate::{
         paint,
         table::{Table, bar},
     },
-    text::{fit, printable},
+    support::text::{fit, printable},
 };
 
 const GAP: usize = 2;

@@ -11,17 +11,14 @@ use serde::Serialize;
 
 use super::Report;
 use crate::{
-    cli::stats::{Part, Stats},
-    env::Env,
-    error::Problem,
-    jobs::Job,
+    cli::stats::{StatsArgs, StatsPart},
+    openclaw::{inventory::Inventory, jobs::Job},
     stats::{
         Kinds, Savings, Scope, Survey,
         disk::{DatabaseLayout, Disk, Share, Storage},
         usage::Spent,
     },
-    store::Inventory,
-    time::Time,
+    support::{env::Env, error::Problem, time::Time},
 };
 
 #[derive(Serialize)]
@@ -41,7 +38,7 @@ pub struct StatsReport<'a> {
     sources: Vec<SourceRow>,
     errors: Vec<Problem>,
     #[serde(skip)]
-    flags: &'a Stats,
+    flags: &'a StatsArgs,
 }
 
 #[derive(Serialize)]
@@ -64,7 +61,7 @@ pub struct Findings<'a> {
 }
 
 impl<'a> StatsReport<'a> {
-    pub fn new(findings: Findings<'a>, flags: &'a Stats, now: Time) -> Self {
+    pub fn new(findings: Findings<'a>, flags: &'a StatsArgs, now: Time) -> Self {
         let Findings {
             scope,
             survey,
@@ -140,13 +137,13 @@ impl Report for StatsReport<'_> {
             self.flags
                 .show
                 .iter()
-                .any(|shown| [part, Part::All].contains(shown))
+                .any(|shown| [part, StatsPart::All].contains(shown))
         };
         let parts: [(_, fn(&mut _) -> _); 4] = [
-            (Part::Bytes, parts::View::bytes),
-            (Part::Usage, parts::View::usage),
-            (Part::Sessions, parts::View::sessions),
-            (Part::Jobs, parts::View::jobs),
+            (StatsPart::Bytes, parts::View::bytes),
+            (StatsPart::Usage, parts::View::usage),
+            (StatsPart::Sessions, parts::View::sessions),
+            (StatsPart::Jobs, parts::View::jobs),
         ];
         parts
             .into_iter()

@@ -10,8 +10,10 @@ use super::{
 use crate::{
     report::{BOLD, paint},
     stats::Saving,
-    text::{count, plural, size},
-    time::DAY,
+    support::{
+        text::{count, plural, size},
+        time::DAY,
+    },
 };
 
 const LABEL_WIDTH: usize = 10;

@@ -9,11 +9,13 @@ use super::{
     rows::{JobRow, SessionRow},
 };
 use crate::{
-    env::Env,
-    jobs::Outcome,
+    openclaw::jobs::RunStatus,
     report::{DIM, RED, YELLOW, paint},
     stats::{Saving, usage::Spent},
-    text::{self, count, size},
+    support::{
+        env::Env,
+        text::{self, count, size},
+    },
 };
 
 pub struct View<'v> {
@@ -327,13 +329,13 @@ pub fn job_row(row: &JobRow) -> Vec<Cell> {
     let ran = || {
         row.history
             .iter()
-            .filter(|run| run.outcome != Outcome::Skipped)
+            .filter(|run| run.outcome != RunStatus::Skipped)
     };
     let red_if = |is_bad: bool| if is_bad { RED } else { Style::new() };
     let last = ran().next_back().and_then(|run| {
         Some(Cell::Figure(
             seconds(run.seconds?),
-            red_if(run.outcome != Outcome::Ok),
+            red_if(run.outcome != RunStatus::Ok),
         ))
     });
     vec![

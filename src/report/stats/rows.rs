@@ -5,14 +5,18 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
-    jobs::{Job, Outcome},
+    openclaw::{
+        inventory::Inventory,
+        jobs::{Job, RunStatus},
+        select::Selected,
+        store::StoreKind,
+    },
     stats::{
         Kinds, Measured, Scope,
         disk::Share,
         usage::{Spent, Usage},
     },
-    store::{Inventory, StoreKind, select::Selected},
-    time::Time,
+    support::time::Time,
     transcript::{Sizes, Source},
 };
 
@@ -281,7 +285,7 @@ pub struct JobRow<'a> {
 pub struct RunRow {
     pub started: Time,
     pub seconds: Option<f64>,
-    pub outcome: Outcome,
+    pub outcome: RunStatus,
 }
 
 impl<'a> JobRow<'a> {
@@ -369,8 +373,8 @@ impl<'a> JobRow<'a> {
             context_tokens: session.and_then(|session| session.context_tokens),
             timeout_seconds: job.timeout.map(|limit| limit.as_secs_f64()),
             runs: history.len(),
-            timeouts: count(Outcome::TimedOut),
-            failures: count(Outcome::Failed),
+            timeouts: count(RunStatus::TimedOut),
+            failures: count(RunStatus::Failed),
             history,
             spent: usage
                 .sources

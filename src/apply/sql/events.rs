@@ -1,0 +1,323 @@
+//! Replaces a session's events and the tables that OpenClaw derives from them.
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use rusqlite::{Connection, Transaction, params, types::ValueRef};
+
+use super::{Abort, Deadline};
+use crate::{
+    openclaw::store::sqlite::{
+        rows::{self, Note},
+        schema::Schema,
+    },
+    support::{bytes::Bytes, time::Time},
+    transcript::{Branch, Kind, Role, Transcript},
+};
+
+/// Between these many deletes the deadline is checked.
+const DELETES_AT_ONCE: i64 = 256;
+
+/// Everything to insert, worked out before the lock is taken.
+pub struct NewEvents<'a> {
+    branch: Branch<'a>,
+    events: Vec<Event>,
+    notes: Vec<Note<'a>>,
+}
+
+struct Event {
+    id: Option<String>,
+    kind: Option<String>,
+    parent: Option<String>,
+    /// The note of this event, and whether its text is still the same.
+    note: Option<(usize, bool)>,
+    said: String,
+}
+
+impl<'a> NewEvents<'a> {
+    /// Of two notes for one event the first counts, so a backup's go before the current ones.
+    pub fn of(transcript: &'a Transcript, known: &'a [Bytes], schema: &Schema) -> Self {
+        let notes: Vec<_> = known.iter().flat_map(|rows| Note::read_all(rows)).collect();
+        let by_text: HashMap<_, _> = notes
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(at, note)| (note.text_hash, at))
+            .collect();
+        let by_id: HashMap<_, _> = notes
+            .iter()
+            .enumerate()
+            .rev()
+            .filter_map(|(at, note)| Some((note.event_id.as_deref()?, at)))
+            .collect();
+        let event = |index: usize| {
+            let strings = transcript.inspect(index, |record| {
+                Some(
+                    ["id", "type", "parentId"].map(|name| record.string(name).map(Cow::into_owned)),
+                )
+            });
+            let [id, kind, parent] = strings.unwrap_or_default();
+            let same = by_text
+                .get(&rows::hash(transcript.text(index)))
+                .map(|&at| (at, schema.compresses()));
+            let note = same.or_else(|| Some((*by_id.get(id.as_deref()?)?, false)));
+            let is_searchable = transcript.records[index].is(Role::User)
+                || transcript.records[index].is(Role::Assistant);
+            Event {
+                id,
+                kind,
+                parent,
+                note,
+                said: if is_searchable {
+                    transcript.said(index)
+                } else {
+                    String::new()
+                },
+            }
+        };
+        Self {
+            events: (0..transcript.records.len())
+                .into_par_iter()
+                .map(event)
+                .collect(),
+            branch: Branch::of(transcript),
+            notes,
+        }
+    }
+
+    pub fn searchable(&self) -> usize {
+        self.events
+            .iter()
+            .filter(|event| !event.said.is_empty())
+            .count()
+    }
+
+    fn created_at(&self, seq: usize) -> i64 {
+        let own = || {
+            self.branch.transcript.records[seq]
+                .at
+                .known()
+                .unwrap_or_else(Time::now)
+                .0
+        };
+        self.events[seq]
+            .note
+            .map_or_else(own, |(at, _)| self.notes[at].created_at)
+    }
+
+    pub fn insert(
+        &self,
+        transaction: &Transaction,
+        schema: &Schema,
+        id: &str,
+        deadline: Deadline,
+    ) -> Result<(), Abort> {
+        if self.events.is_empty() {
+            return Ok(());
+        }
+        (0..self.events.len()).try_for_each(|seq| {
+            deadline
+                .check()
+                .and_then(|()| Ok(self.insert_event(transaction, schema, id, seq)?))
+        })?;
+
+        let records = &self.branch.transcript.records;
+        let active = "INSERT INTO session_transcript_active_events (session_id, active_position, event_seq, message_position, context_eligible)
+            VALUES (?1, ?2, ?3, ?4, ?5)";
+        let (mut position, mut messages) = (0, 0);
+        for &seq in self
+            .branch
+            .path
+            .iter()
+            .filter(|&&seq| records[seq].kind != Kind::Unknown)
+        {
+            deadline.check()?;
+            let message = records[seq].is_message().then_some(messages);
+            transaction.prepare_cached(active)?.execute(params![
+                id,
+                position,
+                seq as i64,
+                message,
+                !records[seq].is_excluded
+            ])?;
+            (position, messages) = (position + 1, messages + i64::from(message.is_some()));
+            if !self.events[seq].said.is_empty() {
+                self.insert_search_row(transaction, schema, id, seq)?;
+            }
+        }
+        let state = "INSERT INTO session_transcript_index_state
+            (session_id, indexed_seq, leaf_event_id, needs_rebuild, active_event_count, active_message_count, updated_at)
+            VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6)";
+        let leaf = self
+            .branch
+            .append_parent
+            .and_then(|seq| self.events[seq].id.as_ref());
+        transaction.prepare_cached(state)?.execute(params![
+            id,
+            self.events.len() as i64 - 1,
+            leaf,
+            position,
+            messages,
+            Time::now().0
+        ])?;
+        Ok(())
+    }
+
+    fn insert_event(
+        &self,
+        transaction: &Transaction,
+        schema: &Schema,
+        id: &str,
+        seq: usize,
+    ) -> rusqlite::Result<()> {
+        let (event, text, created_at) = (
+            &self.events[seq],
+            self.branch.transcript.text(seq),
+            self.created_at(seq),
+        );
+        let (json, seq) = (ValueRef::Text(text), seq as i64);
+        let note = event.note.map(|(at, _)| &self.notes[at]);
+        if schema.compresses() {
+            let sql = "INSERT INTO transcript_events (session_id, seq, event_json, created_at, event_zstd, event_utf8_bytes, navigation_json)
+                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+            let stored = note.filter(|_| event.note.is_some_and(|(_, is_same)| is_same));
+            let (zstd, navigation) =
+                stored.map_or((None, None), |note| (note.zstd, note.navigation.as_deref()));
+            let bytes = stored.map_or(Some(text.len() as i64), |note| note.utf8_bytes);
+            transaction.prepare_cached(sql)?.execute(params![
+                id,
+                seq,
+                zstd.is_none().then_some(json),
+                created_at,
+                zstd,
+                bytes,
+                navigation
+            ])?;
+        } else {
+            let sql = "INSERT INTO transcript_events (session_id, seq, event_json, created_at) VALUES (?1, ?2, ?3, ?4)";
+            transaction
+                .prepare_cached(sql)?
+                .execute(params![id, seq, json, created_at])?;
+        }
+        let Some(event_id) = &event.id else {
+            return Ok(());
+        };
+        let sql = "INSERT OR IGNORE INTO transcript_event_identities (session_id, event_id, seq, event_type, parent_id, message_idempotency_key, created_at)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+        let key = note.and_then(|note| note.idempotency_key.as_ref());
+        let created_at = note
+            .and_then(|note| note.identity_created_at)
+            .unwrap_or(created_at);
+        transaction
+            .prepare_cached(sql)?
+            .execute(params![
+                id,
+                event_id,
+                seq,
+                event.kind,
+                event.parent,
+                key,
+                created_at
+            ])
+            .map(drop)
+    }
+
+    fn insert_search_row(
+        &self,
+        transaction: &Transaction,
+        schema: &Schema,
+        id: &str,
+        seq: usize,
+    ) -> rusqlite::Result<()> {
+        let (event, record) = (&self.events[seq], &self.branch.transcript.records[seq]);
+        let mapping =
+            "INSERT INTO session_transcript_fts_rows (session_id, message_id) VALUES (?1, ?2)";
+        let rowid = schema
+            .maps_search_rows()
+            .then(|| {
+                transaction
+                    .prepare_cached(mapping)?
+                    .insert(params![id, event.id])
+            })
+            .transpose()?;
+        let role = if record.is(Role::User) {
+            "user"
+        } else {
+            "assistant"
+        };
+        let at = record
+            .at
+            .known()
+            .map_or_else(|| self.created_at(seq), |at| at.0) as f64;
+        let sql = "INSERT INTO session_transcript_fts (rowid, text, session_id, message_id, role, timestamp) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        transaction
+            .prepare_cached(sql)?
+            .execute(params![rowid, event.said, id, event.id, role, at])
+            .map(drop)
+    }
+}
+
+/// Without a table that maps them this reads the whole search table, so it is done before the lock is taken.
+pub fn search_rows(
+    connection: &Connection,
+    schema: &Schema,
+    id: &str,
+) -> rusqlite::Result<Vec<i64>> {
+    let sql = format!(
+        "SELECT rowid FROM {} WHERE session_id = ?1 ORDER BY rowid",
+        search_table(schema)
+    );
+    connection
+        .prepare_cached(&sql)?
+        .query_map([id], |row| row.get(0))?
+        .collect()
+}
+
+fn search_table(schema: &Schema) -> &'static str {
+    if schema.maps_search_rows() {
+        "session_transcript_fts_rows"
+    } else {
+        "session_transcript_fts"
+    }
+}
+
+pub fn delete_search_rows(
+    transaction: &Transaction,
+    schema: &Schema,
+    id: &str,
+    rowids: &[i64],
+) -> rusqlite::Result<()> {
+    let sql = format!(
+        "DELETE FROM {} WHERE rowid IN (SELECT value FROM json_each(?2)) AND +session_id = ?1",
+        search_table(schema)
+    );
+    transaction
+        .prepare_cached(&sql)?
+        .execute(params![id, crate::support::json::encode(rowids)])
+        .map(drop)
+}
+
+pub fn delete(transaction: &Transaction, id: &str, deadline: Deadline) -> Result<(), Abort> {
+    for table in [
+        "session_transcript_index_state",
+        "session_transcript_active_events",
+        "transcript_event_identities",
+    ] {
+        deadline.check()?;
+        let in_stored_order = format!(
+            "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE session_id = ?1)"
+        );
+        transaction
+            .prepare_cached(&in_stored_order)?
+            .execute([id])?;
+    }
+    let events = "DELETE FROM transcript_events WHERE session_id = ?1 AND seq > (SELECT max(seq) FROM transcript_events WHERE session_id = ?1) - ?2";
+    while transaction
+        .prepare_cached(events)?
+        .execute(params![id, DELETES_AT_ONCE])?
+        > 0
+    {
+        deadline.check()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,403 @@
+//! Finds the stores of a state folder, as OpenClaw does.
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::{
+    busy::{self, Activity, Tail},
+    gateway::Gateway,
+    jobs::{configured_agents, running::RunningJobs},
+    state::State,
+    store::{
+        FileKind, INDEX_NAME, OtherFile, Store,
+        files::{
+            self,
+            index::Index,
+            listing::{Listing, assemble},
+        },
+        names, sqlite,
+    },
+};
+use crate::support::{
+    env::Env,
+    error::{Problem, Result},
+    paths::{in_real_folder, name_of, paths_in},
+    time::Time,
+};
+
+const DEFAULT_AGENT: &str = "main";
+
+/// Folders that hold no live transcript, and may hold very many files.
+const NOT_SEARCHED: [&str; 5] = [
+    "archived",
+    "cold",
+    "session-sqlite-import-archive",
+    "node_modules",
+    ".git",
+];
+
+/// Everything in one state folder.
+pub struct Inventory {
+    pub state: Arc<State>,
+    pub gateway: Gateway,
+    pub agents: BTreeSet<String>,
+    pub stores: Vec<Store>,
+    /// An empty store without an index, for a transcript that comes back to a folder of no store.
+    pub unindexed: Store,
+    /// Stores that could not be listed.
+    pub errors: Vec<Problem>,
+    jobs: RunningJobs,
+}
+
+impl Inventory {
+    /// With `only_agent`, the databases of other agents are not opened.
+    pub fn of(state: impl Into<Arc<State>>, env: &Env, only_agent: Option<&str>) -> Self {
+        let state = state.into();
+        let agents = agents(&state);
+        let database_of = |agent: &str| {
+            state
+                .root
+                .join("agents")
+                .join(agent)
+                .join("agent/openclaw-agent.sqlite")
+        };
+        let is_wanted = |agent: &&String| {
+            only_agent.is_none_or(|only| only.eq_ignore_ascii_case(agent))
+                && database_of(agent).exists()
+        };
+        let (databases, file_stores): (Vec<_>, Vec<_>) = rayon::join(
+            || {
+                agents
+                    .par_iter()
+                    .filter(is_wanted)
+                    .map(|agent| (agent, sqlite::list(agent, &database_of(agent))))
+                    .collect()
+            },
+            || {
+                places(&state, env, &agents)
+                    .into_par_iter()
+                    .map(|(index, place)| list(index, place))
+                    .collect()
+            },
+        );
+
+        let (mut stores, mut errors, mut subfolders) = (Vec::new(), Vec::new(), Vec::new());
+        // A database that cannot be read may still be the live store.
+        let on_sqlite: HashSet<_> = databases
+            .iter()
+            .filter(|(_, store)| !matches!(store, Ok(None)))
+            .map(|(agent, _)| *agent)
+            .collect();
+        for listed in file_stores {
+            match listed {
+                Ok((mut store, below)) => {
+                    store.is_superseded = on_sqlite.contains(&store.agent);
+                    store
+                        .sessions
+                        .iter_mut()
+                        .for_each(|session| session.live &= !store.is_superseded);
+                    stores.push(store);
+                    subfolders.extend(below);
+                }
+                Err(problem) => errors.push(problem),
+            }
+        }
+        keep_borrowed_transcripts_live(&mut stores);
+        let loose = loose_stores(&state, &stores, subfolders);
+        stores.extend(loose);
+        for listed in databases
+            .into_iter()
+            .filter_map(|(_, listed)| listed.transpose())
+        {
+            listed
+                .map(|store| stores.push(store))
+                .unwrap_or_else(|problem| errors.push(problem));
+        }
+        let unindexed = assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
+        Self {
+            gateway: Gateway::of(&state, env),
+            state,
+            agents,
+            stores,
+            unindexed,
+            errors,
+            jobs: RunningJobs::new(env),
+        }
+    }
+
+    /// Fails as busy where a turn may be in flight.
+    pub fn ensure_idle(&self, activity: &Activity, tail: Tail) -> Result<()> {
+        let cause = busy::reason(activity, tail, self.gateway, Time::now());
+        cause.map_or(Ok(()), |cause| Err(Problem::busy(cause)))?;
+        self.ensure_no_job_runs(activity.entries.iter().map(|entry| entry.key.as_str()))
+    }
+
+    pub fn ensure_no_job_runs<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Result<()> {
+        let since = self
+            .jobs
+            .running_since(&self.state, &keys.collect::<Vec<_>>());
+        let is_running =
+            since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
+        if is_running {
+            Err(Problem::busy("a cron job is running in it, or is about to"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds the folder of a transcript, or a folder, that the user has named and no store covers.
+    pub fn add_named(&mut self, path: &Path) -> Result<()> {
+        let folder = if path.is_dir() {
+            path
+        } else {
+            path.parent().unwrap_or(path)
+        };
+        let is_known = |store: &Store| {
+            store
+                .sessions
+                .iter()
+                .map(|session| &session.path)
+                .chain([&store.path])
+                .any(|known| known.starts_with(path))
+        };
+        let is_listed = |store: &Store| {
+            store
+                .files()
+                .is_some_and(|files| files.index.is_some() && files.has_folder(folder))
+        };
+        if self
+            .stores
+            .iter()
+            .any(|store| is_known(store) || is_listed(store))
+        {
+            return Ok(());
+        }
+        let index = folder.join(INDEX_NAME);
+        let mut files = Listing::of(&[folder.to_owned()], INDEX_NAME)?.files;
+        // Nothing else in a folder that is not OpenClaw's is a leftover.
+        files.retain(|file| {
+            file.path == path || (path == folder && file.kind == FileKind::Transcript)
+        });
+        files
+            .iter_mut()
+            .filter(|file| file.kind == FileKind::Unknown)
+            .for_each(|file| file.kind = FileKind::Transcript);
+        let mut store = assemble(
+            &agent_of(&self.state, path),
+            Some(index.clone()),
+            vec![folder.to_owned()],
+            Index::read(&index)?,
+            files,
+        );
+        store.unfiled.clear();
+        self.stores.push(store);
+        Ok(())
+    }
+}
+
+/// The agents that have a folder or are in the config.
+fn agents(state: &State) -> BTreeSet<String> {
+    let folders = paths_in(&state.root.join("agents")).filter(|path| path.is_dir());
+    let mut agents: BTreeSet<_> = folders
+        .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
+        .collect();
+    if state.openclaw["session"]["store"].is_string() {
+        let configured = configured_agents(&state.openclaw)
+            .into_iter()
+            .map(|(id, _)| id);
+        let is_plain = |id: &String| {
+            id.chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+        };
+        agents.extend(
+            configured
+                .filter(is_plain)
+                .chain([DEFAULT_AGENT.to_owned()]),
+        );
+    }
+    agents
+}
+
+#[derive(Default)]
+struct Place {
+    agents: Vec<String>,
+    folders: Vec<PathBuf>,
+}
+
+/// Each index, with the agents and folders that it covers. `session.store` can give all agents the same one.
+fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathBuf, Place> {
+    let template = state.openclaw["session"]["store"]
+        .as_str()
+        .map(str::trim)
+        .filter(|template| !template.is_empty());
+    let mut places = BTreeMap::<PathBuf, Place>::new();
+    let mut claimed = HashSet::default();
+    let mut add = |agent: &str, index: PathBuf, usual: PathBuf| {
+        let folders = index
+            .parent()
+            .map(Path::to_owned)
+            .into_iter()
+            .chain([usual]);
+        let folders: Vec<_> = folders
+            .filter(|folder| folder.canonicalize().is_ok_and(|real| claimed.insert(real)))
+            .collect();
+        if !folders.is_empty() || index.exists() {
+            let place = places.entry(index).or_default();
+            place.agents.push(agent.to_owned());
+            place.folders.extend(folders);
+        }
+    };
+    for agent in agents {
+        let usual = state.root.join("agents").join(agent).join("sessions");
+        let configured = template
+            .map(|template| inside_this_state(state, env, &template.replace("{agentId}", agent)));
+        add(
+            agent,
+            configured.unwrap_or_else(|| usual.join(INDEX_NAME)),
+            usual,
+        );
+    }
+    // From before OpenClaw had agents.
+    let legacy = state.root.join("sessions");
+    if legacy.is_dir() && !places.values().any(|place| place.folders.contains(&legacy)) {
+        places.insert(
+            legacy.join(INDEX_NAME),
+            Place {
+                agents: vec![DEFAULT_AGENT.to_owned()],
+                folders: vec![legacy],
+            },
+        );
+    }
+    places
+}
+
+/// The config of a copied or moved state folder still names the original, which must not be touched.
+pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf {
+    let path = state.configured_path(configured, env);
+    let path = in_real_folder(&path).unwrap_or(path);
+    state
+        .other_root_of(&path)
+        .and_then(|other| path.strip_prefix(other).ok())
+        .map_or(path.clone(), |rest| state.root.join(rest))
+}
+
+fn list(index_path: PathBuf, place: Place) -> Result<(Store, Vec<PathBuf>)> {
+    let (index, listing) = rayon::join(
+        || Index::read(&index_path),
+        || Listing::of(&place.folders, name_of(&index_path)),
+    );
+    let Listing { files, subfolders } = listing?;
+    let agent = place
+        .agents
+        .iter()
+        .find(|agent| *agent == DEFAULT_AGENT)
+        .unwrap_or(&place.agents[0]);
+    let mut store = assemble(agent, Some(index_path), place.folders, index?, files);
+    if place.agents.len() > 1 {
+        for session in &mut store.sessions {
+            if let Some(agent) = session.entries.first().and_then(|entry| entry.agent()) {
+                session.agent = agent.to_owned();
+            }
+        }
+    }
+    Ok((store, subfolders))
+}
+
+/// An entry may name a transcript in another agent's folder, whose own index does not.
+fn keep_borrowed_transcripts_live(stores: &mut [Store]) {
+    let borrowed: HashSet<_> = stores
+        .iter()
+        .filter(|store| !store.is_superseded)
+        .flat_map(|store| &store.unfiled)
+        .map(files::transcript_name)
+        .collect();
+    let mut found = HashSet::default();
+    for session in stores
+        .iter_mut()
+        .flat_map(|store| &mut store.sessions)
+        .filter(|session| !session.live)
+    {
+        if borrowed.contains(name_of(&session.path)) {
+            (session.live, session.is_borrowed) = (true, true);
+            found.insert(name_of(&session.path).to_owned());
+        }
+    }
+    if !found.is_empty() {
+        stores.iter_mut().for_each(|store| {
+            store
+                .unfiled
+                .retain(|entry| !found.contains(&files::transcript_name(entry)))
+        });
+    }
+}
+
+/// Transcripts outside the stores' folders, as one store without an index for each agent.
+fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Vec<Store> {
+    let own = [state.ocm_dir()];
+    let listed: HashSet<&Path> = stores
+        .iter()
+        .filter_map(Store::files)
+        .flat_map(|files| &files.folders)
+        .chain(&own)
+        .map(PathBuf::as_path)
+        .collect();
+    let is_searched =
+        |path: &Path| !listed.contains(path) && !NOT_SEARCHED.contains(&name_of(path));
+    let is_transcript = |path: &Path| {
+        let name = name_of(path);
+        let is_numbered = name.starts_with("session_")
+            && FileKind::of(name, INDEX_NAME) == Some(FileKind::Transcript);
+        let is_by_an_agent = || {
+            path.ancestors().nth(2) == Some(&state.root.join("agents"))
+                || path.parent() == Some(&state.root)
+        };
+        (names::is_loose_transcript(name) || (is_numbered && is_by_an_agent()))
+            && path.to_str().is_some()
+    };
+
+    let roots = subfolders
+        .iter()
+        .filter(|folder| folder.starts_with(&state.root))
+        .chain([&state.root]);
+    let walks = roots.flat_map(|root| {
+        WalkDir::new(root)
+            .into_iter()
+            .filter_entry(|entry| !entry.file_type().is_dir() || is_searched(entry.path()))
+    });
+    let mut by_agent = BTreeMap::<String, Vec<OtherFile>>::new();
+    for path in walks
+        .flatten()
+        .filter(|entry| !entry.file_type().is_dir() && is_transcript(entry.path()))
+        .map(|entry| entry.into_path())
+    {
+        if let Ok(metadata) = fs::symlink_metadata(&path) {
+            by_agent
+                .entry(agent_of(state, &path))
+                .or_default()
+                .push(OtherFile::new(FileKind::Transcript, path, &metadata));
+        }
+    }
+    by_agent
+        .into_iter()
+        .map(|(agent, files)| assemble(&agent, None, Vec::new(), Index::none(), files))
+        .collect()
+}
+
+fn agent_of(state: &State, path: &Path) -> String {
+    let folder = path.parent().and_then(|folder| {
+        folder
+            .strip_prefix(state.root.join("agents"))
+            .ok()?
+            .iter()
+            .next()?
+            .to_str()
+    });
+    folder.unwrap_or(DEFAULT_AGENT).to_owned()
+}

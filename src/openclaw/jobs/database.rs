@@ -1,0 +1,105 @@
+//! Jobs and their runs in `state/openclaw.sqlite`.
+use foldhash::HashMap;
+use rusqlite::{Connection, Row};
+use serde_json::Value;
+
+use super::{Job, JobRun, JobStore, Stored, parse};
+use crate::{
+    openclaw::{state::State, store::sqlite::open_to_read},
+    support::error::{At, Result},
+};
+
+const RUN_LOGS: &str = "SELECT job_id, entry_json, '{}' FROM cron_run_logs";
+/// The columns stand in for a `detail_json` that is missing, as it is after a crash.
+const TASK_RUNS: &str =
+    "SELECT source_id, detail_json, json_object('status', status, 'error', error,
+    'runAtMs', started_at, 'durationMs', ended_at - started_at, 'sessionKey', child_session_key)
+    FROM task_runs WHERE runtime = 'cron' AND source_id IS NOT NULL";
+
+pub fn jobs(state: &State) -> Result<Vec<Stored>> {
+    let path = state.root.join("state/openclaw.sqlite");
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
+    let connection = open_to_read(&path)?;
+    let read = || {
+        if !has_table(&connection, "cron_jobs")? {
+            return Ok(Vec::new());
+        }
+        let layout = if has_table(&connection, "cron_run_logs")? {
+            JobStore::RunLogs
+        } else {
+            JobStore::TaskRuns
+        };
+        let stored = |row: &Row| {
+            let (definition, mut state) = (json_in(row, "job_json")?, json_in(row, "state_json")?);
+            // Some versions keep this in a column alone.
+            if let (Ok(since), Some(state)) =
+                (row.get::<_, i64>("running_at_ms"), state.as_object_mut())
+            {
+                state.insert("runningAtMs".into(), since.into());
+            }
+            Ok(Stored {
+                path: path.clone(),
+                layout,
+                definition,
+                state,
+                fallback_id: row.get("job_id")?,
+            })
+        };
+        connection
+            .prepare("SELECT * FROM cron_jobs")?
+            .query_map([], stored)?
+            .collect()
+    };
+    let jobs: rusqlite::Result<Vec<_>> = read();
+    jobs.at(&path, "read the cron jobs")
+}
+
+pub fn add_runs(jobs: &mut [Job]) -> Result<()> {
+    let Some(job) = jobs.iter().find(|job| job.layout != JobStore::Files) else {
+        return Ok(());
+    };
+    let mut runs =
+        runs(&open_to_read(&job.path)?, job.layout).at(&job.path, "read the jobs' runs")?;
+    for job in jobs {
+        job.runs = runs.remove(&job.id).unwrap_or_default();
+    }
+    Ok(())
+}
+
+fn runs(
+    connection: &Connection,
+    layout: JobStore,
+) -> rusqlite::Result<HashMap<String, Vec<JobRun>>> {
+    let mut runs = HashMap::<String, Vec<JobRun>>::default();
+    if layout == JobStore::TaskRuns && !has_table(connection, "task_runs")? {
+        return Ok(runs);
+    }
+    let mut statement = connection.prepare(if layout == JobStore::RunLogs {
+        RUN_LOGS
+    } else {
+        TASK_RUNS
+    })?;
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        let mut entry = json_in(row, 2)?;
+        if let (Value::Object(entry), Value::Object(detail)) = (&mut entry, json_in(row, 1)?) {
+            entry.extend(detail.into_iter().filter(|(_, value)| !value.is_null()));
+        }
+        runs.entry(row.get(0)?)
+            .or_default()
+            .extend(JobRun::of(&entry));
+    }
+    Ok(runs)
+}
+
+fn has_table(connection: &Connection, name: &str) -> rusqlite::Result<bool> {
+    connection
+        .prepare("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1")?
+        .exists([name])
+}
+
+fn json_in(row: &Row, column: impl rusqlite::RowIndex) -> rusqlite::Result<Value> {
+    Ok(parse(row.get_ref(column)?.as_bytes().unwrap_or_default()))
+}

@@ -1,0 +1,59 @@
+//! Tells whether a cron job is running in a session.
+//!
+//! The store shows neither end of such a run, and OpenClaw fails it if the session changes:
+//! 2026.9 reads the entry before it writes anything, and 2026.7 marks it done before its last write.
+use std::{sync::OnceLock, time::Duration};
+
+use super::{Job, Jobs};
+use crate::{
+    openclaw::{keys, state::State},
+    support::{env::Env, time::Time},
+};
+
+/// A planned run is left this much room, so that only one started by hand can meet a commit.
+const NEAR: Duration = Duration::from_secs(3);
+
+pub struct RunningJobs {
+    env: Env,
+    /// To tell which sessions are worth reading the jobs again for.
+    listed: OnceLock<Jobs>,
+}
+
+impl RunningJobs {
+    pub fn new(env: &Env) -> Self {
+        Self {
+            env: env.clone(),
+            listed: OnceLock::new(),
+        }
+    }
+
+    /// When a run under one of these keys started that has not finished, or is to start within moments.
+    pub fn running_since(&self, state: &State, keys: &[&str]) -> Option<Time> {
+        let uses = |job: &Job, key: &str| {
+            job.bound_key
+                .as_ref()
+                .is_some_and(|bound| key.to_lowercase() == *bound)
+                || (job.owns_key(key) && !keys::is_cron_run(key))
+        };
+        let uses_it = |job: &&Job| keys.iter().any(|key| uses(job, key));
+        self.listed
+            .get_or_init(|| Jobs::load(state, &self.env))
+            .all
+            .iter()
+            .find(uses_it)?;
+        let now = Time::now();
+        let is_near = |planned: &Time| (now.minus(NEAR)..now.plus(NEAR)).contains(planned);
+        let start = |job: &Job| {
+            job.running_since.max(
+                job.planned
+                    .filter(|planned| job.is_enabled && is_near(planned)),
+            )
+        };
+        Jobs::load(state, &self.env)
+            .all
+            .iter()
+            .filter(uses_it)
+            .filter_map(start)
+            .max()
+    }
+}

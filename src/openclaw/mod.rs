@@ -1,0 +1,10 @@
+//! What OpenClaw stores: its state folder, config, secrets, jobs and sessions. It only reads.
+pub mod busy;
+pub mod gateway;
+pub mod inventory;
+pub mod jobs;
+pub mod keys;
+pub mod secrets;
+pub mod select;
+pub mod state;
+pub mod store;

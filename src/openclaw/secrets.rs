@@ -1,0 +1,204 @@
+//! Finds tokens where OpenClaw and Hugging Face keep them, so that none has to stand in a crontab.
+use std::{
+    collections::HashMap,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use super::state::State;
+use crate::support::{
+    env::Env,
+    error::{At, Problem, Result},
+    json,
+};
+
+const TELEGRAM_TOKEN: &str = "TELEGRAM_BOT_TOKEN";
+
+/// Has neither `Display` nor `Debug`, so it cannot slip into a message.
+pub struct Token(String);
+
+impl Token {
+    /// Tokens go into addresses and headers, where other characters would change the request.
+    fn new(text: &str, source: &str) -> Result<Self> {
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        if text.is_empty()
+            || !text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ":_-.".contains(c))
+        {
+            return Err(Problem::new("", format!("{source} holds no valid token"))
+                .hint("copy the token there again"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    /// For a server's words, which may quote the request.
+    pub fn hide_in(&self, text: &str) -> String {
+        let secret = self
+            .0
+            .rsplit(':')
+            .find(|part| !part.is_empty())
+            .unwrap_or(&self.0);
+        text.replace(&self.0, "[token]").replace(secret, "[token]")
+    }
+}
+
+pub struct Secrets<'a> {
+    state: &'a State,
+    env: &'a Env,
+    /// `<state>/.env`, which OpenClaw loads too.
+    dotenv: HashMap<String, String>,
+    sees_shell: bool,
+}
+
+impl<'a> Secrets<'a> {
+    pub fn new(state: &'a State, env: &'a Env) -> Self {
+        let text = read_secret_file(&state.root.join(".env"), state).unwrap_or_default();
+        // As in OpenClaw, a line that makes no sense is passed over.
+        let dotenv = json::without_bom(text.as_bytes())
+            .split(|&byte| byte == b'\n')
+            .flat_map(|line| dotenvy::from_read_iter(line.trim_ascii()).flatten())
+            .collect();
+        Self {
+            state,
+            env,
+            dotenv,
+            sees_shell: true,
+        }
+    }
+
+    /// What a run without this shell's variables would find.
+    pub fn as_under_cron(self) -> Self {
+        Self {
+            sees_shell: false,
+            ..self
+        }
+    }
+
+    pub fn var(&self, name: &str) -> Option<&str> {
+        self.env
+            .var(name)
+            .filter(|_| self.sees_shell)
+            .or(self.in_dotenv(name))
+    }
+
+    pub fn in_dotenv(&self, name: &str) -> Option<&str> {
+        self.dotenv
+            .get(name)
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
+    }
+
+    /// A key of OpenClaw's Telegram channel, where the default account's own value goes first.
+    pub fn telegram_setting(&self, key: &str) -> Option<&'a Value> {
+        self.telegram_sections()
+            .into_iter()
+            .find_map(|section| section.get(key))
+    }
+
+    fn telegram_sections(&self) -> [&'a Value; 2] {
+        let channel = &self.state.openclaw["channels"]["telegram"];
+        let accounts = &channel["accounts"];
+        let named = accounts.get(channel["defaultAccount"].as_str().unwrap_or("default"));
+        let first = || {
+            accounts
+                .as_object()?
+                .iter()
+                .min_by_key(|(id, _)| *id)
+                .map(|(_, account)| account)
+        };
+        let has_own_token = channel
+            .get("botToken")
+            .or(channel.get("tokenFile"))
+            .is_some();
+        [
+            named
+                .or_else(|| first().filter(|_| !has_own_token))
+                .unwrap_or(channel),
+            channel,
+        ]
+    }
+
+    /// A config value, which may name a variable as `"${NAME}"` or `{source: "env", id: "NAME"}`.
+    pub fn resolve<'v>(&'v self, value: &'v Value) -> Option<&'v str> {
+        match value.as_str() {
+            Some(text) => match text
+                .strip_prefix("${")
+                .and_then(|rest| rest.strip_suffix('}'))
+            {
+                Some(name) => self.var(name),
+                None => Some(text).filter(|text| !text.trim().is_empty()),
+            },
+            None => self.var(value["id"].as_str().filter(|_| value["source"] == "env")?),
+        }
+    }
+
+    pub fn telegram_token(&self) -> Result<Token> {
+        let from_variable = |token| Token::new(token, TELEGRAM_TOKEN);
+        if let Some(token) = self.env.var(TELEGRAM_TOKEN).filter(|_| self.sees_shell) {
+            return from_variable(token);
+        }
+        for section in self.telegram_sections() {
+            if let Some(file) = self.resolve(&section["tokenFile"]) {
+                return self.token_in(&self.env.path(file));
+            }
+            if let Some(token) = self.resolve(&section["botToken"]) {
+                return Token::new(token, "channels.telegram.botToken")
+                    .map_err(|problem| problem.in_file(&self.state.config_path));
+            }
+        }
+        self.var(TELEGRAM_TOKEN)
+            .map(from_variable)
+            .unwrap_or_else(|| {
+                let dotenv = self.state.root.join(".env");
+                Err(
+                    Problem::new(&self.state.config_path, "found no Telegram bot token").hint(
+                        format!(
+                            "set channels.telegram.botToken, or {TELEGRAM_TOKEN} in {}",
+                            dotenv.display()
+                        ),
+                    ),
+                )
+            })
+    }
+
+    /// `None` will do for looking at a public Space.
+    pub fn hugging_face_token(&self) -> Result<Option<Token>> {
+        if let Some(token) = self.var("HF_TOKEN") {
+            return Token::new(token, "HF_TOKEN").map(Some);
+        }
+        let home = self
+            .var("HF_HOME")
+            .map_or_else(|| self.env.home.join(".cache/huggingface"), PathBuf::from);
+        let saved_by_login = home.join("token");
+        saved_by_login
+            .exists()
+            .then(|| self.token_in(&saved_by_login))
+            .transpose()
+    }
+
+    fn token_in(&self, path: &Path) -> Result<Token> {
+        Token::new(&read_secret_file(path, self.state)?, "the file")
+            .map_err(|problem| problem.in_file(path))
+    }
+}
+
+/// Root must not read, on the word of a user's config, what that user could not.
+fn read_secret_file(path: &Path, state: &State) -> Result<String> {
+    let metadata = fs::metadata(path).at(path, "read it")?;
+    if !metadata.is_file() || state.is_borrowed_by_root() && metadata.uid() != state.owner.uid {
+        return Err(Problem::new(
+            path,
+            "cannot use it: expected a plain file of the state folder's owner",
+        )
+        .hint("run ocm as that owner, or give the token in its variable"));
+    }
+    Ok(String::from_utf8_lossy(&fs::read(path).at(path, "read it")?).into_owned())
+}

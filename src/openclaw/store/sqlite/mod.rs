@@ -1,0 +1,237 @@
+//! The SQLite store of OpenClaw 2026.8 and later: reading it.
+mod list;
+pub mod rows;
+pub mod schema;
+mod status;
+pub mod traces;
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub use list::list;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, types::ValueRef};
+use schema::Schema;
+use serde_json::Value;
+pub use status::{RowVersion, Status};
+
+use super::{Fingerprint, Snapshot, files::Stamp};
+use crate::support::{
+    error::{At, Problem, Result},
+    paths::with_ending,
+    spool::{Spool, in_spool},
+};
+
+/// As long as the gateway itself waits.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A table, and a row of it by column.
+pub type SavedRow = (String, serde_json::Map<String, Value>);
+
+pub struct Database {
+    pub path: PathBuf,
+    pub schema: Schema,
+    /// Some process had it open before `ocm` did.
+    pub was_open: bool,
+    is_read_only: bool,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// Opens any of OpenClaw's databases so that nothing can be written. It is opened
+/// read-write all the same: a read-only connection leaves `-wal` and `-shm` files behind.
+pub fn open_to_read(path: &Path) -> Result<Connection> {
+    // So would one that may not write. With no `-wal`, nobody else has the database open.
+    if !may_write(path) && !with_ending(path, "-wal").exists() {
+        let escaped = path
+            .to_string_lossy()
+            .replace('%', "%25")
+            .replace('?', "%3F")
+            .replace('#', "%23");
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+            | OpenFlags::SQLITE_OPEN_URI
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        return Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
+            .at(path, "open the database");
+    }
+    let connection = open(path)?;
+    connection
+        .execute_batch("PRAGMA query_only = 1")
+        .at(path, "open the database")?;
+    Ok(connection)
+}
+
+pub fn open(path: &Path) -> Result<Connection> {
+    let connection = Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    );
+    connection
+        .and_then(|connection| connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection))
+        .at(path, "open the database")
+}
+
+fn may_write(database: &Path) -> bool {
+    database
+        .ancestors()
+        .take(2)
+        .all(|path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok())
+}
+
+/// A database with its write-ahead log.
+pub fn size_on_disk(path: &Path) -> u64 {
+    [path.to_owned(), with_ending(path, "-wal")]
+        .iter()
+        .filter_map(|file| Stamp::at(file))
+        .map(|stamp| stamp.bytes)
+        .sum()
+}
+
+impl Database {
+    fn open(path: &Path) -> Result<Self> {
+        let was_open = with_ending(path, "-shm").exists();
+        let connection = open_to_read(path)?;
+        let schema = Schema::of(&connection).at(path, "read the database")?;
+        Ok(Self {
+            path: path.to_owned(),
+            schema,
+            was_open,
+            is_read_only: !may_write(path),
+            idle: Mutex::new(vec![connection]),
+        })
+    }
+
+    /// Runs `query` in one read transaction.
+    pub fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let spare = self.idle.lock().pop();
+        let connection = spare.map_or_else(|| open_to_read(&self.path), Ok)?;
+        let result = connection
+            .unchecked_transaction()
+            .and_then(|transaction| query(&transaction));
+        self.idle.lock().push(connection);
+        result.at(&self.path, "read the database")
+    }
+
+    pub fn read(&self, id: &str, with_rows: bool) -> Result<Snapshot> {
+        let (mut transcript, mut notes) = (Spool::default(), with_rows.then(Spool::default));
+        let version = self.query(|connection| {
+            let mut statement = connection.prepare_cached(&self.schema.select_events(with_rows))?;
+            let mut events = statement.query([id])?;
+            let mut decoder = rows::Decoder::default();
+            while let Some(row) = events.next()? {
+                if let Err(cause) = copy_event(row, &mut decoder, &mut transcript, notes.as_mut()) {
+                    return Ok(Err((row.get::<_, i64>("seq")?, cause)));
+                }
+            }
+            RowVersion::of(connection, &self.schema, id).map(Ok)
+        })?;
+        let version = version.map_err(|(seq, cause)| Problem::new(&self.path, format!("cannot read event {seq} of session {id}: {cause}")).hint("check the room in the temporary folder, and the database with `openclaw doctor --session-sqlite inspect`"))?;
+        if with_rows && version.is_empty() {
+            self.writable_status(id)?;
+        }
+        let finish = |spool: Spool| in_spool(spool.finish());
+        Ok(Snapshot {
+            transcript: finish(transcript)?,
+            fingerprint: Fingerprint::Rows(version),
+            rows: notes.map(finish).transpose()?,
+        })
+    }
+
+    /// A session's window, and the nodes whose current transcript it is.
+    pub fn owning_rows(&self, id: &str) -> Result<Vec<SavedRow>> {
+        self.query(|connection| {
+            let mut saved = Vec::new();
+            for (table, column) in [
+                ("session_nodes", "current_session_id"),
+                ("session_windows", "session_id"),
+            ] {
+                let mut statement = connection
+                    .prepare_cached(&format!("SELECT * FROM {table} WHERE {column} = ?1"))?;
+                let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
+                let mut rows = statement.query([id])?;
+                while let Some(row) = rows.next()? {
+                    let value = |at: usize| {
+                        row.get::<_, i64>(at)
+                            .map(Value::from)
+                            .or_else(|_| row.get::<_, Option<String>>(at).map(Value::from))
+                    };
+                    let columns = names
+                        .iter()
+                        .enumerate()
+                        .map(|(at, name)| Ok((name.clone(), value(at)?)));
+                    saved.push((table.to_owned(), columns.collect::<rusqlite::Result<_>>()?));
+                }
+            }
+            Ok(saved)
+        })
+    }
+
+    pub fn stored_bytes(&self, id: &str) -> Result<u64> {
+        let sql = format!(
+            "SELECT total({}) FROM transcript_events WHERE session_id = ?1",
+            self.schema.event_bytes()
+        );
+        self.query(|connection| {
+            connection.query_row(&sql, [id], |row| Ok(row.get::<_, f64>(0)? as u64))
+        })
+    }
+
+    /// The `entry_json` of a key.
+    pub fn entry(&self, key: &str) -> Result<Option<String>> {
+        let sql =
+            "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND entry_valid <> -1";
+        self.query(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_row([key], |row| row.get(0))
+                .optional()
+        })
+    }
+
+    /// Fails, with the reason, where the session must not be written.
+    pub fn writable_status(&self, id: &str) -> Result<Status> {
+        self.schema
+            .check_writable()
+            .map_err(|problem| problem.in_file(&self.path))?;
+        if self.is_read_only {
+            return Err(
+                Problem::new(&self.path, "the database or its folder is read-only")
+                    .hint("make both writable, and run ocm as their owner"),
+            );
+        }
+        let status = self.query(|connection| Status::of(connection, &self.schema, id))?;
+        status
+            .obstacle()
+            .map_or(Ok(status), |problem| Err(problem.in_file(&self.path)))
+    }
+}
+
+fn copy_event(
+    row: &Row,
+    decoder: &mut rows::Decoder,
+    transcript: &mut Spool,
+    notes: Option<&mut Spool>,
+) -> std::io::Result<()> {
+    let column = |at: usize| {
+        row.get_ref(at)
+            .ok()
+            .and_then(|value: ValueRef| value.as_bytes_or_null().ok()?)
+    };
+    let compressed = column(2);
+    let text = match compressed {
+        Some(frame) => decoder.decode(frame)?,
+        None => column(1).unwrap_or_default(),
+    };
+    if memchr::memchr(b'\n', text).is_some() {
+        return Err(std::io::Error::other("it is not one line of JSON"));
+    }
+    transcript.write_all(text)?;
+    transcript.write_all(b"\n")?;
+    notes.map_or(Ok(()), |notes| {
+        rows::Note::of(row, text, compressed)
+            .map_err(std::io::Error::other)?
+            .write(notes)
+    })
+}

@@ -1,0 +1,160 @@
+//! What decides whether a session may be written now. It is read before the write lock is taken, and again under it.
+use rusqlite::{Connection, OptionalExtension};
+
+use super::Schema;
+use crate::{
+    openclaw::{
+        busy::{Activity, QUIET_PERIOD},
+        store::Entry,
+    },
+    support::{error::Problem, time::Time},
+};
+
+/// Changes with every append and every rewrite.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RowVersion {
+    generation: Option<String>,
+    last_seq: Option<i64>,
+}
+
+impl RowVersion {
+    pub fn of(connection: &Connection, schema: &Schema, id: &str) -> rusqlite::Result<Self> {
+        let one = |sql: &str| connection.prepare_cached(sql);
+        let generation = if schema.has_table("transcript_rewrite_watermarks") {
+            one("SELECT generation FROM transcript_rewrite_watermarks WHERE session_id = ?1")?
+                .query_row([id], |row| row.get(0))
+                .optional()?
+        } else {
+            None
+        };
+        let last_seq = one("SELECT max(seq) FROM transcript_events WHERE session_id = ?1")?
+            .query_row([id], |row| row.get(0))?;
+        Ok(Self {
+            generation,
+            last_seq,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.last_seq.is_none()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Status {
+    pub version: RowVersion,
+    /// The key and `entry_json` of each node whose current transcript this is.
+    pub entries: Vec<(String, String)>,
+    pub has_window: bool,
+    changed: Time,
+    rewritten: Time,
+    is_running: bool,
+    has_input_waiting: bool,
+    is_unchecked: bool,
+    is_indexed: bool,
+    is_cold: bool,
+}
+
+impl Status {
+    pub fn of(connection: &Connection, schema: &Schema, id: &str) -> rusqlite::Result<Self> {
+        let any = |table: &str, condition: &str| {
+            let sql = format!("SELECT 1 FROM {table} WHERE {condition}");
+            if schema.has_table(table) {
+                connection.prepare_cached(&sql)?.exists([id])
+            } else {
+                Ok(false)
+            }
+        };
+        let changed = "SELECT coalesce(max(at), 0) FROM (
+            SELECT updated_at AS at FROM session_nodes WHERE current_session_id = ?1
+            UNION ALL SELECT transcript_updated_at FROM session_windows WHERE session_id = ?1)";
+        let mut nodes = connection.prepare_cached("SELECT session_key, entry_json FROM session_nodes WHERE current_session_id = ?1 AND entry_valid <> -1 ORDER BY 1")?;
+        let rewritten = "SELECT coalesce(max(updated_at), 0) FROM transcript_rewrite_watermarks WHERE session_id = ?1";
+        let version = RowVersion::of(connection, schema, id)?;
+        let is_up_to_date = "session_id = ?1 AND NOT needs_rebuild AND indexed_seq = (SELECT max(seq) FROM transcript_events WHERE session_id = ?1)";
+        Ok(Self {
+            entries: nodes
+                .query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect::<Result<_, _>>()?,
+            has_window: any("session_windows", "session_id = ?1")?,
+            changed: Time(
+                connection
+                    .prepare_cached(changed)?
+                    .query_row([id], |row| row.get(0))?,
+            ),
+            rewritten: Time(
+                connection
+                    .prepare_cached(rewritten)?
+                    .query_row([id], |row| row.get(0))?,
+            ),
+            is_running: any(
+                "session_nodes",
+                "current_session_id = ?1 AND +status = 'running'",
+            )? || any("session_windows", "session_id = ?1 AND status = 'running'")?,
+            has_input_waiting: any(
+                "session_pending_inputs",
+                "session_id = ?1 AND consumed_event_id IS NULL AND state <> 'cancelled'",
+            )? || any("context_engine_turn_outbox", "session_id = ?1")?,
+            is_unchecked: any(
+                "session_nodes",
+                "current_session_id = ?1 AND +entry_valid = 0",
+            )?,
+            is_indexed: version.is_empty() || any("session_transcript_index_state", is_up_to_date)?,
+            is_cold: any("session_transcript_cold_archives", "session_id = ?1")?,
+            version,
+        })
+    }
+
+    fn parsed_entries(&self) -> impl Iterator<Item = Entry> {
+        self.entries
+            .iter()
+            .map(|(key, json)| Entry::parse(key, json))
+    }
+
+    /// A reason that waiting will not remove.
+    pub fn obstacle(&self) -> Option<Problem> {
+        let (message, hint) = if self.is_cold {
+            (
+                "the transcript is in OpenClaw's cold storage",
+                "it is already compressed; a new message brings it back",
+            )
+        } else if self.parsed_entries().any(|entry| entry.has_other_runtime) {
+            (
+                "another runtime holds the session's history",
+                "shorten it there, with /compact or /new",
+            )
+        } else {
+            return None;
+        };
+        Some(Problem::new("", message).hint(hint).needing_attention())
+    }
+
+    pub fn activity(&self) -> Activity {
+        let mut entries: Vec<_> = self.parsed_entries().collect();
+        if self.is_running {
+            entries.resize_with(entries.len().max(1), Entry::default);
+            entries[0].is_running = true;
+        }
+        let holds = [
+            (self.has_input_waiting, "a message is waiting for its turn"),
+            (
+                Time::now().since(self.changed) < QUIET_PERIOD,
+                "it was written a moment ago",
+            ),
+            (self.is_unchecked, "the gateway has yet to check its entry"),
+            (
+                !self.is_indexed,
+                "the gateway has yet to index its transcript",
+            ),
+        ];
+        Activity {
+            changed: self.changed,
+            rewritten: self.rewritten,
+            entries,
+            held: holds
+                .iter()
+                .find(|(holds, _)| *holds)
+                .map(|(_, reason)| *reason),
+        }
+    }
+}

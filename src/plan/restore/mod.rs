@@ -1,0 +1,4 @@
+//! Plans the undoing of a change.
+pub mod merge;
+pub mod rewind;
+pub mod undo;

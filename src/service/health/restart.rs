@@ -1,0 +1,120 @@
+//! Restarts a service, and watches whether it comes back.
+use std::{
+    io,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use super::{Condition, Reading, Service};
+use crate::{
+    openclaw::state::State,
+    support::{
+        env::Env,
+        error::{Problem, Result},
+        time::{SECOND, Time},
+    },
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = SECOND.saturating_mul(5);
+
+pub struct Restart<'a> {
+    /// From the command line; it goes before the config's.
+    pub command: Option<&'a str>,
+    pub confirm: Duration,
+    pub timeout: Duration,
+}
+
+impl Restart<'_> {
+    /// Returns the last reading: the first that is up, or the one when time ran out.
+    pub fn run(&self, service: &Service, state: &State, env: &Env) -> Result<Reading> {
+        let mut child = match (
+            self.command,
+            &state.settings.health.restart_command,
+            service,
+        ) {
+            (Some(line), ..) => Some(start(shell(line))?),
+            (None, Some(line), _) => Some(start(as_owner(shell(line), state, env))?),
+            (None, None, Service::Space(space)) => space.restart(self.timeout).map(|()| None)?,
+            (None, None, _) => Some(start(gateway_restart(state, env))?),
+        };
+        let deadline = Time::now().plus(self.confirm);
+        let mut pause = FIRST_PAUSE;
+        // The command is neither awaited nor killed: it may be the gateway itself, run in the foreground.
+        loop {
+            thread::sleep(pause);
+            let ended = child
+                .as_mut()
+                .and_then(|child| child.try_wait().ok().flatten());
+            let reading = service
+                .probe(self.timeout)
+                .unwrap_or_else(|problem| Reading::unknown(&problem));
+            if reading.condition == Condition::Up {
+                return Ok(reading);
+            }
+            if let Some(status) = ended.filter(|status| !status.success()) {
+                return Err(Problem::new("", format!("the restart command failed ({status})")).hint("run it by hand to see why; its output is not kept, since it may hold secrets"));
+            }
+            if Time::now() >= deadline {
+                return Ok(reading);
+            }
+            pause = (pause * 2)
+                .min(LONGEST_PAUSE)
+                .min(deadline.since(Time::now()));
+        }
+    }
+}
+
+fn shell(line: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(line);
+    command
+}
+
+fn gateway_restart(state: &State, env: &Env) -> Command {
+    let mut command = as_owner(Command::new("openclaw"), state, env);
+    command
+        .args(["gateway", "restart"])
+        .env("OPENCLAW_STATE_DIR", &state.root);
+    // The profile selects the service, and an inherited one would restart another gateway.
+    match state.profile() {
+        Some(profile) => command.env("OPENCLAW_PROFILE", profile),
+        None => command.env_remove("OPENCLAW_PROFILE"),
+    };
+    command
+}
+
+/// The gateway is its owner's, and so is the config: neither may borrow root's rights.
+pub fn as_owner(mut command: Command, state: &State, env: &Env) -> Command {
+    if state.is_borrowed_by_root() {
+        command
+            .uid(state.owner.uid)
+            .gid(state.owner.gid)
+            .current_dir("/")
+            .env_clear();
+        command.envs(env.var("PATH").map(|path| ("PATH", path)));
+    }
+    // Cron does not set this, and `systemctl --user` needs it.
+    let runtime_dir = format!("/run/user/{}", state.owner.uid);
+    if (state.is_borrowed_by_root() || env.var("XDG_RUNTIME_DIR").is_none())
+        && Path::new(&runtime_dir).is_dir()
+    {
+        command.env("XDG_RUNTIME_DIR", runtime_dir);
+    }
+    command
+}
+
+fn start(mut command: Command) -> Result<Child> {
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0);
+    command.spawn().map_err(|error| {
+        let cause = if error.kind() == io::ErrorKind::NotFound { "not on the PATH".into() } else { error.to_string() };
+        Problem::new("", format!("cannot run {}: {cause}", command.get_program().display())).hint("name a command with --recover COMMAND, or as health.restart_command in ocm/config.json5")
+    })
+}

@@ -1,0 +1,146 @@
+//! A Hugging Face Space, through the two calls that `huggingface_hub` makes for it.
+use std::{fmt, str::FromStr, time::Duration};
+
+use ureq::{AsSendBody, http::Request};
+
+use super::{Condition, Reading};
+use crate::{
+    openclaw::secrets::{Secrets, Token},
+    support::{
+        error::{Problem, Result},
+        http::{self, Reply, Url},
+    },
+};
+
+const ENDPOINT: &str = "https://huggingface.co";
+
+#[derive(Debug, Clone)]
+pub struct SpaceId(String);
+
+impl FromStr for SpaceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_name = |name: &str| {
+            !name.is_empty()
+                && !name.starts_with('.')
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        match text.split_once('/') {
+            Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self(text.to_owned())),
+            _ => Err("expected OWNER/NAME".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for SpaceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+pub struct Space {
+    pub id: SpaceId,
+    hub: Url,
+    token: Option<Token>,
+}
+
+impl Space {
+    pub fn new(id: SpaceId, secrets: &Secrets) -> Result<Self> {
+        let hub = secrets.var("HF_ENDPOINT").unwrap_or(ENDPOINT).parse();
+        let hub = hub.map_err(|cause| {
+            Problem::new("", format!("HF_ENDPOINT: {cause}")).hint("correct or unset it")
+        })?;
+        Ok(Self {
+            id,
+            hub,
+            token: secrets.hugging_face_token()?,
+        })
+    }
+
+    pub fn probe(&self, timeout: Duration) -> Result<Reading> {
+        let reply = self
+            .call("GET", "runtime", (), timeout)
+            .map_err(|problem| self.cannot("check", problem))?;
+        let is_stage = |stage: &&str| {
+            stage.len() < 40 && stage.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+        };
+        let stage = reply.json["stage"]
+            .as_str()
+            .filter(is_stage)
+            .ok_or_else(|| {
+                self.cannot(
+                    "check",
+                    Problem::new("", "the answer names no stage").hint("check HF_ENDPOINT"),
+                )
+            })?;
+        let (condition, detail) = match stage {
+            "RUNNING" | "RUNNING_BUILDING" | "RUNNING_APP_STARTING" => {
+                (Condition::Up, "it is serving")
+            }
+            "RUNTIME_ERROR" => (Condition::Down, "its app has crashed"),
+            "BUILDING" => (Condition::Down, "it is being built"),
+            "APP_STARTING" => (Condition::Starting, "its app is starting"),
+            "PAUSED" | "STOPPED" | "SLEEPING" => (Condition::Resting, "it is left alone"),
+            _ => (
+                Condition::Broken,
+                "a restart would not mend this; see the Space's logs",
+            ),
+        };
+        Ok(Reading {
+            condition,
+            status: stage.to_owned(),
+            detail: detail.to_owned(),
+        })
+    }
+
+    pub fn restart(&self, timeout: Duration) -> Result<()> {
+        self.call("POST", "restart", "", timeout)
+            .map(drop)
+            .map_err(|problem| self.cannot("restart", problem))
+    }
+
+    fn call(
+        &self,
+        method: &str,
+        action: &str,
+        body: impl AsSendBody,
+        timeout: Duration,
+    ) -> Result<Reply> {
+        let unreached = |cause| {
+            Problem::new("", cause).hint(format!("check that this machine reaches {}", self.hub))
+        };
+        let url = self
+            .hub
+            .join(&format!("api/spaces/{}/{action}", self.id))
+            .map_err(unreached)?;
+        let mut request = Request::builder().method(method).uri(url.uri());
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {}", token.reveal()));
+        }
+        let agent = http::client(timeout).max_redirects(0).build().new_agent();
+        let outcome = request
+            .body(body)
+            .map_err(ureq::Error::from)
+            .and_then(|request| agent.run(request));
+        let reply = http::reply(outcome).map_err(unreached)?;
+        let hint = match reply.status.as_u16() {
+            200..300 => return Ok(reply),
+            300..400 => "the Space may have been renamed; give its new name",
+            429 | 500.. => "try again later",
+            _ => {
+                "check the name, and that HF_TOKEN is a token of the Space's owner with write access"
+            }
+        };
+        Err(Problem::new("", format!("{} answered {}", self.hub, reply.status)).hint(hint))
+    }
+
+    fn cannot(&self, action: &str, problem: Problem) -> Problem {
+        Problem {
+            message: format!("cannot {action} space {}: {}", self.id, problem.message),
+            ..problem
+        }
+    }
+}

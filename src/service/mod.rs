@@ -1,0 +1,4 @@
+//! The schedule, the health check and notifications. None of them touches a session.
+pub mod health;
+pub mod notify;
+pub mod schedule;

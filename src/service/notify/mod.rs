@@ -1,0 +1,64 @@
+//! Tells a Telegram chat or a webhook what a run did.
+//!
+//! A message is plain text, holds no token and no conversation, and is sent
+//! before the report is printed, so that a failed delivery is among its errors.
+mod message;
+mod post;
+mod telegram;
+
+pub use message::Message;
+use serde::Serialize;
+
+use crate::{
+    config::NotifyTarget,
+    openclaw::{secrets::Secrets, state::State},
+    support::{
+        env::Env,
+        error::{Problem, Result},
+        http::Url,
+    },
+};
+
+/// Each target once, with the state folder whose bot speaks to it. Those `given` replace the config's.
+pub fn targets<'a>(
+    given: &'a [NotifyTarget],
+    states: &[&'a State],
+) -> Vec<(&'a NotifyTarget, &'a State)> {
+    let mut targets: Vec<(&NotifyTarget, &State)> = Vec::new();
+    for &state in states {
+        for target in if given.is_empty() {
+            &state.settings.notify.0
+        } else {
+            given
+        } {
+            if targets.iter().all(|(known, _)| *known != target) {
+                targets.push((target, state));
+            }
+        }
+    }
+    targets
+}
+
+pub fn deliver(
+    target: &NotifyTarget,
+    message: &Message<impl Serialize>,
+    state: &State,
+    env: &Env,
+) -> Result<()> {
+    let delivered = match target {
+        NotifyTarget::Telegram(chat) => {
+            telegram::send(chat, &message.summary, &Secrets::new(state, env))
+        }
+        NotifyTarget::Webhook(url) => post_to_webhook(url, message),
+    };
+    delivered.map_err(|problem| problem.context(&format!("cannot notify {target}: ")))
+}
+
+fn post_to_webhook(url: &Url, message: &impl Serialize) -> Result<()> {
+    let cause = match post::json(url, message) {
+        Ok(reply) if reply.status.is_success() => return Ok(()),
+        Ok(reply) => format!("it answered {}", reply.status),
+        Err(cause) => cause,
+    };
+    Err(Problem::new("", cause).hint("check its address, then try it with `schedule --test`"))
+}

@@ -1,0 +1,204 @@
+//! The places, other than sessions, that hold usage: retired transcripts, copies and the ledger.
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use crate::{
+    history::ledger::{self, Page},
+    openclaw::store::{FileKind, INDEX_NAME, Store, family_of, files, sqlite::Database, unpacked},
+    support::{
+        bytes::Bytes,
+        error::{At, Problem, Result},
+        paths::{name_of, paths_in},
+        spool::Spool,
+    },
+    transcript::Transcript,
+};
+
+/// Deleted transcripts, and those in cold storage.
+const BLOB_TABLES: [&str; 2] = [
+    "session_transcript_archives",
+    "session_transcript_cold_archives",
+];
+
+pub enum Holder<'a> {
+    /// A transcript, plain or compressed.
+    File {
+        agent: &'a str,
+        path: PathBuf,
+    },
+    /// A transcript that OpenClaw has packed into one row, or into the file in `cold/` that the row names.
+    Blob {
+        agent: &'a str,
+        database: &'a Database,
+        table: &'static str,
+        name: String,
+    },
+    Ledger(PathBuf),
+}
+
+impl<'a> Holder<'a> {
+    pub fn all_in(store: &'a Store) -> Result<Vec<Self>> {
+        let agent = &store.agent;
+        let side_files = store
+            .sessions
+            .iter()
+            .flat_map(|session| &session.side_files);
+        let listed = store
+            .leftovers
+            .iter()
+            .chain(side_files)
+            .filter(|file| file.kind.holds_conversation());
+        let mut paths: Vec<_> = listed
+            .map(|file| file.path.clone())
+            .filter(|path| is_transcript(path))
+            .collect();
+        paths.extend(
+            store
+                .files()
+                .iter()
+                .flat_map(|files| &files.folders)
+                .flat_map(|folder| plain_archives(folder)),
+        );
+        let mut holders: Vec<_> = paths
+            .into_iter()
+            .map(|path| Self::File { agent, path })
+            .collect();
+
+        let Some(database) = store.database() else {
+            return Ok(holders);
+        };
+        for table in BLOB_TABLES
+            .into_iter()
+            .filter(|table| database.schema.has_table(table))
+        {
+            let sql = format!("SELECT archive_name FROM {table} ORDER BY 1");
+            let blob = |row: &rusqlite::Row| {
+                Ok(Self::Blob {
+                    agent,
+                    database,
+                    table,
+                    name: row.get(0)?,
+                })
+            };
+            holders.extend(database.query(|connection| {
+                connection
+                    .prepare(&sql)?
+                    .query_map([], blob)?
+                    .collect::<Result<Vec<_>, _>>()
+            })?);
+        }
+        Ok(holders)
+    }
+
+    /// What its name shares with the session that it is a copy of. A ledger covers many sessions.
+    pub fn family(&self) -> Option<&str> {
+        match self {
+            Self::File { path, .. } => Some(family_of(name_of(path))),
+            Self::Blob { .. } | Self::Ledger(_) => None,
+        }
+    }
+
+    pub fn read(&self) -> Result<Vec<Page>> {
+        match self {
+            Self::Ledger(path) => ledger::read(path),
+            Self::File { agent, path } => page_of_file(agent, path),
+            Self::Blob {
+                agent,
+                database,
+                table,
+                name,
+            } => {
+                let sql = format!("SELECT archive_blob FROM {table} WHERE archive_name = ?1");
+                let blob: Option<Vec<u8>> = database
+                    .query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))?;
+                match blob {
+                    Some(blob) => page_of(agent, &blob, Path::new(name)).map_err(|problem| {
+                        Problem::new(&database.path, problem.to_string())
+                            .hint("check the database with `openclaw doctor`")
+                    }),
+                    None => {
+                        let agent_folder =
+                            database.path.ancestors().nth(2).unwrap_or(&database.path);
+                        page_of_file(
+                            agent,
+                            &agent_folder
+                                .join("sessions/cold")
+                                .join(name_of(Path::new(name))),
+                        )
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Copies of the index are backups too.
+fn is_transcript(path: &Path) -> bool {
+    let name = name_of(path).to_ascii_lowercase();
+    name.contains(".jsonl") || name.contains(".session.json")
+}
+
+/// What another tool has moved to `archived/`. The usage of `ocm`'s own, compressed archives is in the ledger.
+fn plain_archives(folder: &Path) -> Vec<PathBuf> {
+    let is_plain = |path: &PathBuf| {
+        let kind = FileKind::of(name_of(path), INDEX_NAME);
+        kind.is_some_and(FileKind::holds_conversation)
+            && is_transcript(path)
+            && !name_of(path).ends_with(".zst")
+    };
+    let mut paths: Vec<_> = paths_in(&folder.join("archived"))
+        .filter(is_plain)
+        .collect();
+    paths.sort();
+    paths
+}
+
+fn page_of_file(agent: &str, path: &Path) -> Result<Vec<Page>> {
+    match files::read(path) {
+        // OpenClaw or an archive run has removed it since it was listed.
+        Err(_) if path.symlink_metadata().is_err() => Ok(Vec::new()),
+        snapshot => page_of(agent, &snapshot?.transcript, path),
+    }
+}
+
+fn page_of(agent: &str, bytes: &[u8], path: &Path) -> Result<Vec<Page>> {
+    let unpacked = unpacked(path, bytes)
+        .and_then(|content| content.map(thawed).transpose())
+        .at(path, "decompress it")?;
+    let transcript = Transcript::read(unpacked.as_deref().unwrap_or(bytes))
+        .map_err(|problem| problem.in_file(path))?;
+    let id = transcript
+        .session_id()
+        .unwrap_or_else(|| family_of(name_of(path)).to_owned());
+    Ok(vec![Page::of(agent, &id, Vec::new(), &transcript.tally)])
+}
+
+fn thawed(content: Bytes) -> io::Result<Bytes> {
+    if content.starts_with(br#"{"kind":"header""#) {
+        Spool::filled(|out| thaw(&content, out))
+    } else {
+        Ok(content)
+    }
+}
+
+/// A cold archive holds a session's rows, one a line. This writes the events among them.
+fn thaw(rows: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    #[derive(Deserialize)]
+    struct Line {
+        row: Option<Event>,
+    }
+    #[derive(Deserialize)]
+    struct Event {
+        event_json: Option<String>,
+    }
+    for line in serde_json::Deserializer::from_slice(rows).into_iter::<Line>() {
+        if let Some(event) = line?.row.and_then(|row| row.event_json) {
+            writeln!(out, "{event}")?;
+        }
+    }
+    Ok(())
+}

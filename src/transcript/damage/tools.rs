@@ -1,0 +1,105 @@
+//! Tool calls and results in the context that a provider would refuse as they are.
+use crate::{
+    support::json::Object,
+    transcript::{
+        Branch, Id, Role,
+        block::{SCRATCH_FIELDS, blocks, is_call},
+        pairs,
+    },
+};
+
+/// By position on the branch.
+#[derive(Default)]
+pub struct BrokenPairs {
+    pub orphans: Vec<usize>,
+    pub open: Vec<OpenCall>,
+}
+
+/// A call whose result does not follow it at once.
+pub struct OpenCall {
+    pub id: Id,
+    pub position: usize,
+    /// The last message of its exchange, after which the result belongs.
+    pub exchange_end: usize,
+    pub late_result: Option<usize>,
+}
+
+impl BrokenPairs {
+    pub fn of(branch: &Branch) -> Self {
+        let messages: Vec<_> = branch
+            .context()
+            .filter(|&position| branch.record(position).is_message())
+            .collect();
+        let spoken: Vec<_> = (0..messages.len())
+            .filter(|&at| !branch.record(messages[at]).is(Role::ToolResult))
+            .collect();
+        let exchange_end = |call: usize| {
+            let next = spoken.get(spoken.partition_point(|&at| messages[at] <= call));
+            messages[next.copied().unwrap_or(messages.len()) - 1]
+        };
+        let mut broken = Self::default();
+        for pair in pairs(branch, messages.iter().copied()) {
+            let Some(position) = pair.call else {
+                broken.orphans.extend(pair.result);
+                continue;
+            };
+            let exchange_end = exchange_end(position);
+            // An aborted or failed message is never sent, and a call without an id is malformed instead.
+            let needs_result = !branch.record(position).is_failed && pair.id.is_set();
+            if needs_result && pair.result.is_none_or(|result| result > exchange_end) {
+                broken.open.push(OpenCall {
+                    id: pair.id,
+                    position,
+                    exchange_end,
+                    late_result: pair.result,
+                });
+            }
+        }
+        broken
+    }
+}
+
+/// The positions of the messages that hold one.
+pub fn with_malformed_calls(branch: &Branch) -> Vec<usize> {
+    let holds_one = |&position: &usize| {
+        let record = branch.record(position);
+        let look = |fields: &Object| {
+            Some(
+                blocks(&fields.object("message")?)
+                    .iter()
+                    .any(|block| is_malformed(block, record.awaits_tools)),
+            )
+        };
+        record.has_malformed_call
+            && branch.transcript.inspect(branch.path[position], look) == Some(true)
+    };
+    branch.context().filter(holds_one).collect()
+}
+
+pub fn is_named(call: &Object) -> bool {
+    ["id", "name"]
+        .iter()
+        .all(|field| call.string(field).is_some_and(|text| !text.is_empty()))
+}
+
+pub fn has_arguments(call: &Object) -> bool {
+    call.object("arguments")
+        .or_else(|| call.object("input"))
+        .is_some()
+}
+
+/// `is_finished`: the message stopped in order to use its tools.
+pub fn is_malformed(block: &Object, is_finished: bool) -> bool {
+    // OpenAI's transports leave the scratch field on a finished call, and OpenClaw expects that.
+    let is_openais = |field: &str| {
+        field == "partialArgs" || block.string("id").is_some_and(|id| id.contains('|'))
+    };
+    let is_half_written = SCRATCH_FIELDS.iter().any(|field| {
+        block.string(field).is_some_and(|scratch| {
+            !(is_finished
+                && is_openais(field)
+                && (scratch.trim().is_empty() || Object::parse(&scratch).is_some()))
+        })
+    });
+    is_call(block) && (!is_named(block) || !has_arguments(block) || is_half_written)
+}

@@ -15,11 +15,12 @@ mod support;
 pub mod transcript;
 
 use cli::{Cli, Command};
+use commands::Call;
 pub use support::env::Env;
 use support::exit::Exit;
 
 pub fn run(cli: Cli, env: Env) -> Exit {
-    let call = commands::Call {
+    let call = Call {
         global: cli.global,
         env,
         notify: cli.command.notify(),
@@ -27,7 +28,7 @@ pub fn run(cli: Cli, env: Env) -> Exit {
     commands::schedule::recorded(&call, || dispatch(&call, cli.command))
 }
 
-fn dispatch(call: &commands::Call, command: Command) -> Exit {
+fn dispatch(call: &Call, command: Command) -> Exit {
     let result = match command {
         Command::Scan(flags) => commands::scan::run(call, &flags),
         Command::Cleanup(flags) => commands::cleanup::run(call, &flags),

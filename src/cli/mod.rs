@@ -3,15 +3,14 @@ pub mod archive;
 pub mod cleanup;
 pub mod doctor;
 pub mod health;
-pub mod name;
+mod name;
 pub mod notify;
 pub mod restore;
 pub mod scan;
 pub mod schedule;
-pub mod write;
-
 pub mod stats;
 mod unquoted;
+pub mod write;
 
 use std::path::PathBuf;
 

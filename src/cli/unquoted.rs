@@ -15,12 +15,9 @@ impl<T: FromStr<Err = String> + Clone + Send + Sync + 'static> TypedValueParser 
 
     fn parse_ref(&self, command: &Command, arg: Option<&Arg>, value: &OsStr) -> Result<T, Error> {
         let flag = arg.and_then(Arg::get_long).unwrap_or_default();
-        let refusal = |cause| {
-            command.clone().error(
-                ErrorKind::ValueValidation,
-                format!("invalid value for --{flag}: {cause}"),
-            )
-        };
-        value.to_string_lossy().parse().map_err(refusal)
+        value.to_string_lossy().parse().map_err(|cause| {
+            let message = format!("invalid value for --{flag}: {cause}");
+            command.clone().error(ErrorKind::ValueValidation, message)
+        })
     }
 }

@@ -1,5 +1,4 @@
 //! `archive --list` and `restore --list`.
-use rayon::prelude::*;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Call;
@@ -9,9 +8,8 @@ use crate::{
         select::{begins_with, covers},
         store::with_text,
     },
-    report::listing::{Listing, Row},
+    report::listing::{ListedCopy, Listing},
     support::{
-        bytes::Bytes,
         error::{Problem, Result},
         exit::Exit,
         json,
@@ -26,77 +24,72 @@ pub struct Query<'a> {
     pub with_backups: bool,
 }
 
+impl Query<'_> {
+    fn names(&self, id: &String, keys: &[String]) -> bool {
+        self.names.is_empty()
+            || keys
+                .iter()
+                .chain([id])
+                .any(|known| self.names.iter().any(|name| begins_with(known, name)))
+    }
+}
+
 pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     let pattern = query.grep.map(pattern).transpose()?;
     let mut listing = Listing::default();
     for inventory in call.inventories(&[])? {
-        let (runs, problems) = if query.with_backups {
-            history::read_runs(&inventory.state)
-        } else {
-            Default::default()
-        };
-
-        let run = query.run.map(|name| {
-            if name.eq_ignore_ascii_case("last") {
-                runs.last().map_or(name, |run| &run.id)
-            } else {
-                name
-            }
-        });
-        let is_wanted = |agent: &str, own_run: &str, id: &String, keys: &[String]| {
-            let is_named = |name: &String| {
-                keys.iter()
-                    .chain([id])
-                    .any(|known| begins_with(known, name))
-            };
-            covers(call.agent(), agent)
-                && run.is_none_or(|run| own_run.starts_with(run))
-                && (query.names.is_empty() || query.names.iter().any(is_named))
-        };
-        let (catalogues, unreadable) = Catalogue::read_all(&inventory);
-        listing
-            .errors
-            .extend(problems.into_iter().chain(unreadable));
-        for mut catalogue in catalogues
-            .into_iter()
-            .map(|catalogue| catalogue.with_foreign_files(&inventory))
-        {
-            catalogue.items.retain(|item| {
-                item.is_archived() && is_wanted(&item.agent, &item.run, &item.id, &item.keys)
-            });
-            let found = pattern
-                .as_ref()
-                .map(|pattern| search_archive(&catalogue, pattern));
-            listing.add(
-                catalogue
-                    .items
-                    .into_iter()
-                    .map(|item| Row::archived(item, &catalogue.folder)),
-                found,
-            );
+        let state = &inventory.state;
+        let mut runs = Vec::new();
+        if query.with_backups {
+            let (read, problems) = history::read_runs(state);
+            runs = read;
+            listing.errors.extend(problems);
         }
-        let rewrites = runs.iter().flat_map(|run| {
-            run.changes
-                .iter()
-                .filter_map(Change::rewrite)
-                .map(move |change| (run, change))
-        });
-        let wanted = rewrites
-            .filter(|(run, change)| is_wanted(&change.agent, &run.id, &change.id, &change.keys));
-        let kept: Vec<_> = wanted
-            .filter(|(_, change)| inventory.state.root.join(&change.backup.path).exists())
-            .collect();
-        let search = |pattern: &Regex| {
-            kept.par_iter()
-                .map(|(_, change)| Ok(pattern.is_match(&change.backup.unpacked(&inventory.state)?)))
-                .collect()
+        let run = match (query.run, runs.last()) {
+            (Some(name), Some(last)) if name.eq_ignore_ascii_case("last") => &last.id,
+            (name, _) => name.unwrap_or_default(),
         };
-        listing.add(
-            kept.iter()
-                .map(|(run, change)| Row::backed_up(run, change, &inventory.state)),
-            pattern.as_ref().map(search),
-        );
-        listing.restore_command = inventory.state.command(&["restore"]);
+        let (catalogues, problems) = Catalogue::read_all(&inventory);
+        listing.errors.extend(problems);
+        for catalogue in catalogues {
+            let mut catalogue = catalogue.with_foreign_files(&inventory);
+            catalogue.items.retain(|item| {
+                item.is_archived()
+                    && item.run.starts_with(run)
+                    && covers(call.agent(), &item.agent)
+                    && query.names(&item.id, &item.keys)
+            });
+            let found = search_archive(&catalogue, pattern.as_ref());
+            for (item, found) in catalogue.items.into_iter().zip(found) {
+                match found {
+                    Ok(true) => listing
+                        .sessions
+                        .push(ListedCopy::archived(item, &catalogue.folder)),
+                    other => listing.errors.extend(other.err()),
+                }
+            }
+        }
+        for record in runs.iter().filter(|record| record.id.starts_with(run)) {
+            for change in record.changes.iter().filter_map(Change::rewrite) {
+                if !covers(call.agent(), &change.agent)
+                    || !query.names(&change.id, &change.keys)
+                    || !state.root.join(&change.backup.path).exists()
+                {
+                    continue;
+                }
+                match pattern
+                    .as_ref()
+                    .map(|pattern| Ok(pattern.is_match(&change.backup.unpacked(state)?)))
+                {
+                    Some(Ok(false)) => {}
+                    Some(Err(problem)) => listing.errors.push(problem),
+                    _ => listing
+                        .sessions
+                        .push(ListedCopy::backed_up(record, change, state)),
+                }
+            }
+        }
+        listing.restore_command = state.command(&["restore"]);
     }
     listing
         .sessions
@@ -104,37 +97,34 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     Ok(call.show(&listing))
 }
 
-fn search_archive(catalogue: &Catalogue, pattern: &Regex) -> Vec<Result<bool>> {
-    let holds = |at: usize, contents: Vec<Bytes>| {
-        let mut texts = catalogue.items[at]
-            .parts
-            .iter()
-            .zip(contents)
-            .filter(|(part, _)| part.role == PartRole::Main);
-        Ok(texts
-            .any(|(part, content)| with_text(&part.path, &content, |text| pattern.is_match(text))))
+fn search_archive(catalogue: &Catalogue, pattern: Option<&Regex>) -> Vec<Result<bool>> {
+    let items = Vec::from_iter(&catalogue.items);
+    let Some(pattern) = pattern else {
+        return vec![Ok(true); items.len()];
     };
-    packs::read_each(catalogue, &Vec::from_iter(&catalogue.items), holds)
+    packs::read_each(catalogue, &items, |at, contents| {
+        Ok(items[at].parts.iter().zip(contents).any(|(part, content)| {
+            part.role == PartRole::Main
+                && with_text(&part.path, &content, |text| pattern.is_match(text))
+        }))
+    })
 }
 
 /// Matches the text as JSON spells it, with other scripts written out or as `\u` escapes.
 fn pattern(text: &str) -> Result<Regex> {
     let quoted = json::encode(text);
-    let plain = &quoted[1..quoted.len() - 1];
-    let escape = |unit: u16| {
-        char::from_u32(unit.into())
-            .filter(char::is_ascii)
-            .map_or_else(|| format!("\\u{unit:04x}"), String::from)
-    };
-    let escaped: String = plain.encode_utf16().map(escape).collect();
-    let pattern = RegexBuilder::new(&format!(
-        "{}|{}",
-        regex::escape(plain),
-        regex::escape(&escaped)
-    ))
-    .case_insensitive(true)
-    .build();
-    pattern.map_err(|_| {
-        Problem::wrong_call("the text for --grep is too long").hint("give a part of it")
-    })
+    let plain = regex::escape(json::unquoted(&quoted));
+    let mut escaped = String::new();
+    for unit in plain.encode_utf16() {
+        match unit {
+            0..128 => escaped.push(unit as u8 as char),
+            _ => escaped += &format!(r"\\u{unit:04x}"),
+        }
+    }
+    RegexBuilder::new(&format!("{plain}|{escaped}"))
+        .case_insensitive(true)
+        .build()
+        .map_err(|_| {
+            Problem::wrong_call("the text for --grep is too long").hint("give a part of it")
+        })
 }

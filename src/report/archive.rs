@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{DIM, DatabaseSize, Report, paint, purge, table::Table, write_notes, write_undo};
+use super::{DIM, DatabaseSize, Report, purge, table::Table, write_notes, write_undo};
 use crate::{
     apply::{
         archive::purge::{Purge, Purged},
@@ -30,17 +30,18 @@ const SHOWN: usize = 15;
 pub struct ArchiveReport {
     pub run: String,
     pub dry_run: bool,
-    pub threshold_days: Days,
+    #[serde(serialize_with = "days")]
+    pub threshold_days: f64,
     /// The sum of the three counts.
     pub total_files: usize,
     pub archived_count: usize,
     pub skipped_count: usize,
     pub error_count: usize,
     pub bytes: u64,
-    pub sessions: Vec<SessionRow>,
-    pub leftovers: Vec<Leftover>,
+    pub sessions: Vec<ArchiveRow>,
+    pub leftovers: Vec<ArchivedFile>,
     /// Old or unknown files that stay.
-    pub left_alone: Vec<Leftover>,
+    pub left_alone: Vec<ArchivedFile>,
     pub databases: Vec<DatabaseSize>,
     pub defaults_from: Option<PathBuf>,
     pub undo: Vec<String>,
@@ -52,29 +53,18 @@ pub struct ArchiveReport {
 }
 
 /// Whole days are written as an integer.
-#[derive(Default, Clone, Copy)]
-pub struct Days(f64);
-
-impl From<f64> for Days {
-    fn from(days: f64) -> Self {
-        Self(days)
+fn days<S: Serializer>(days: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if days.fract() == 0.0 {
+        serializer.serialize_u64(*days as u64)
+    } else {
+        serializer.serialize_f64(*days)
     }
 }
 
-impl Serialize for Days {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.fract() == 0.0 {
-            serializer.serialize_u64(self.0 as u64)
-        } else {
-            serializer.serialize_f64(self.0)
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub struct SessionRow {
-    pub agent: String,
-    pub id: String,
+#[derive(Default, Serialize)]
+pub struct ArchiveRow {
+    agent: String,
+    id: String,
     pub name: String,
     pub outcome: Outcome,
     pub reason: Option<String>,
@@ -85,13 +75,26 @@ pub struct SessionRow {
 }
 
 #[derive(Serialize)]
-pub struct Leftover {
-    pub agent: String,
-    pub kind: FileKind,
-    pub path: String,
-    pub bytes: u64,
+pub struct ArchivedFile {
+    agent: String,
+    kind: FileKind,
+    path: String,
+    bytes: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    reason: Option<String>,
+}
+
+impl ArchiveRow {
+    fn skipped(candidate: &Candidate, reason: Option<String>) -> Self {
+        Self {
+            agent: candidate.agent().to_owned(),
+            id: candidate.id().to_owned(),
+            outcome: Outcome::Skipped,
+            reason,
+            bytes: candidate.bytes(),
+            ..Self::default()
+        }
+    }
 }
 
 impl ArchiveReport {
@@ -104,114 +107,72 @@ impl ArchiveReport {
     }
 
     pub fn pass_over(&mut self, candidate: &Candidate, verdict: &Verdict, is_named: bool) {
-        self.add_row(
-            candidate,
-            candidate.bytes(),
-            Outcome::Skipped,
-            verdict.reason(),
-            is_named,
-            is_named || matches!(verdict, Verdict::Spared(_)),
-        );
+        let mut row = ArchiveRow::skipped(candidate, verdict.reason());
+        row.is_remarkable = is_named || matches!(verdict, Verdict::Spared(_));
+        self.add_row(candidate, row, is_named);
     }
 
     pub fn note(&mut self, candidate: &Candidate, result: Result<Option<u64>>, is_named: bool) {
+        let mut row = ArchiveRow::skipped(candidate, result.as_ref().err().map(Problem::reason));
         match result {
             Ok(Some(bytes)) => {
-                self.add_row(candidate, bytes, Outcome::Archived, None, is_named, false)
+                row.outcome = Outcome::Archived;
+                row.bytes = bytes;
+                self.bytes += bytes;
             }
-            Ok(None) => self.add_row(
-                candidate,
-                candidate.bytes(),
-                Outcome::Skipped,
-                Some("its content shows later activity, or no conversation".into()),
-                is_named,
-                true,
-            ),
+            Ok(None) => {
+                row.reason = Some("its content shows later activity, or no conversation".into())
+            }
             Err(problem) if problem.is_failure() => {
-                self.add_row(
-                    candidate,
-                    candidate.bytes(),
-                    Outcome::Failed,
-                    Some(problem.reason()),
-                    is_named,
-                    false,
-                );
+                row.outcome = Outcome::Failed;
                 self.errors.push(problem);
             }
-            Err(problem) => {
-                self.has_busy = true;
-                self.add_row(
-                    candidate,
-                    candidate.bytes(),
-                    Outcome::Skipped,
-                    Some(problem.reason()),
-                    is_named,
-                    true,
-                );
-            }
+            Err(_) => self.has_busy = true,
         }
+        row.is_remarkable = row.outcome == Outcome::Skipped;
+        self.add_row(candidate, row, is_named);
     }
 
-    fn add_row(
-        &mut self,
-        candidate: &Candidate,
-        bytes: u64,
-        outcome: Outcome,
-        reason: Option<String>,
-        is_named: bool,
-        is_remarkable: bool,
-    ) {
-        let agent = candidate.agent().to_owned();
-        let name = match &candidate.what {
-            What::Session(session)
-                if session.live || is_named || candidate.store.database().is_some() =>
-            {
-                Ok(session.name())
+    fn add_row(&mut self, candidate: &Candidate, mut row: ArchiveRow, is_named: bool) {
+        let leftover = match &candidate.what {
+            What::Session(session) if session.live || is_named || session.former_key.is_some() => {
+                row.name = session.name().to_owned();
+                None
             }
-            What::Entry(entry) => Ok(entry.key.as_str()),
-            What::Session(_) => Err(FileKind::Transcript),
-            What::Leftover(file) => Err(file.kind),
-            What::Traces(..) => Err(FileKind::Trace),
+            What::Entry(entry) => {
+                row.name = entry.key.clone();
+                None
+            }
+            What::Session(_) => Some(FileKind::Transcript),
+            What::Leftover(file) => Some(file.kind),
+            What::Traces(..) => Some(FileKind::Trace),
         };
-        match name {
-            Ok(name) => self.sessions.push(SessionRow {
-                agent,
-                id: candidate.id().to_owned(),
-                name: name.to_owned(),
-                outcome,
-                reason,
-                bytes,
-                is_remarkable,
-            }),
-            // A leftover that is still young is not worth a word.
-            Err(_) if outcome == Outcome::Skipped && !is_remarkable => return,
-            Err(kind) => {
-                let list = if outcome == Outcome::Archived {
-                    &mut self.leftovers
-                } else {
-                    &mut self.left_alone
-                };
-                list.push(Leftover {
-                    agent,
-                    kind,
-                    path: candidate.path().display().to_string(),
-                    bytes,
-                    reason,
-                });
-            }
-        }
-        self.total_files += 1;
-        match outcome {
-            Outcome::Archived => {
-                (self.archived_count, self.bytes) = (self.archived_count + 1, self.bytes + bytes)
-            }
+        match row.outcome {
+            Outcome::Archived => self.archived_count += 1,
             Outcome::Failed => self.error_count += 1,
+            // A leftover that is still young is not worth a word.
+            _ if leftover.is_some() && !row.is_remarkable => return,
             _ => self.skipped_count += 1,
         }
+        self.total_files += 1;
+        let Some(kind) = leftover else {
+            return self.sessions.push(row);
+        };
+        let list = match row.outcome {
+            Outcome::Archived => &mut self.leftovers,
+            _ => &mut self.left_alone,
+        };
+        list.push(ArchivedFile {
+            agent: row.agent,
+            kind,
+            path: candidate.path().display().to_string(),
+            bytes: row.bytes,
+            reason: row.reason,
+        });
     }
 
     /// Adds the report of one state folder.
-    pub fn add(&mut self, mut part: Self) {
+    pub fn add(&mut self, part: Self) {
         self.threshold_days = part.threshold_days;
         self.defaults_from = self.defaults_from.take().or(part.defaults_from);
         self.has_busy |= part.has_busy;
@@ -220,25 +181,25 @@ impl ArchiveReport {
         self.skipped_count += part.skipped_count;
         self.error_count += part.error_count;
         self.bytes += part.bytes;
-        self.sessions.append(&mut part.sessions);
-        self.leftovers.append(&mut part.leftovers);
-        self.left_alone.append(&mut part.left_alone);
-        self.databases.append(&mut part.databases);
-        self.undo.append(&mut part.undo);
-        self.purged.append(&mut part.purged);
-        self.notes.append(&mut part.notes);
-        self.errors.append(&mut part.errors);
+        self.sessions.extend(part.sessions);
+        self.leftovers.extend(part.leftovers);
+        self.left_alone.extend(part.left_alone);
+        self.databases.extend(part.databases);
+        self.undo.extend(part.undo);
+        self.purged.extend(part.purged);
+        self.notes.extend(part.notes);
+        self.errors.extend(part.errors);
     }
 
-    pub fn add_purge(&mut self, mut purge: Purge) {
-        self.purged.append(&mut purge.purged);
-        self.errors.append(&mut purge.errors);
+    pub fn add_purge(&mut self, purge: Purge) {
+        self.purged.extend(purge.purged);
+        self.errors.extend(purge.errors);
     }
 
     /// The figures for the audit log.
     pub fn summary(&self) -> impl Serialize + use<> {
         serde_json::json!({
-            "threshold_days": self.threshold_days,
+            "threshold_days": days(&self.threshold_days, serde_json::value::Serializer).ok(),
             "dry_run": self.dry_run,
             "total_files": self.total_files,
             "archived_count": self.archived_count,
@@ -255,21 +216,20 @@ impl ArchiveReport {
             .filter(|row| row.outcome == Outcome::Archived)
             .collect();
         archived.sort_by_key(|row| std::cmp::Reverse(row.bytes));
-        let mut table = Table::new(&[
-            if self.dry_run {
-                "WOULD ARCHIVE"
-            } else {
-                "ARCHIVED"
-            },
-            ">SIZE",
-        ]);
+        let heading = if self.dry_run {
+            "WOULD ARCHIVE"
+        } else {
+            "ARCHIVED"
+        };
+        let mut table = Table::new(&[heading, ">SIZE"]);
         let rest = archived.split_off(SHOWN.min(archived.len()));
-        archived.iter().for_each(|row| {
+        for row in archived {
+            let name = printable(&row.name);
             table.row([
-                text::fit(&printable(&row.name), super::name_width(env, 14)).into_owned(),
+                text::fit(&name, super::name_width(env, 14)).into(),
                 size(row.bytes),
-            ])
-        });
+            ]);
+        }
         if !rest.is_empty() {
             table.row([
                 plural(rest.len(), "more session"),
@@ -277,15 +237,15 @@ impl ArchiveReport {
             ]);
         }
         let mut kinds = BTreeMap::<_, Vec<_>>::new();
-        self.leftovers
-            .iter()
-            .for_each(|file| kinds.entry(file.kind).or_default().push(file.bytes));
-        kinds.iter().for_each(|(kind, sizes)| {
+        for file in &self.leftovers {
+            kinds.entry(file.kind).or_default().push(file.bytes);
+        }
+        for (kind, sizes) in kinds {
             table.row([
-                plural(sizes.len(), &format!("{} leftover", kind.name())),
+                plural(sizes.len(), &(kind.name() + " leftover")),
                 size(sizes.iter().sum()),
-            ])
-        });
+            ]);
+        }
         table
     }
 }
@@ -304,63 +264,41 @@ impl Report for ArchiveReport {
             self.table(env).write(out)?;
             writeln!(out)?;
         }
-        let sessions = self
-            .sessions
-            .iter()
-            .filter(|row| row.is_remarkable)
-            .map(|row| (&row.name, &row.reason));
-        let passed: Vec<_> = sessions
-            .chain(
-                self.left_alone
-                    .iter()
-                    .map(|file| (&file.path, &file.reason)),
-            )
-            .collect();
+        let sessions = self.sessions.iter().filter(|row| row.is_remarkable);
+        let mut passed = Vec::from_iter(sessions.map(|row| (&row.name, &row.reason)));
+        passed.extend(
+            self.left_alone
+                .iter()
+                .map(|file| (&file.path, &file.reason)),
+        );
         for (name, reason) in passed.iter().take(SHOWN) {
+            let reason = reason.as_deref().unwrap_or_default();
             writeln!(
                 out,
-                "{} {}: {}",
-                paint(DIM, "Left"),
+                "{DIM}Left{DIM:#} {}: {}",
                 printable(name),
-                printable(reason.as_deref().unwrap_or_default())
+                printable(reason)
             )?;
         }
         if passed.len() > SHOWN {
-            writeln!(
-                out,
-                "{}",
-                paint(
-                    DIM,
-                    &format!(
-                        "Left {} more; --json lists them",
-                        text::count(passed.len() - SHOWN)
-                    )
-                )
-            )?;
+            let more = text::count(passed.len() - SHOWN);
+            writeln!(out, "{DIM}Left {more} more; --json lists them{DIM:#}")?;
         }
         write_notes(out, &self.notes)?;
         if let Some(path) = &self.defaults_from {
             writeln!(out, "Defaults are from {}", text::path(path))?;
         }
-        let threshold = format!(
-            "threshold: {}",
-            text::age(DAY.mul_f64(self.threshold_days.0))
-        );
-        match (self.archived_count, self.dry_run) {
-            (0, _) => writeln!(out, "Nothing to archive ({threshold}).")?,
-            (count, true) => writeln!(
-                out,
-                "Dry run: would archive {}, {} ({threshold}).",
-                plural(count, "item"),
-                size(self.bytes)
-            )?,
-            (count, false) => writeln!(
-                out,
-                "Archived {}, {} ({threshold}).",
-                plural(count, "item"),
-                size(self.bytes)
-            )?,
-        }
+        let verb = if self.dry_run {
+            "Dry run: would archive"
+        } else {
+            "Archived"
+        };
+        let done = match self.archived_count {
+            0 => "Nothing to archive".into(),
+            count => format!("{verb} {}, {}", plural(count, "item"), size(self.bytes)),
+        };
+        let threshold = text::age(DAY.mul_f64(self.threshold_days));
+        writeln!(out, "{done} (threshold: {threshold}).")?;
         DatabaseSize::write_all(&self.databases, out)?;
         purge::write_expired(out, &self.purged, self.dry_run)?;
         write_undo(out, &self.undo)

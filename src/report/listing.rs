@@ -11,22 +11,22 @@ use crate::{
     openclaw::state::State,
     support::{
         env::Env,
-        error::{Problem, Result},
-        text::{self, fit, plural, printable, size},
+        error::Problem,
+        text::{fit, plural, printable, size},
         time::Time,
     },
 };
 
 #[derive(Default, Serialize)]
 pub struct Listing {
-    pub sessions: Vec<Row>,
+    pub sessions: Vec<ListedCopy>,
     pub errors: Vec<Problem>,
     #[serde(skip)]
     pub restore_command: String,
 }
 
 #[derive(Serialize)]
-pub struct Row {
+pub struct ListedCopy {
     /// `archive` or `backup`.
     source: &'static str,
     /// `session`, or a leftover's kind.
@@ -44,7 +44,7 @@ pub struct Row {
     path: PathBuf,
 }
 
-impl Row {
+impl ListedCopy {
     pub fn archived(item: Item, folder: &Path) -> Self {
         let path = folder.join(item.file_names().next().unwrap_or_default());
         Self {
@@ -81,25 +81,6 @@ impl Row {
     }
 }
 
-impl Listing {
-    /// With `found`, only the rows that hold the text that was searched for.
-    pub fn add(
-        &mut self,
-        rows: impl ExactSizeIterator<Item = Row>,
-        found: Option<Vec<Result<bool>>>,
-    ) {
-        let mut found = found.into_iter().flatten();
-        let holds_it = |_: &Row| {
-            found.next().unwrap_or(Ok(true)).unwrap_or_else(|problem| {
-                self.errors.push(problem);
-                false
-            })
-        };
-        self.sessions.reserve(rows.len());
-        self.sessions.extend(rows.filter(holds_it));
-    }
-}
-
 impl Report for Listing {
     fn errors(&self) -> &[Problem] {
         &self.errors
@@ -109,9 +90,9 @@ impl Report for Listing {
         if self.sessions.is_empty() {
             return writeln!(out, "Nothing found.");
         }
-        let room = env
+        let width = env
             .columns
-            .map_or(usize::MAX, |columns| columns.saturating_sub(54).max(26));
+            .map_or(usize::MAX, |columns| columns.saturating_sub(54).max(26) / 2);
         for rows in self
             .sessions
             .chunk_by(|a, b| (&a.run, a.source) == (&b.run, b.source))
@@ -119,7 +100,7 @@ impl Report for Listing {
             let heading = match &rows[0].run {
                 Some(run) if rows[0].source == "backup" => format!("Backed up by run {run}"),
                 Some(run) => format!("Archived by run {run}"),
-                None => "Archived by another program".to_owned(),
+                None => "Archived by another program".into(),
             };
             writeln!(out, "{}", paint(BOLD, &heading))?;
             let mut table = Table::new(&[
@@ -131,35 +112,25 @@ impl Report for Listing {
                 "OPENED WITH",
             ]);
             for row in rows {
-                let (id, key) = (
-                    printable(&row.id),
-                    printable(
-                        row.keys
-                            .iter()
-                            .min_by_key(|key| key.len())
-                            .unwrap_or(&row.kind),
-                    ),
-                );
+                let key = row.keys.iter().min_by_key(|key| key.len());
+                let mut id = printable(&row.id).into_owned();
                 // A leftover is restored by its whole name; the start of a UUID is enough.
-                let id = if env.columns.is_some() && row.kind == "session" && id.len() == 36 {
-                    id.chars().take(8).collect()
-                } else {
-                    id.into_owned()
-                };
-                let opening = printable(&row.opening).chars().take(room / 2).collect();
+                if env.columns.is_some() && row.kind == "session" && id.len() == 36 {
+                    id = id.chars().take(8).collect();
+                }
                 table.row([
                     id,
-                    fit(&key, room / 2).into_owned(),
+                    fit(&printable(key.unwrap_or(&row.kind)), width).into(),
                     row.started.map(Time::day).unwrap_or_default(),
                     row.last_active.day(),
                     size(row.bytes),
-                    opening,
+                    printable(&row.opening).chars().take(width).collect(),
                 ]);
             }
             table.write(out)?;
             writeln!(out)?;
         }
-        let total = text::size(self.sessions.iter().map(|row| row.bytes).sum());
+        let total = size(self.sessions.iter().map(|row| row.bytes).sum());
         writeln!(
             out,
             "{}, {total}. To bring one back: {} ID [--run RUN]",

@@ -66,15 +66,16 @@ pub fn show(report: &impl Report, global: &Global, env: &Env) -> Exit {
     } else {
         Ok(())
     };
-    let unprinted = printed
-        .err()
-        .filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-    let unprinted =
-        unprinted.map(|error| Problem::new("", format!("cannot print the report: {error}")));
-    let problems = report.errors().iter().chain(&unprinted);
-    problems
-        .map(complain)
-        .fold(Exit::attention_if(report.needs_attention()), Exit::max)
+    let mut exit = Exit::attention_if(report.needs_attention());
+    if let Err(error) = printed
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        exit = complain(&Problem::new(
+            "",
+            format!("cannot print the report: {error}"),
+        ));
+    }
+    report.errors().iter().map(complain).fold(exit, Exit::max)
 }
 
 /// Reports the problems of a command that stopped before it had a report.
@@ -94,11 +95,12 @@ fn print_json(value: &impl Serialize) -> io::Result<()> {
 
 fn complain(problem: &Problem) -> Exit {
     let mut err = anstream::stderr().lock();
+    let message = problem.to_string();
     let _ = writeln!(
         err,
         "{} {}",
         paint(RED.bold(), "error:"),
-        printable(&problem.to_string())
+        printable(&message)
     );
     if let Some(hint) = &problem.hint {
         let _ = writeln!(err, "{} {}", paint(BOLD, "hint:"), printable(hint));

@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct PurgeReport {
     run: String,
     pub dry_run: bool,
@@ -34,17 +34,15 @@ impl PurgeReport {
         Self {
             run: options.id.clone(),
             dry_run: options.dry_run,
-            bytes: 0,
-            purged: Vec::new(),
-            errors: Vec::new(),
             age,
+            ..Self::default()
         }
     }
 
-    pub fn add(&mut self, mut purge: Purge) {
+    pub fn add(&mut self, purge: Purge) {
         self.bytes += purge.purged.iter().map(|file| file.bytes).sum::<u64>();
-        self.purged.append(&mut purge.purged);
-        self.errors.append(&mut purge.errors);
+        self.purged.extend(purge.purged);
+        self.errors.extend(purge.errors);
     }
 }
 
@@ -59,13 +57,13 @@ impl Report for PurgeReport {
             return writeln!(out, "Nothing is older than {age}.");
         }
         let mut table = Table::new(&["KIND", ">SIZE", "FILE"]);
-        self.purged.iter().for_each(|file| {
+        for file in &self.purged {
             table.row([
                 file.kind.to_owned(),
                 size(file.bytes),
                 text::path(&file.path),
-            ])
-        });
+            ]);
+        }
         table.write(out)?;
         writeln!(
             out,

@@ -8,7 +8,7 @@ pub mod typed;
 
 use std::borrow::Cow;
 
-pub use object::{Member, Object, elements, objects};
+pub use object::{Object, elements, objects};
 pub use readable::{lone_surrogates, readable};
 pub use scanner::{Scanner, is_too_deep, is_valid};
 use serde::Serialize;
@@ -16,10 +16,8 @@ pub use splice::{Splices, span_in};
 
 use super::time::Time;
 
-pub const BOM: &[u8] = b"\xEF\xBB\xBF";
-
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(BOM).unwrap_or(bytes)
+    bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
 }
 
 /// For text that the scanner has refused. serde_json knows the place.
@@ -36,20 +34,17 @@ pub fn why_not_an_object(text: &str) -> String {
 pub fn too_deep() -> String {
     format!(
         "nested over {} levels deep",
-        crate::support::text::count(scanner::MAX_DEPTH)
+        super::text::count(scanner::MAX_DEPTH)
     )
 }
 
 /// The value of a JSON string; `None` for any other value.
 pub fn string(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') {
-        serde_json::from_str(&readable(json.as_bytes()))
-            .ok()
-            .map(Cow::Owned)
-    } else {
-        Some(inner.into())
+    if !inner.contains('\\') {
+        return Some(inner.into());
     }
+    serde_json::from_str(&readable(json.as_bytes())).ok()
 }
 
 /// What is between a string's quotes, escapes and all; any other value as it is.
@@ -61,10 +56,8 @@ pub fn unquoted(json: &str) -> &str {
 
 /// A number, also where someone has typed it in quotes.
 pub fn number(json: &str) -> Option<f64> {
-    // Most are counts and times, which parse much faster as integers.
-    let whole = json.parse::<u64>().map(|whole| whole as f64);
-    whole
-        .or_else(|_| unquoted(json).parse())
+    unquoted(json)
+        .parse::<f64>()
         .ok()
         .filter(|number| number.is_finite())
 }
@@ -86,6 +79,6 @@ pub fn word(value: &impl Serialize) -> String {
 }
 
 pub fn push_line(lines: &mut Vec<u8>, value: &impl Serialize) {
-    serde_json::to_writer(&mut *lines, value).expect("keys are strings and paths are UTF-8");
+    lines.extend(encode(value).bytes());
     lines.push(b'\n');
 }

@@ -5,8 +5,11 @@ use super::{Scanner, string};
 
 /// `None` for a value that is not an array.
 pub fn elements(array: &str) -> Option<Vec<&str>> {
-    let (mut scanner, mut elements) = (Scanner::new(array), Vec::new());
-    (scanner.peek()? == b'[').then_some(())?;
+    let mut scanner = Scanner::new(array);
+    if scanner.peek()? != b'[' {
+        return None;
+    }
+    let mut elements = Vec::new();
     scanner.elements(|scanner| scanner.value().map(|element| elements.push(element)))?;
     Some(elements)
 }
@@ -14,8 +17,8 @@ pub fn elements(array: &str) -> Option<Vec<&str>> {
 /// The elements of an array that are objects.
 pub fn objects(array: &str) -> impl DoubleEndedIterator<Item = Object<'_>> {
     elements(array)
+        .unwrap_or_default()
         .into_iter()
-        .flatten()
         .filter_map(Object::parse)
 }
 
@@ -34,27 +37,26 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     /// `None` for text that is not one whole object.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let text = Some(text.trim_start_matches('\u{feff}').trim_ascii())
-            .filter(|text| text.starts_with('{'))?;
-        let (mut scanner, mut members) = (Scanner::new(text), Vec::with_capacity(8));
+        let text = text.trim_start_matches('\u{feff}').trim_ascii();
+        let mut scanner = Scanner::new(text);
+        let mut members = Vec::with_capacity(8);
         scanner.items(b'{', b'}', |scanner| {
-            let (key, value) = scanner.member()?;
+            let (key, _) = scanner.key()?;
             members.push(Member {
                 name: string(key)?,
                 key,
-                value,
+                value: scanner.value()?,
             });
             Some(())
         })?;
-        scanner.is_at_end().then_some(Self { text, members })
+        (text.starts_with('{') && scanner.is_at_end()).then_some(Self { text, members })
     }
 
     /// Of two members with one name the last counts, as in JavaScript.
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.members
             .iter()
-            .rev()
-            .find(|member| member.name == name)
+            .rfind(|member| member.name == name)
             .map(|member| member.value)
     }
 

@@ -8,6 +8,7 @@ use super::{string, string_end::string_end};
 /// Far above what a tool or a model writes.
 pub const MAX_DEPTH: usize = 10_000;
 
+#[derive(Default)]
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
@@ -22,15 +23,15 @@ pub fn is_valid(text: &str) -> bool {
 /// Whether it is only for its nesting that the text is not read. That is no damage, and must not be treated as such.
 pub fn is_too_deep(text: &str) -> bool {
     let mut scanner = Scanner::new(text);
-    scanner.skip().is_none() && scanner.is_too_deep
+    scanner.skip();
+    scanner.is_too_deep
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
         Self {
             text,
-            at: 0,
-            is_too_deep: false,
+            ..Self::default()
         }
     }
 
@@ -75,12 +76,7 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// The next member's name, in its quotes, and its value.
-    pub(super) fn member(&mut self) -> Option<(&'a str, &'a str)> {
-        Some((self.key()?.0, self.value()?))
-    }
-
-    /// Calls `read`, which must consume the value, for each element of an array. Any other value is skipped.
+    /// As [`Self::members`], for the elements of an array.
     #[inline]
     pub fn elements(&mut self, read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         self.items(b'[', b']', read)
@@ -102,14 +98,15 @@ impl<'a> Scanner<'a> {
         loop {
             read(self)?;
             if !self.take(b',') {
-                return self.take(close).then_some(());
+                return self.expect(close);
             }
         }
     }
 
     /// It keeps its own stack, and follows `MAX_DEPTH` levels below where it starts.
     fn skip_nested(&mut self) -> Option<()> {
-        let (mut close, mut outer) = (None, Vec::new());
+        let mut close = None;
+        let mut outer = Vec::new();
         loop {
             match self.peek()? {
                 open @ (b'{' | b'[') => {
@@ -117,8 +114,10 @@ impl<'a> Scanner<'a> {
                     let inner = if open == b'{' { b'}' } else { b']' };
                     if !self.take(inner) {
                         outer.extend(close.replace(inner));
-                        self.is_too_deep = outer.len() >= MAX_DEPTH;
-                        (!self.is_too_deep).then_some(())?;
+                        if outer.len() >= MAX_DEPTH {
+                            self.is_too_deep = true;
+                            return None;
+                        }
                         if open == b'{' {
                             self.key()?;
                         }
@@ -131,7 +130,7 @@ impl<'a> Scanner<'a> {
                 close = outer.pop();
             }
             let Some(close) = close else { return Some(()) };
-            self.take(b',').then_some(())?;
+            self.expect(b',')?;
             if close == b'}' {
                 self.key()?;
             }
@@ -140,12 +139,13 @@ impl<'a> Scanner<'a> {
 
     /// A name in its quotes, and whether it has escapes. It takes the colon too.
     #[inline(always)]
-    fn key(&mut self) -> Option<(&'a str, bool)> {
-        (self.peek()? == b'"').then_some(())?;
-        let (end, may_have_escapes) = string_end(self.text.as_bytes(), self.at + 1)?;
-        let key = self.text.get(std::mem::replace(&mut self.at, end)..end)?;
-        self.take(b':')
-            .then(|| (key, may_have_escapes && key.contains('\\')))
+    pub(super) fn key(&mut self) -> Option<(&'a str, bool)> {
+        self.expect(b'"')?;
+        let (end, may_have_escapes) = string_end(self.text.as_bytes(), self.at)?;
+        let key = self.text.get(self.at - 1..end)?;
+        self.at = end;
+        self.expect(b':')?;
+        Some((key, may_have_escapes && key.contains('\\')))
     }
 
     #[inline(always)]
@@ -160,9 +160,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn skip_word(&mut self, word: &str) -> Option<()> {
-        self.text.as_bytes()[self.at..]
-            .starts_with(word.as_bytes())
-            .then(|| self.at += word.len())
+        self.text[self.at..].strip_prefix(word)?;
+        self.at += word.len();
+        Some(())
     }
 
     fn skip_number(&mut self) -> Option<()> {
@@ -181,12 +181,17 @@ impl<'a> Scanner<'a> {
     }
 
     fn skip_digits(&mut self) -> Option<()> {
-        let digits = self.text.as_bytes()[self.at..]
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
+        let digits = self.text[self.at..]
+            .bytes()
+            .take_while(u8::is_ascii_digit)
             .count();
         self.at += digits;
         (digits > 0).then_some(())
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, token: u8) -> Option<()> {
+        if self.take(token) { Some(()) } else { None }
     }
 
     /// Takes the next token, if it is `token`.
@@ -200,8 +205,8 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn take_adjacent<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
-        let is_there = any_of.iter().any(|&wanted| self.byte() == Some(wanted));
+    fn take_adjacent(&mut self, any_of: &[u8]) -> bool {
+        let is_there = self.byte().is_some_and(|byte| any_of.contains(&byte));
         self.at += usize::from(is_there);
         is_there
     }

@@ -4,7 +4,9 @@ use std::{
     ops::Range,
 };
 
-use super::{Member, Object, encode};
+use indexmap::IndexMap;
+
+use super::{Object, encode};
 
 /// Where `part`, a slice of `whole`, lies in it.
 pub fn span_in(whole: &str, part: &str) -> Range<usize> {
@@ -34,15 +36,12 @@ impl<'a> Splices<'a> {
     pub fn replace(&mut self, part: &str, json: impl Into<String>) {
         let json = json.into();
         if part != json {
-            self.edits.push((span_in(self.text, part), json));
+            self.edits.push((self.span(part), json));
         }
     }
 
     pub fn retain_elements(&mut self, elements: &[&str], keep: impl Fn(usize) -> bool) {
-        let spans: Vec<_> = elements
-            .iter()
-            .map(|element| span_in(self.text, element))
-            .collect();
+        let spans: Vec<_> = elements.iter().map(|element| self.span(element)).collect();
         self.retain(&spans, keep);
     }
 
@@ -52,82 +51,67 @@ impl<'a> Splices<'a> {
         object: &Object,
         changes: &[(N, Option<V>)],
     ) {
-        let changes = || {
-            changes
-                .iter()
-                .map(|(name, value)| (name.as_ref(), value.as_ref().map(V::as_ref)))
-        };
-        let by_name: foldhash::HashMap<_, _> = changes().collect();
-        let stays = |at: usize| !matches!(by_name.get(&*object.members[at].name), Some(None));
-        let spans: Vec<_> = object
-            .members
+        let mut changes: IndexMap<_, _, foldhash::fast::RandomState> = changes
             .iter()
-            .map(|member| self.span_of(member))
+            .map(|(name, value)| (name.as_ref(), value.as_ref().map(V::as_ref)))
             .collect();
-        self.retain(&spans, stays);
+        let mut spans = Vec::new();
+        let mut stays = Vec::new();
         for member in &object.members {
-            if let Some(Some(value)) = by_name.get(&*member.name) {
+            spans.push(self.span(member.key).start..self.span(member.value).end);
+            let change = changes.get(&*member.name);
+            stays.push(change != Some(&None));
+            if let Some(Some(value)) = change {
                 self.replace(member.value, *value);
             }
         }
+        self.retain(&spans, |at| stays[at]);
+        for member in &object.members {
+            changes.insert(&member.name, None);
+        }
 
-        let present: foldhash::HashSet<_> =
-            object.members.iter().map(|member| &*member.name).collect();
-        let open = span_in(self.text, object.text).start + 1;
-        let (indent, colon) = self.layout(object);
-        let mut needs_comma = (0..spans.len()).any(stays);
+        // New members are laid out like the first.
+        let open = self.span(object.text).start + 1;
+        let (indent, colon) = object.members.first().map_or(("", ":"), |first| {
+            let key = self.span(first.key);
+            (
+                &self.text[open..key.start],
+                &self.text[key.end..self.span(first.value).start],
+            )
+        });
         let end = spans.last().map_or(open, |span| span.end);
-        for (name, value) in changes().filter(|(name, _)| !present.contains(name)) {
+        let mut needs_comma = stays.contains(&true);
+        for (name, value) in changes {
             let Some(value) = value else { continue };
-            let separator = if std::mem::replace(&mut needs_comma, true) {
-                [",", indent]
-            } else {
-                ["", ""]
-            };
-            self.edits.push((
-                end..end,
-                [separator[0], separator[1], &encode(name), colon, value].concat(),
-            ));
+            if needs_comma {
+                self.edits.push((end..end, format!(",{indent}")));
+            }
+            self.edits.push((end..end, encode(name) + colon + value));
+            needs_comma = true;
         }
     }
 
-    /// The white space before a key and the text between a key and its value.
-    fn layout(&self, object: &Object) -> (&'a str, &'a str) {
-        object.members.first().map_or(("", ":"), |first| {
-            let (key, value) = (
-                span_in(self.text, first.key),
-                span_in(self.text, first.value),
-            );
-            (
-                &self.text[span_in(self.text, object.text).start + 1..key.start],
-                &self.text[key.end..value.start],
-            )
-        })
-    }
-
-    fn span_of(&self, member: &Member) -> Range<usize> {
-        span_in(self.text, member.key).start..span_in(self.text, member.value).end
+    fn span(&self, part: &str) -> Range<usize> {
+        span_in(self.text, part)
     }
 
     /// Removes items of a list, each with one comma.
     fn retain(&mut self, spans: &[Range<usize>], keep: impl Fn(usize) -> bool) {
         let mut any_kept = false;
         for (at, span) in spans.iter().enumerate() {
-            if keep(at) {
+            let gone = if keep(at) {
                 any_kept = true;
+                continue;
             } else if any_kept {
-                self.edits
-                    .push((spans[at - 1].end..span.end, String::new()));
+                spans[at - 1].end..span.end
             } else {
-                self.edits.push((
-                    span.start..spans.get(at + 1).map_or(span.end, |next| next.start),
-                    String::new(),
-                ));
-            }
+                span.start..spans.get(at + 1).map_or(span.end, |next| next.start)
+            };
+            self.edits.push((gone, String::new()));
         }
     }
 
-    /// `original` is the text itself, or the bytes it is the readable twin of.
+    /// `original` is the text itself, or the bytes that `readable` made it from.
     pub fn write_to(mut self, original: &[u8], out: &mut impl Write) -> io::Result<()> {
         self.edits
             .sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
@@ -147,5 +131,20 @@ impl<'a> Splices<'a> {
         self.write_to(original, &mut edited)
             .expect("a Vec takes every write");
         edited
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_update_keeps_the_layout_and_every_other_byte() {
+        let text = "{\n \"a\": 1,\n \"b\": [ 2 ],\n \"c\": 3\n}";
+        let mut splices = Splices::new(text);
+        let changes = [("a", None), ("c", Some("4")), ("d", Some("5")), ("e", None)];
+        splices.update(&Object::parse(text).unwrap(), &changes);
+        let edited = "{\n \"b\": [ 2 ],\n \"c\": 4,\n \"d\": 5\n}";
+        assert_eq!(splices.apply(text.as_bytes()), edited.as_bytes());
     }
 }

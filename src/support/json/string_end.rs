@@ -12,10 +12,8 @@ pub fn string_end(text: &[u8], from: usize) -> Option<(usize, bool)> {
     // Names and most values are short and plain.
     if let Some(lane) = text.get(from..)?.first_chunk::<LANE>() {
         let lane = u8x16::new(*lane);
-        let (quotes, others) = (
-            is(lane, b'"').to_bitmask(),
-            (is(lane, b'\\') | is_control(lane)).to_bitmask(),
-        );
+        let quotes = is(lane, b'"').to_bitmask();
+        let others = (is(lane, b'\\') | is_control(lane)).to_bitmask();
         if quotes.trailing_zeros() < others.trailing_zeros() {
             return Some((from + quotes.trailing_zeros() as usize + 1, false));
         }
@@ -23,8 +21,8 @@ pub fn string_end(text: &[u8], from: usize) -> Option<(usize, bool)> {
     long_string_end(text, from).map(|end| (end, true))
 }
 
-fn long_string_end(text: &[u8], from: usize) -> Option<usize> {
-    let (mut start, mut starts_escaped) = (from, false);
+fn long_string_end(text: &[u8], mut start: usize) -> Option<usize> {
+    let mut starts_escaped = false;
     loop {
         let rest = text.get(start..)?;
         let block = rest
@@ -37,14 +35,17 @@ fn long_string_end(text: &[u8], from: usize) -> Option<usize> {
 
         let mut unusual = escaped & before_stop & !(block.backslashes | block.usual_escaped);
         while unusual != 0 {
-            is_valid_escape(&rest[unusual.trailing_zeros() as usize..]).then_some(())?;
+            if !is_valid_escape(&rest[unusual.trailing_zeros() as usize..]) {
+                return None;
+            }
             unusual &= unusual - 1;
         }
         if stops != 0 {
             let stop = stops.trailing_zeros() as usize;
             return (rest.get(stop) == Some(&b'"')).then_some(start + stop + 1);
         }
-        (start, starts_escaped) = (start + BLOCK, escapes >> (BLOCK - 1) == 1);
+        start += BLOCK;
+        starts_escaped = escapes >> (BLOCK - 1) == 1;
     }
 }
 

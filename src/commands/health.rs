@@ -2,13 +2,14 @@ use std::time::Duration;
 
 use super::Call;
 use crate::{
+    apply::audit::{Audit, Log},
     cli::health::HealthArgs,
     history,
     openclaw::state::{State, Tolerate},
     report::health::{Check, HealthReport, Recovery},
     service::health::{
-        Condition, Outage, Reading, Service,
-        decide::{outage_after, restart_due},
+        Condition, Reading, Service,
+        outage::{Outage, outage_after, restart_due},
         restart::Restart,
         watch::{self, Watch},
     },
@@ -47,7 +48,8 @@ pub fn run(call: &Call, flags: &HealthArgs) -> Result<Exit> {
     let mut back = Vec::new();
     for state in &states {
         match Service::select(
-            (flags.url.as_ref(), flags.space.as_ref()),
+            flags.url.as_ref(),
+            flags.space.as_ref(),
             state,
             &call.env,
             port_variable,
@@ -74,7 +76,7 @@ pub fn run(call: &Call, flags: &HealthArgs) -> Result<Exit> {
     Ok(call.show(&report))
 }
 
-/// One service's turn. A failure is noted in the report, and the rest goes on.
+/// The check of one service. A failure is noted in the report, and the rest goes on.
 struct Checkup<'a, 'r> {
     call: &'a Call,
     flags: &'a HealthArgs,
@@ -86,13 +88,17 @@ struct Checkup<'a, 'r> {
 impl<'a> Checkup<'a, '_> {
     /// Returns the watch of a service whose outage has ended.
     fn run(mut self) -> Option<Watch<'a>> {
-        let watch = (!self.flags.dry_run).then(|| Watch::take(self.state, &self.service));
-        let in_other_run = matches!(watch, Some(Ok(None)));
-        let watch = watch.and_then(|taken| self.note(taken)).flatten();
+        let taken = if self.flags.dry_run {
+            None
+        } else {
+            self.note(Watch::take(self.state, &self.service))
+        };
+        let in_other_run = matches!(taken, Some(None));
+        let watch = taken.flatten();
         let check = self.check(watch.as_ref(), in_other_run);
-        let is_back = check.reading.condition == Condition::Up && check.bad_since.is_some();
+        let is_back = check.is_back();
         self.report.checks.push(check);
-        watch.filter(|_| is_back)
+        if is_back { watch } else { None }
     }
 
     fn check(&mut self, watch: Option<&Watch>, in_other_run: bool) -> Check {
@@ -104,7 +110,7 @@ impl<'a> Checkup<'a, '_> {
         self.log("check", &reading);
 
         let now = Time::now();
-        let earlier = Outage::read(&Outage::path(self.state, &self.service));
+        let earlier = watch::outage(self.state, &self.service);
         let outage = outage_after(earlier, reading.condition, now);
         if let Some(watch) = watch {
             self.note(watch.record(outage.as_ref()));
@@ -120,9 +126,9 @@ impl<'a> Checkup<'a, '_> {
             restart_due: None,
         };
 
-        let wants_restart =
-            self.flags.recover.is_some() && check.reading.condition == Condition::Down;
-        let Some(outage) = outage.filter(|_| wants_restart) else {
+        let (Some(outage), Some(_), Condition::Down) =
+            (outage, &self.flags.recover, check.reading.condition)
+        else {
             return check;
         };
         let due = restart_due(&outage, self.after());
@@ -157,20 +163,17 @@ impl<'a> Checkup<'a, '_> {
             confirm: self.flags.confirm.or(configured).unwrap_or(USUAL_CONFIRM),
             timeout: self.flags.timeout,
         };
-        let logged = match restart.run(&self.service, self.state, &self.call.env) {
+        let mut logged = check.reading.clone();
+        match restart.run(&self.service, self.state, &self.call.env) {
             Ok(reading) => {
+                logged = reading.clone();
                 check.reading = reading;
-                check.reading.clone()
             }
             Err(problem) => {
-                let reading = Reading {
-                    detail: problem.message.clone(),
-                    ..check.reading.clone()
-                };
+                logged.detail = problem.message.clone();
                 self.report.errors.push(problem);
-                reading
             }
-        };
+        }
         if check.reading.condition == Condition::Up {
             check.recovery = Some(Recovery::Succeeded);
             self.note(watch.record(Some(&outage.over())));
@@ -190,14 +193,11 @@ impl<'a> Checkup<'a, '_> {
     }
 
     fn log(&mut self, action: &str, reading: &Reading) {
-        self.note(watch::log(
-            self.state,
-            &self.report.run,
-            action,
-            &self.service.name(),
-            reading,
-            self.flags.dry_run,
-        ));
+        let mut audit = Audit::new(Log::Health, &self.report.run);
+        let fields = serde_json::json!({ "job_id": self.service.name(), "stage": reading.status, "detail": reading.detail, "dry_run": self.flags.dry_run });
+        audit.add(action, &reading.status, fields);
+        let written = audit.write(self.state);
+        self.note(written);
     }
 
     fn note<T>(&mut self, result: Result<T>) -> Option<T> {

@@ -4,11 +4,19 @@ use serde_json::json;
 
 use super::Call;
 use crate::{
+    cli::{Command, notify::NotifyArgs},
     openclaw::state::{State, Tolerate},
     report::{self, Notice},
     service::notify::{self, Message},
     support::{error::Problem, exit::Exit},
 };
+
+/// The command's name and its `--notify`, where it has one.
+pub type Notifier = Option<(&'static str, NotifyArgs)>;
+
+pub fn notifier(command: &Command) -> Notifier {
+    command.notify()
+}
 
 impl Call {
     /// As [`Call::show`], for a command that takes `--notify`.
@@ -27,9 +35,10 @@ impl Call {
         report: &mut impl Notice,
         states: impl IntoIterator<Item = &'a State>,
     ) -> bool {
-        let (news, known) = (report.news(), report.errors().len());
+        let news = report.news();
+        let known = report.errors().len();
         if !news.is_empty() || known > 0 {
-            let undelivered = self.send(states, report, news, report.errors());
+            let undelivered = self.send(Vec::from_iter(states), report, news, report.errors());
             report.errors_mut().extend(undelivered);
         }
         report.errors().len() == known
@@ -46,7 +55,7 @@ impl Call {
                 .states_despite(Tolerate::BothConfigs, &[])
                 .unwrap_or_default();
             problems.extend(self.send(
-                &states,
+                states.iter().collect(),
                 &json!({ "errors": problems }),
                 Vec::new(),
                 &problems,
@@ -55,9 +64,9 @@ impl Call {
         report::show_failures(&problems, &self.global)
     }
 
-    fn send<'a>(
+    fn send(
         &self,
-        states: impl IntoIterator<Item = &'a State>,
+        states: Vec<&State>,
         report: &impl Serialize,
         news: Vec<String>,
         errors: &[Problem],
@@ -66,7 +75,7 @@ impl Call {
         else {
             return Vec::new();
         };
-        let states = Vec::from_iter(states);
+
         let message = Message::new(command, &states, report, news, errors);
         let targets = notify::targets(&flags.notify, &states).into_iter();
         targets

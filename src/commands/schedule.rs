@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use serde_json::json;
 
 use super::Call;
@@ -14,11 +12,10 @@ use crate::{
     service::{
         notify::{self, Message},
         schedule::{
-            Task, cron_env,
-            crontab::Crontab,
-            lines::{self, Caller, Line},
-            notes,
-            options::{self, ScheduleOptions},
+            Task, cron_env, crontab,
+            lines::{self, Line},
+            options::ScheduleOptions,
+            record,
         },
     },
     support::{
@@ -48,24 +45,13 @@ pub fn run(call: &Call, flags: &ScheduleArgs) -> Result<Exit> {
             config::FILE
         )));
     }
-    let mut report = ScheduleReport::new(action, flags.dry_run);
+    let mut report = ScheduleReport {
+        action,
+        dry_run: flags.dry_run,
+        ..Default::default()
+    };
     if action == Action::Remove {
-        if let Some(gone) = call
-            .global
-            .state_dir
-            .as_ref()
-            .filter(|folder| !folder.exists())
-        {
-            swap_lines(
-                call,
-                [(&*std::path::absolute(gone).at(gone, "find it")?, &[][..])],
-                &mut report,
-            )?;
-            return Ok(call.show(&report));
-        }
-        let states = call.states_despite(Tolerate::BothConfigs, &[])?;
-        let no_lines = states.iter().map(|state| (state, Vec::new())).collect();
-        put_in_crontab(call, flags, no_lines, &mut report)?;
+        remove(call, &mut report)?;
         return Ok(call.show(&report));
     }
 
@@ -85,22 +71,45 @@ pub fn run(call: &Call, flags: &ScheduleArgs) -> Result<Exit> {
             )),
         );
     }
-    let mut planned = Vec::new();
-    for &state in states.iter().filter(|_| action != Action::Test) {
-        planned.push((state, lines_for(call, flags, state, &mut report)?));
+    if action != Action::Test {
+        let mut planned = Vec::new();
+        for state in &states {
+            planned.push(lines_for(call, flags, state, &mut report)?);
+        }
+        if flags.install {
+            install(
+                call,
+                &flags.flags().as_typed(call.agent()),
+                &states,
+                &planned,
+                &mut report,
+            )?;
+        }
+        report.lines.extend(planned.into_iter().flatten());
     }
-    if action == Action::Install {
-        put_in_crontab(call, flags, planned, &mut report)?;
-    } else {
-        report.lines = planned.into_iter().flat_map(|(_, lines)| lines).collect();
+    for (target, state) in &targets {
+        if let NotifyTarget::Telegram(_) = target
+            && let Err(problem) = Secrets::new(state, &call.env)
+                .as_under_cron()
+                .telegram_token()
+        {
+            report.warnings.push(format!(
+                "cron has none of this shell's variables, and could not notify {target}: {}",
+                problem.reason()
+            ));
+        }
     }
-    report.warnings.extend(
-        targets
-            .iter()
-            .filter_map(|(target, state)| unreachable_from_cron(call, target, state)),
-    );
     if flags.test {
-        send_trial(call, &states, &targets, &mut report);
+        let body = json!({ "test": true, "errors": [] });
+        let news =
+            vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
+        let message = Message::new("schedule", &states, &body, news, &[]);
+        for (target, state) in targets {
+            match notify::deliver(target, &message, state, &call.env) {
+                Ok(()) => report.notified.push(target.to_string()),
+                Err(problem) => report.errors.push(problem),
+            }
+        }
     }
     Ok(call.show(&report))
 }
@@ -115,11 +124,11 @@ pub fn recorded(call: &Call, command: impl FnOnce() -> Exit) -> Exit {
         .unwrap_or_default();
     // A disk too full for a record must not stop the run that frees it; `doctor` will say that a run is missing.
     for state in &states {
-        let _ = notes::note_start(state, task, call.env.started);
+        let _ = record::note_start(state, task, call.env.started);
     }
     let exit = command();
     for state in &states {
-        let _ = notes::note_end(state, task, exit);
+        let _ = record::note_end(state, task, exit);
     }
     exit
 }
@@ -148,17 +157,22 @@ fn lines_for(
             .push(format!("{} {effect}", job.path.display()));
     }
     let program = cron_env::program(&call.env)?;
-    let caller = Caller {
-        program: &program,
-        root: &state.root,
-    };
+
     let mut lines = Vec::new();
     for task in Task::ALL {
         let Some(when) = wanted.when(task)? else {
             continue;
         };
-        let variables = cron_env::variables(task, wanted.recovers(), state, &call.env);
-        lines.push(caller.line(task, when, &variables, &wanted.arguments(task))?);
+        let variables =
+            cron_env::variables(task == Task::Health && wanted.recovers(), state, &call.env);
+        lines.push(Line::new(
+            &program,
+            &state.root,
+            task,
+            when,
+            &variables,
+            &wanted.arguments(task),
+        )?);
         if task == Task::Health {
             report.warnings.extend(cron_env::health_warnings(
                 wanted.recovers(),
@@ -170,79 +184,42 @@ fn lines_for(
     Ok(lines)
 }
 
-fn put_in_crontab(
+/// `planned` holds the lines of each state folder.
+fn install(
     call: &Call,
-    flags: &ScheduleArgs,
-    planned: Vec<(&State, Vec<Line>)>,
+    options: &[String],
+    states: &[&State],
+    planned: &[Vec<Line>],
     report: &mut ScheduleReport,
 ) -> Result<()> {
-    swap_lines(
-        call,
-        planned
-            .iter()
-            .map(|(state, lines)| (&*state.root, &lines[..])),
-        report,
-    )?;
-    let options = options::options(&flags.flags(), call.agent());
-    for (state, lines) in planned {
-        if !report.dry_run {
+    report.changed = crontab::edit(&call.env, report.dry_run, |crontab| {
+        for (state, lines) in states.iter().zip(planned) {
+            report.removed += lines::swap(crontab, &state.root, lines)?;
+        }
+        Ok(())
+    })?;
+    if !report.dry_run {
+        for (state, lines) in states.iter().zip(planned) {
             report
                 .errors
-                .extend(notes::note_installed(state, &lines, &options, call.env.started).err());
+                .extend(record::note_installed(state, lines, options, call.env.started).err());
         }
-        report.lines.extend(lines);
     }
     Ok(())
 }
 
-/// Makes these the lines of each state folder.
-fn swap_lines<'a>(
-    call: &Call,
-    planned: impl IntoIterator<Item = (&'a Path, &'a [Line])>,
-    report: &mut ScheduleReport,
-) -> Result<()> {
-    let mut crontab = Crontab::read(&call.env)?;
-    let mut bytes = crontab.bytes.clone();
-    for (root, lines) in planned {
-        let swap = lines::swap(&bytes, root, lines)?;
-        bytes = swap.crontab;
-        report.removed += swap.removed;
+fn remove(call: &Call, report: &mut ScheduleReport) -> Result<()> {
+    if let Some(gone) = &call.global.state_dir
+        && !gone.exists()
+    {
+        let root = std::path::absolute(gone).at(gone, "find it")?;
+        report.changed = crontab::edit(&call.env, report.dry_run, |crontab| {
+            report.removed = lines::swap(crontab, &root, &[])?;
+            Ok(())
+        })?;
+        return Ok(());
     }
-    report.changed = bytes != crontab.bytes;
-    if report.changed && !report.dry_run {
-        crontab.replace(bytes)?;
-    }
-    Ok(())
-}
-
-fn unreachable_from_cron(call: &Call, target: &NotifyTarget, state: &State) -> Option<String> {
-    let NotifyTarget::Telegram(_) = target else {
-        return None;
-    };
-    let problem = Secrets::new(state, &call.env)
-        .as_under_cron()
-        .telegram_token()
-        .err()?;
-    Some(format!(
-        "cron has none of this shell's variables, and could not notify {target}: {}",
-        problem.reason()
-    ))
-}
-
-fn send_trial(
-    call: &Call,
-    states: &[&State],
-    targets: &[(&NotifyTarget, &State)],
-    report: &mut ScheduleReport,
-) {
-    let body = json!({ "test": true, "errors": [] });
-    let news =
-        vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
-    let message = Message::new("schedule", states, &body, news, &[]);
-    for (target, state) in targets {
-        match notify::deliver(target, &message, state, &call.env) {
-            Ok(()) => report.notified.push(target.to_string()),
-            Err(problem) => report.errors.push(problem),
-        }
-    }
+    let states = call.states_despite(Tolerate::BothConfigs, &[])?;
+    let no_lines: Vec<_> = states.iter().map(|_| Vec::new()).collect();
+    install(call, &[], &Vec::from_iter(&states), &no_lines, report)
 }

@@ -22,10 +22,13 @@ impl Chat {
             Some((id, topic)) => (id, Some(topic.parse().ok()?)),
             None => (text, None),
         };
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        let is_valid = match id.strip_prefix('@') {
+            Some(name) => {
+                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            }
+            None => id.parse::<i64>().is_ok(),
         };
-        (id.parse::<i64>().is_ok() || id.strip_prefix('@').is_some_and(is_name)).then(|| Self {
+        is_valid.then(|| Self {
             id: id.to_owned(),
             topic,
         })

@@ -21,13 +21,14 @@ impl When {
 
     /// The parser also knows `L`, `W`, `#`, `+` and `?`, which cron does not.
     fn suits_cron(&self) -> bool {
-        let is_plain = |term: &str| {
-            term == "*"
-                || term.chars().all(|c| c.is_ascii_digit())
-                || term.len() == 3 && term.chars().all(|c| c.is_ascii_alphabetic())
-        };
         self.0.starts_with('@') || self.0.split([' ', ',', '-', '/']).all(is_plain)
     }
+}
+
+fn is_plain(term: &str) -> bool {
+    term == "*"
+        || term.chars().all(|c| c.is_ascii_digit())
+        || term.len() == 3 && term.chars().all(|c| c.is_ascii_alphabetic())
 }
 
 impl FromStr for When {

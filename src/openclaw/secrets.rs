@@ -83,10 +83,15 @@ impl<'a> Secrets<'a> {
     }
 
     pub fn var(&self, name: &str) -> Option<&str> {
-        self.env
-            .var(name)
-            .filter(|_| self.sees_shell)
-            .or(self.in_dotenv(name))
+        self.in_shell(name).or(self.in_dotenv(name))
+    }
+
+    fn in_shell(&self, name: &str) -> Option<&str> {
+        if self.sees_shell {
+            self.env.var(name)
+        } else {
+            None
+        }
     }
 
     pub fn in_dotenv(&self, name: &str) -> Option<&str> {
@@ -106,24 +111,18 @@ impl<'a> Secrets<'a> {
     fn telegram_sections(&self) -> [&'a Value; 2] {
         let channel = &self.state.openclaw["channels"]["telegram"];
         let accounts = &channel["accounts"];
-        let named = accounts.get(channel["defaultAccount"].as_str().unwrap_or("default"));
-        let first = || {
-            accounts
-                .as_object()?
-                .iter()
-                .min_by_key(|(id, _)| *id)
-                .map(|(_, account)| account)
-        };
-        let has_own_token = channel
-            .get("botToken")
-            .or(channel.get("tokenFile"))
-            .is_some();
-        [
-            named
-                .or_else(|| first().filter(|_| !has_own_token))
-                .unwrap_or(channel),
-            channel,
-        ]
+        let mut account = accounts.get(channel["defaultAccount"].as_str().unwrap_or("default"));
+        if account.is_none()
+            && channel
+                .get("botToken")
+                .or(channel.get("tokenFile"))
+                .is_none()
+        {
+            account = accounts
+                .as_object()
+                .and_then(|all| all.get(all.keys().min()?));
+        }
+        [account.unwrap_or(channel), channel]
     }
 
     /// A config value, which may name a variable as `"${NAME}"` or `{source: "env", id: "NAME"}`.
@@ -141,9 +140,8 @@ impl<'a> Secrets<'a> {
     }
 
     pub fn telegram_token(&self) -> Result<Token> {
-        let from_variable = |token| Token::new(token, TELEGRAM_TOKEN);
-        if let Some(token) = self.env.var(TELEGRAM_TOKEN).filter(|_| self.sees_shell) {
-            return from_variable(token);
+        if let Some(token) = self.in_shell(TELEGRAM_TOKEN) {
+            return Token::new(token, TELEGRAM_TOKEN);
         }
         for section in self.telegram_sections() {
             if let Some(file) = self.resolve(&section["tokenFile"]) {
@@ -154,19 +152,16 @@ impl<'a> Secrets<'a> {
                     .map_err(|problem| problem.in_file(&self.state.config_path));
             }
         }
-        self.var(TELEGRAM_TOKEN)
-            .map(from_variable)
-            .unwrap_or_else(|| {
-                let dotenv = self.state.root.join(".env");
-                Err(
-                    Problem::new(&self.state.config_path, "found no Telegram bot token").hint(
-                        format!(
-                            "set channels.telegram.botToken, or {TELEGRAM_TOKEN} in {}",
-                            dotenv.display()
-                        ),
-                    ),
-                )
-            })
+        if let Some(token) = self.var(TELEGRAM_TOKEN) {
+            return Token::new(token, TELEGRAM_TOKEN);
+        }
+        let dotenv = self.state.root.join(".env");
+        Err(
+            Problem::new(&self.state.config_path, "found no Telegram bot token").hint(format!(
+                "set channels.telegram.botToken, or {TELEGRAM_TOKEN} in {}",
+                dotenv.display()
+            )),
+        )
     }
 
     /// `None` will do for looking at a public Space.
@@ -178,10 +173,11 @@ impl<'a> Secrets<'a> {
             .var("HF_HOME")
             .map_or_else(|| self.env.home.join(".cache/huggingface"), PathBuf::from);
         let saved_by_login = home.join("token");
-        saved_by_login
-            .exists()
-            .then(|| self.token_in(&saved_by_login))
-            .transpose()
+        if saved_by_login.exists() {
+            self.token_in(&saved_by_login).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     fn token_in(&self, path: &Path) -> Result<Token> {

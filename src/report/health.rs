@@ -44,12 +44,15 @@ impl Check {
         self.reading.condition.is_bad() || self.recovery == Some(Recovery::Failed)
     }
 
+    pub fn is_back(&self) -> bool {
+        self.reading.condition == Condition::Up && self.bad_since.is_some()
+    }
+
     /// What follows the first line: since when, and what is being done.
     fn story(&self) -> Vec<String> {
-        let minute = |time: Time| time.minute();
         let outage = self.bad_since.map(|since| match self.reading.condition {
-            Condition::Up => format!("It is back, after being bad since {}.", minute(since)),
-            _ => format!("It has been bad since {}.", minute(since)),
+            Condition::Up => format!("It is back, after being bad since {}.", since.minute()),
+            _ => format!("It has been bad since {}.", since.minute()),
         });
         let recovery = self.recovery.map(|recovery| match recovery {
             Recovery::Waiting => "It is too soon for a restart.",
@@ -61,7 +64,7 @@ impl Check {
         });
         let next = self
             .restart_due
-            .map(|due| format!("The first check after {} will restart it.", minute(due)));
+            .map(|due| format!("The first check after {} will restart it.", due.minute()));
         [outage, recovery.map(str::to_owned), next]
             .into_iter()
             .flatten()
@@ -97,10 +100,9 @@ impl Report for HealthReport {
                 paint(style, status),
                 text::printable(detail)
             )?;
-            check
-                .story()
-                .iter()
-                .try_for_each(|line| writeln!(out, "  {line}"))?;
+            for line in check.story() {
+                writeln!(out, "  {line}")?;
+            }
         }
         Ok(())
     }
@@ -108,21 +110,15 @@ impl Report for HealthReport {
 
 impl Notice for HealthReport {
     fn news(&self) -> Vec<String> {
-        let is_back =
-            |check: &Check| check.reading.condition == Condition::Up && check.bad_since.is_some();
-        let checks = self
-            .checks
-            .iter()
-            .filter(|check| check.needs_attention() || is_back(check));
-        let headline = |check: &Check| {
-            format!(
-                "{}: {} ({})",
-                check.service, check.reading.status, check.reading.detail
-            )
-        };
-        checks
-            .flat_map(|check| [vec![headline(check)], check.story()].concat())
-            .collect()
+        let mut news = Vec::new();
+        for check in &self.checks {
+            if check.needs_attention() || check.is_back() {
+                let Reading { status, detail, .. } = &check.reading;
+                news.push(format!("{}: {status} ({detail})", check.service));
+                news.extend(check.story());
+            }
+        }
+        news
     }
 
     fn errors_mut(&mut self) -> &mut Vec<Problem> {

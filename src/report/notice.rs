@@ -103,11 +103,12 @@ fn skipped(name: &str, reason: Option<&str>) -> String {
 
 fn deleted(purged: &[Purged], dry_run: bool) -> Option<String> {
     let bytes = purged.iter().map(|file| file.bytes).sum();
-    (!dry_run && !purged.is_empty()).then(|| {
-        format!(
-            "Deleted for good: {}, {}.",
-            plural(purged.len(), "old file"),
-            size(bytes)
-        )
-    })
+    if dry_run || purged.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "Deleted for good: {}, {}.",
+        plural(purged.len(), "old file"),
+        size(bytes)
+    ))
 }

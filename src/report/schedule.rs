@@ -9,16 +9,17 @@ use crate::{
     support::{env::Env, error::Problem, text},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
+    #[default]
     Print,
     Install,
     Remove,
     Test,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct ScheduleReport {
     pub action: Action,
     pub dry_run: bool,
@@ -35,46 +36,25 @@ pub struct ScheduleReport {
 }
 
 impl ScheduleReport {
-    pub fn new(action: Action, dry_run: bool) -> Self {
-        Self {
-            action,
-            dry_run,
-            lines: Vec::new(),
-            changed: false,
-            removed: 0,
-            notified: Vec::new(),
-            notes: Vec::new(),
-            warnings: Vec::new(),
-            errors: Vec::new(),
-        }
-    }
-
     fn outcome(&self) -> Option<String> {
-        let (lines, removed) = (
-            text::plural(self.lines.len(), "line"),
-            text::plural(self.removed, "line"),
-        );
+        let lines = text::plural(self.lines.len(), "line");
+        let removed = text::plural(self.removed, "line");
         let replacing = if self.removed > 0 {
             format!(", in place of {removed}")
         } else {
             String::new()
         };
-        Some(match (self.action, self.changed, self.dry_run) {
-            (Action::Print | Action::Test, ..) => return None,
-            (Action::Install, false, _) => "The crontab is already up to date.".to_owned(),
-            (Action::Install, true, false) => {
-                format!("Installed {lines} in the crontab{replacing}.")
-            }
-            (Action::Install, true, true) => {
-                format!("Dry run: would install {lines} in the crontab{replacing}.")
-            }
-            (Action::Remove, false, _) => {
-                "The crontab has no line for this state folder.".to_owned()
-            }
-            (Action::Remove, true, false) => format!("Removed {removed} from the crontab."),
-            (Action::Remove, true, true) => {
-                format!("Dry run: would remove {removed} from the crontab.")
-            }
+        let (install, remove) = if self.dry_run {
+            ("Dry run: would install", "Dry run: would remove")
+        } else {
+            ("Installed", "Removed")
+        };
+        Some(match (self.action, self.changed) {
+            (Action::Print | Action::Test, _) => return None,
+            (Action::Install, false) => "The crontab is already up to date.".to_owned(),
+            (Action::Install, true) => format!("{install} {lines} in the crontab{replacing}."),
+            (Action::Remove, false) => "The crontab has no line for this state folder.".to_owned(),
+            (Action::Remove, true) => format!("{remove} {removed} from the crontab."),
         })
     }
 }

@@ -1,4 +1,5 @@
 //! The schedule, the health check and notifications. None of them touches a session.
 pub mod health;
 pub mod notify;
+mod records;
 pub mod schedule;

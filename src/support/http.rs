@@ -29,13 +29,15 @@ impl FromStr for Url {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_web = |uri: &Uri| {
-            matches!(uri.scheme_str(), Some("http" | "https"))
-                && uri.host().is_some_and(|host| !host.is_empty())
-        };
-        let uri = text.trim().parse().ok().filter(is_web);
-        uri.map(Self)
-            .ok_or_else(|| "expected an http:// or https:// address".to_owned())
+        match text.trim().parse::<Uri>() {
+            Ok(uri)
+                if matches!(uri.scheme_str(), Some("http" | "https"))
+                    && uri.host().is_some_and(|host| !host.is_empty()) =>
+            {
+                Ok(Self(uri))
+            }
+            _ => Err("expected an http:// or https:// address".to_owned()),
+        }
     }
 }
 

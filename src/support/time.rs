@@ -92,10 +92,7 @@ impl Time {
 
     /// When `cron` next fires on this machine's clock.
     pub fn next_local(self, cron: &croner::Cron) -> Option<Self> {
-        let next = cron
-            .find_next_occurrence(&self.utc().with_timezone(&chrono::Local), false)
-            .ok()?;
-        Some(Self(next.timestamp_millis()))
+        self.next_in(cron, &chrono::Local)
     }
 
     /// When `cron` next fires in a zone such as `Europe/Berlin`; `None` for an unknown zone.
@@ -103,6 +100,10 @@ impl Time {
         let zone = chrono_tz::TZ_VARIANTS
             .iter()
             .find(|known| known.name().eq_ignore_ascii_case(zone))?;
+        self.next_in(cron, zone)
+    }
+
+    fn next_in(self, cron: &croner::Cron, zone: &impl chrono::TimeZone) -> Option<Self> {
         let next = cron
             .find_next_occurrence(&self.utc().with_timezone(zone), false)
             .ok()?;

@@ -37,37 +37,25 @@ impl<'a> Window<'a> {
         sessions: &[Selected<'a>],
         now: Time,
     ) -> Result<Self> {
-        let errors = stores
-            .iter()
-            .flat_map(|(_, jobs)| &jobs.errors)
-            .cloned()
-            .collect();
-        let mut window = Self {
-            errors,
-            ..Self::default()
-        };
-        for (inventory, jobs) in stores {
-            let is_known = |name: &str| {
-                jobs.all.iter().any(|job| {
+        let mut window = Self::default();
+        let mut jobs = Vec::new();
+        for (inventory, store) in stores {
+            window.errors.extend_from_slice(&store.errors);
+            for name in inventory.state.settings.job_budgets.keys() {
+                if !store.all.iter().any(|job| {
                     job.id.eq_ignore_ascii_case(name) || job.name.eq_ignore_ascii_case(name)
-                })
-            };
-            let unknown = inventory
-                .state
-                .settings
-                .job_budgets
-                .keys()
-                .filter(|name| !is_known(name));
-            window.notes.extend(
-                unknown.map(|name| format!("job_budgets names {name:?}, but there is no such job")),
-            );
+                }) {
+                    window.notes.push(format!(
+                        "job_budgets names {name:?}, but there is no such job"
+                    ));
+                }
+            }
+            let covered = store
+                .all
+                .iter()
+                .filter(|job| covers(wanted.agent, &job.agent));
+            jobs.extend(covered.map(|job| (*inventory, job)));
         }
-        let all = stores
-            .iter()
-            .flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (*inventory, job)));
-        let mut jobs: Vec<_> = all
-            .filter(|(_, job)| covers(wanted.agent, &job.agent))
-            .collect();
         let is_named = !wanted.names.is_empty();
         if is_named {
             let named = wanted
@@ -83,17 +71,15 @@ impl<'a> Window<'a> {
         }
         if let Some(span) = wanted.due_within {
             jobs.retain(|(_, job)| job.is_due_by(now, now.plus(span)));
-            window
-                .notes
-                .extend(jobs.is_empty().then(|| none_due_note(span)));
+            if jobs.is_empty() {
+                window.notes.push(none_due_note(span));
+            }
         }
 
         for (inventory, job) in jobs {
-            let is_its_own = |one: &&Selected| one.is_in(inventory) && job.runs_in(one.session);
             match sessions
                 .iter()
-                .filter(|one| one.session.live)
-                .find(is_its_own)
+                .find(|one| one.session.live && one.is_in(inventory) && job.runs_in(one.session))
             {
                 Some(one) => window.add(
                     Selected { is_named, ..*one },

@@ -16,19 +16,26 @@ use crate::{
 const USUAL_PORT: &str = "18789";
 
 pub fn address(state: &State, secrets: &Secrets, port_variable: Option<&str>) -> Result<Url> {
-    let unknown = |cause: &str| {
+    find(state, secrets, port_variable).map_err(|cause| {
         Problem::new(
             &state.config_path,
             format!("cannot tell where the gateway listens: {cause}"),
         )
         .hint("give its /healthz address with --url, or as health.url in ocm/config.json5")
-    };
+    })
+}
+
+fn find(
+    state: &State,
+    secrets: &Secrets,
+    port_variable: Option<&str>,
+) -> Result<Url, &'static str> {
     let gateway = &state.openclaw["gateway"];
     if gateway["mode"] == "remote" {
-        return Err(unknown("gateway.mode is remote"));
+        return Err("gateway.mode is remote");
     }
     let host = match gateway["bind"].as_str() {
-        Some("tailnet") => return Err(unknown("gateway.bind is tailnet")),
+        Some("tailnet") => return Err("gateway.bind is tailnet"),
         Some("custom") => secrets
             .resolve(&gateway["customBindHost"])
             .unwrap_or_default(),
@@ -43,7 +50,7 @@ pub fn address(state: &State, secrets: &Secrets, port_variable: Option<&str>) ->
         (None, Value::Number(port)) => port.to_string(),
         // OpenClaw's versions differ in the port that they give a profile.
         (None, Value::Null) if state.profile().is_some() => {
-            return Err(unknown("this profile sets no gateway.port"));
+            return Err("this profile sets no gateway.port");
         }
         (None, Value::Null)
             if gateway
@@ -51,14 +58,14 @@ pub fn address(state: &State, secrets: &Secrets, port_variable: Option<&str>) ->
                 .or(state.openclaw.get("$include"))
                 .is_some() =>
         {
-            return Err(unknown("`gateway` is in another file"));
+            return Err("`gateway` is in another file");
         }
         (None, Value::Null) => USUAL_PORT.to_owned(),
         (None, other) => secrets.resolve(other).unwrap_or_default().to_owned(),
     };
     let port: NonZeroU16 = port
         .parse()
-        .map_err(|_| unknown("gateway.port or OPENCLAW_GATEWAY_PORT is no port number"))?;
+        .map_err(|_| "gateway.port or OPENCLAW_GATEWAY_PORT is no port number")?;
     let scheme = if gateway["tls"]["enabled"] == true {
         "https"
     } else {
@@ -66,5 +73,5 @@ pub fn address(state: &State, secrets: &Secrets, port_variable: Option<&str>) ->
     };
     format!("{scheme}://{host}:{port}/healthz")
         .parse()
-        .map_err(|_| unknown("gateway.customBindHost is no address"))
+        .map_err(|_| "gateway.customBindHost is no address")
 }

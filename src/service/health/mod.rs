@@ -1,14 +1,13 @@
 //! Finds the service to watch, and reads how it is.
-pub mod decide;
+
 mod gateway;
-mod outage;
+pub mod outage;
 pub mod restart;
 mod space;
 pub mod watch;
 
 use std::time::Duration;
 
-pub use outage::Outage;
 use serde::Serialize;
 pub use space::{Space, SpaceId};
 use ureq::tls::TlsConfig;
@@ -59,46 +58,53 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn unknown(problem: &Problem) -> Self {
+    fn new(condition: Condition, status: &str, detail: impl Into<String>) -> Self {
         Self {
-            condition: Condition::Unknown,
-            status: "UNKNOWN".to_owned(),
-            detail: problem.message.clone(),
+            condition,
+            status: status.into(),
+            detail: detail.into(),
         }
+    }
+
+    pub fn unknown(problem: &Problem) -> Self {
+        Self::new(Condition::Unknown, "UNKNOWN", &problem.message)
     }
 }
 
 impl Service {
     /// By the flags, else the config. `port_variable` is `OPENCLAW_GATEWAY_PORT`, where it speaks of this state folder.
     pub fn select(
-        (url, id): (Option<&Url>, Option<&SpaceId>),
+        url: Option<&Url>,
+        id: Option<&SpaceId>,
         state: &State,
         env: &Env,
         port_variable: Option<&str>,
     ) -> Result<Self> {
-        let space = |id| Space::new(id, &Secrets::new(state, env)).map(Self::Space);
-        let faulty = |cause: String| {
+        let secrets = Secrets::new(state, env);
+        let faulty = |cause| {
             Problem::new(state.root.join(config::FILE), cause).hint("correct `health` there")
         };
         let settings = &state.settings.health;
-        match (url, id, &settings.url, &settings.space) {
-            (Some(url), ..) => Ok(Self::Address(url.clone())),
-            (_, Some(id), ..) => space(id.clone()),
-            (.., Some(_), Some(_)) => Err(faulty(
-                "health.url and health.space exclude each other".to_owned(),
-            )),
-            (.., Some(url), _) => url
-                .parse()
-                .map(Self::Address)
-                .map_err(|cause| faulty(format!("health.url: {cause}"))),
-            (.., Some(id)) => space(
-                id.parse()
-                    .map_err(|cause| faulty(format!("health.space: {cause}")))?,
-            ),
-            _ => {
-                gateway::address(state, &Secrets::new(state, env), port_variable).map(Self::Gateway)
+        let id = match (url, id, &settings.url, &settings.space) {
+            (Some(url), ..) => return Ok(Self::Address(url.clone())),
+            (_, Some(id), ..) => id.clone(),
+            (.., Some(_), Some(_)) => {
+                return Err(faulty(
+                    "health.url and health.space exclude each other".to_owned(),
+                ));
             }
-        }
+            (.., Some(url), _) => {
+                return url
+                    .parse()
+                    .map(Self::Address)
+                    .map_err(|cause| faulty(format!("health.url: {cause}")));
+            }
+            (.., Some(id)) => id
+                .parse()
+                .map_err(|cause| faulty(format!("health.space: {cause}")))?,
+            _ => return gateway::address(state, &secrets, port_variable).map(Self::Gateway),
+        };
+        Space::new(id, &secrets).map(Self::Space)
     }
 
     /// Safe to show and to log.
@@ -114,7 +120,7 @@ impl Service {
     fn fingerprint(&self) -> u64 {
         let whole = match self {
             Self::Gateway(url) | Self::Address(url) => url.uri().to_string(),
-            Self::Space(space) => space.id.to_string(),
+            Self::Space(space) => space.id.clone(),
         };
         xxhash_rust::xxh3::xxh3_64(whole.as_bytes())
     }
@@ -138,23 +144,18 @@ impl Service {
         };
         let outcome = client.build().new_agent().get(url.uri()).call();
         let is_tls_fault = outcome.as_ref().is_err_and(http::is_tls_fault);
-        let (condition, status, detail) = match http::reply(outcome) {
+        Ok(match http::reply(outcome) {
             Ok(reply) if reply.status.is_success() => {
-                (Condition::Up, "RUNNING", format!("HTTP {}", reply.status))
+                Reading::new(Condition::Up, "RUNNING", format!("HTTP {}", reply.status))
             }
-            Ok(reply) => (
+            Ok(reply) => Reading::new(
                 Condition::Down,
                 "UNHEALTHY",
                 format!("HTTP {}", reply.status),
             ),
             // Something answers, so a restart would only interrupt it.
-            Err(cause) if is_tls_fault => (Condition::Broken, "TLS_ERROR", cause),
-            Err(cause) => (Condition::Down, "UNREACHABLE", cause),
-        };
-        Ok(Reading {
-            condition,
-            status: status.to_owned(),
-            detail,
+            Err(cause) if is_tls_fault => Reading::new(Condition::Broken, "TLS_ERROR", cause),
+            Err(cause) => Reading::new(Condition::Down, "UNREACHABLE", cause),
         })
     }
 }

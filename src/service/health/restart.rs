@@ -46,16 +46,16 @@ impl Restart<'_> {
         // The command is neither awaited nor killed: it may be the gateway itself, run in the foreground.
         loop {
             thread::sleep(pause);
-            let ended = child
-                .as_mut()
-                .and_then(|child| child.try_wait().ok().flatten());
             let reading = service
                 .probe(self.timeout)
                 .unwrap_or_else(|problem| Reading::unknown(&problem));
             if reading.condition == Condition::Up {
                 return Ok(reading);
             }
-            if let Some(status) = ended.filter(|status| !status.success()) {
+            if let Some(child) = &mut child
+                && let Ok(Some(status)) = child.try_wait()
+                && !status.success()
+            {
                 return Err(Problem::new("", format!("the restart command failed ({status})")).hint("run it by hand to see why; its output is not kept, since it may hold secrets"));
             }
             if Time::now() >= deadline {

@@ -1,5 +1,5 @@
 //! A Hugging Face Space, through the two calls that `huggingface_hub` makes for it.
-use std::{fmt, str::FromStr, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use ureq::{AsSendBody, http::Request};
 
@@ -14,6 +14,7 @@ use crate::{
 
 const ENDPOINT: &str = "https://huggingface.co";
 
+/// `OWNER/NAME`
 #[derive(Debug, Clone)]
 pub struct SpaceId(String);
 
@@ -21,13 +22,6 @@ impl FromStr for SpaceId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_name = |name: &str| {
-            !name.is_empty()
-                && !name.starts_with('.')
-                && name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
         match text.split_once('/') {
             Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self(text.to_owned())),
             _ => Err("expected OWNER/NAME".to_owned()),
@@ -35,14 +29,16 @@ impl FromStr for SpaceId {
     }
 }
 
-impl fmt::Display for SpaceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+fn is_name(name: &str) -> bool {
+    !name.is_empty()
+        && !name.starts_with('.')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 pub struct Space {
-    pub id: SpaceId,
+    pub id: String,
     hub: Url,
     token: Option<Token>,
 }
@@ -54,28 +50,25 @@ impl Space {
             Problem::new("", format!("HF_ENDPOINT: {cause}")).hint("correct or unset it")
         })?;
         Ok(Self {
-            id,
+            id: id.0,
             hub,
             token: secrets.hugging_face_token()?,
         })
     }
 
     pub fn probe(&self, timeout: Duration) -> Result<Reading> {
+        let context = format!("cannot check space {}: ", self.id);
         let reply = self
             .call("GET", "runtime", (), timeout)
-            .map_err(|problem| self.cannot("check", problem))?;
-        let is_stage = |stage: &&str| {
-            stage.len() < 40 && stage.chars().all(|c| c.is_ascii_uppercase() || c == '_')
-        };
-        let stage = reply.json["stage"]
-            .as_str()
-            .filter(is_stage)
-            .ok_or_else(|| {
-                self.cannot(
-                    "check",
-                    Problem::new("", "the answer names no stage").hint("check HF_ENDPOINT"),
-                )
-            })?;
+            .map_err(|problem| problem.context(&context))?;
+        let stage = reply.json["stage"].as_str().unwrap_or_default();
+        if !(1..40).contains(&stage.len())
+            || !stage.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+        {
+            return Err(
+                Problem::new("", context + "the answer names no stage").hint("check HF_ENDPOINT")
+            );
+        }
         let (condition, detail) = match stage {
             "RUNNING" | "RUNNING_BUILDING" | "RUNNING_APP_STARTING" => {
                 (Condition::Up, "it is serving")
@@ -89,17 +82,13 @@ impl Space {
                 "a restart would not mend this; see the Space's logs",
             ),
         };
-        Ok(Reading {
-            condition,
-            status: stage.to_owned(),
-            detail: detail.to_owned(),
-        })
+        Ok(Reading::new(condition, stage, detail))
     }
 
     pub fn restart(&self, timeout: Duration) -> Result<()> {
         self.call("POST", "restart", "", timeout)
             .map(drop)
-            .map_err(|problem| self.cannot("restart", problem))
+            .map_err(|problem| problem.context(&format!("cannot restart space {}: ", self.id)))
     }
 
     fn call(
@@ -135,12 +124,5 @@ impl Space {
             }
         };
         Err(Problem::new("", format!("{} answered {}", self.hub, reply.status)).hint(hint))
-    }
-
-    fn cannot(&self, action: &str, problem: Problem) -> Problem {
-        Problem {
-            message: format!("cannot {action} space {}: {}", self.id, problem.message),
-            ..problem
-        }
     }
 }

@@ -1,20 +1,26 @@
-//! What the checks of one service leave on disk: the outage record and the log.
+//! `<state>/ocm/health/SERVICE.json`, which exists while a service is bad and lets the runs count together.
 use std::{
     fs::{File, TryLockError},
     path::PathBuf,
 };
 
-use serde_json::json;
-
-use super::{Outage, Reading, Service};
+use super::{Service, outage::Outage};
 use crate::{
-    apply::{
-        audit::{Audit, Log},
-        disk,
-    },
+    apply::disk,
     openclaw::state::State,
+    service::records,
     support::error::{At, Result},
 };
+
+fn path(state: &State, service: &Service) -> PathBuf {
+    state
+        .ocm_dir()
+        .join(format!("health/{:016x}.json", service.fingerprint()))
+}
+
+pub fn outage(state: &State, service: &Service) -> Option<Outage> {
+    records::read(&path(state, service))
+}
 
 /// The right to change one service's record, and so to restart it.
 pub struct Watch<'a> {
@@ -26,7 +32,7 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     /// `None` while another check holds it. The sessions' lock is not taken, so no cleanup delays a check.
     pub fn take(state: &'a State, service: &Service) -> Result<Option<Self>> {
-        let path = Outage::path(state, service);
+        let path = path(state, service);
         let lock_path = path.with_extension("lock");
         let lock = disk::open_own(&lock_path, state.owner)?;
         match lock.try_lock() {
@@ -42,22 +48,8 @@ impl<'a> Watch<'a> {
 
     pub fn record(&self, outage: Option<&Outage>) -> Result<()> {
         match outage {
-            Some(outage) => disk::replace_own_json(&self.path, outage, self.state.owner),
+            Some(outage) => records::write(&self.path, outage, self.state),
             None => disk::remove(&self.path),
         }
     }
-}
-
-pub fn log(
-    state: &State,
-    run: &str,
-    action: &str,
-    service: &str,
-    reading: &Reading,
-    dry_run: bool,
-) -> Result<()> {
-    let mut audit = Audit::new(Log::Health, run);
-    let fields = json!({ "job_id": service, "stage": reading.status, "detail": reading.detail, "dry_run": dry_run });
-    audit.add(action, &reading.status, fields);
-    audit.write(state)
 }

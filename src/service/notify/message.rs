@@ -37,25 +37,26 @@ impl<'a, R> Message<'a, R> {
             .to_string_lossy()
             .into_owned();
         let state_dirs: Vec<_> = states.iter().map(|state| text::path(&state.root)).collect();
-        let heading = format!("ocm {command}, {}", time.minute());
-        let place = format!("{host}: {}", state_dirs.join(", "));
         let errors = errors
             .iter()
             .map(|problem| match Path::new(&problem.path).file_name() {
                 Some(file) => format!("Error: {}: {}", file.display(), problem.reason()),
                 None => format!("Error: {}", problem.reason()),
             });
-        let lines = [
-            vec![heading, place],
+        let mut summary = format!(
+            "ocm {command}, {}\n{}: {}",
+            time.minute(),
+            text::printable(&host),
+            state_dirs.join(", ")
+        );
+        for line in [
             at_most(MOST_ERRORS, errors.collect()),
             at_most(MOST_NEWS, news),
         ]
-        .concat();
-        let summary = lines
-            .iter()
-            .map(|line| text::printable(line))
-            .collect::<Vec<_>>()
-            .join("\n");
+        .concat()
+        {
+            summary = summary + "\n" + &text::printable(&line);
+        }
         Self {
             command,
             time,

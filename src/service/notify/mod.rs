@@ -12,11 +12,7 @@ use serde::Serialize;
 use crate::{
     config::NotifyTarget,
     openclaw::{secrets::Secrets, state::State},
-    support::{
-        env::Env,
-        error::{Problem, Result},
-        http::Url,
-    },
+    support::{env::Env, error::Result},
 };
 
 /// Each target once, with the state folder whose bot speaks to it. Those `given` replace the config's.
@@ -49,16 +45,7 @@ pub fn deliver(
         NotifyTarget::Telegram(chat) => {
             telegram::send(chat, &message.summary, &Secrets::new(state, env))
         }
-        NotifyTarget::Webhook(url) => post_to_webhook(url, message),
+        NotifyTarget::Webhook(url) => post::to_webhook(url, message),
     };
     delivered.map_err(|problem| problem.context(&format!("cannot notify {target}: ")))
-}
-
-fn post_to_webhook(url: &Url, message: &impl Serialize) -> Result<()> {
-    let cause = match post::json(url, message) {
-        Ok(reply) if reply.status.is_success() => return Ok(()),
-        Ok(reply) => format!("it answered {}", reply.status),
-        Err(cause) => cause,
-    };
-    Err(Problem::new("", cause).hint("check its address, then try it with `schedule --test`"))
 }

@@ -2,9 +2,9 @@
 use std::{thread, time::Duration};
 
 use serde::Serialize;
-use ureq::http::StatusCode;
 
 use crate::support::{
+    error::{Problem, Result},
     http::{self, Reply, Url},
     json,
     time::{MINUTE, SECOND},
@@ -21,32 +21,37 @@ pub fn json(url: &Url, body: &impl Serialize) -> Result<Reply, String> {
         .build()
         .new_agent();
     let body = json::encode(body);
-    let send = || {
-        http::reply(
+    let mut retries = 0;
+    loop {
+        let reply = http::reply(
             agent
                 .post(url.uri())
                 .content_type("application/json")
                 .send(&body),
-        )
-    };
-    let mut reply = send()?;
-    for _ in 0..RETRIES {
-        let Some(pause) = pause_asked_by(&reply).filter(|pause| *pause <= LONGEST_PAUSE) else {
-            break;
-        };
-        thread::sleep(pause);
-        reply = send()?;
+        )?;
+        match pause_asked_by(&reply) {
+            Some(pause) if retries < RETRIES && pause <= LONGEST_PAUSE => thread::sleep(pause),
+            _ => return Ok(reply),
+        }
+        retries += 1;
     }
-    Ok(reply)
 }
 
 fn pause_asked_by(reply: &Reply) -> Option<Duration> {
     let seconds = reply.json["parameters"]["retry_after"]
         .as_u64()
         .or(reply.retry_after);
-    let will_pass = matches!(
-        reply.status,
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE
-    );
-    will_pass.then(|| seconds.map_or(SECOND, Duration::from_secs))
+    match reply.status.as_u16() {
+        429 | 502 | 503 => Some(seconds.map_or(SECOND, Duration::from_secs)),
+        _ => None,
+    }
+}
+
+pub fn to_webhook(url: &Url, message: &impl Serialize) -> Result<()> {
+    let cause = match json(url, message) {
+        Ok(reply) if reply.status.is_success() => return Ok(()),
+        Ok(reply) => format!("it answered {}", reply.status),
+        Err(cause) => cause,
+    };
+    Err(Problem::new("", cause).hint("check its address, then try it with `schedule --test`"))
 }

@@ -4,7 +4,6 @@ use std::{
     path::{self, PathBuf},
 };
 
-use super::Task;
 use crate::{
     openclaw::{secrets::Secrets, state::State},
     service::health::Service,
@@ -39,31 +38,23 @@ fn on_path(name: &str, env: &Env) -> Option<PathBuf> {
 }
 
 /// The variables, none of them secret, that make the line see what this call sees.
-pub fn variables(
-    task: Task,
-    recovers: bool,
-    state: &State,
-    env: &Env,
-) -> Vec<(&'static str, String)> {
-    let mut paths = Vec::new();
+pub fn variables(recovers: bool, state: &State, env: &Env) -> Vec<(&'static str, String)> {
+    let mut variables = Vec::new();
     if env.var("OPENCLAW_HOME").is_some() {
-        paths.push(("OPENCLAW_HOME", env.openclaw_home()));
+        variables.push(("OPENCLAW_HOME", env.openclaw_home().display().to_string()));
     }
     if env
         .var("OPENCLAW_CONFIG_PATH")
         .is_some_and(|path| env.path(path) == state.config_path)
     {
         // The second variable is only obeyed for the folder that the first names.
-        paths.extend([
-            ("OPENCLAW_STATE_DIR", state.root.clone()),
-            ("OPENCLAW_CONFIG_PATH", state.config_path.clone()),
-        ]);
+        variables.push(("OPENCLAW_STATE_DIR", state.root.display().to_string()));
+        variables.push((
+            "OPENCLAW_CONFIG_PATH",
+            state.config_path.display().to_string(),
+        ));
     }
-    let mut variables: Vec<_> = paths
-        .into_iter()
-        .map(|(name, path)| (name, path.display().to_string()))
-        .collect();
-    if task == Task::Health && recovers {
+    if recovers {
         variables.push(("PATH", restart_path(env)));
     }
     variables
@@ -77,20 +68,17 @@ pub fn health_warnings(recovers: bool, state: &State, env: &Env) -> Vec<String> 
         (None, Some(_)) => &[],
         (None, None) => &["OPENCLAW_GATEWAY_PORT"],
     };
-    let under_cron = Secrets::new(state, env).as_under_cron();
-    let lost = needed
-        .iter()
-        .filter(|name| env.var(name).is_some() && under_cron.var(name).is_none());
-    let dotenv = state.root.join(".env");
-    let mut warnings: Vec<_> = lost
-        .map(|name| {
-            format!(
-                "cron will not see this shell's {name}; put it in {}",
-                dotenv.display()
-            )
-        })
-        .collect();
-    if let Err(problem) = Service::select((None, None), state, env, None) {
+    let secrets = Secrets::new(state, env);
+    let mut warnings = Vec::new();
+    for name in needed {
+        if env.var(name).is_some() && secrets.in_dotenv(name).is_none() {
+            warnings.push(format!(
+                "cron will not see this shell's {name}; put it in {}/.env",
+                state.root.display()
+            ));
+        }
+    }
+    if let Err(problem) = Service::select(None, None, state, env, None) {
         warnings.push(format!(
             "every health check would fail: {}",
             problem.reason()

@@ -24,15 +24,10 @@ pub struct Line {
     pub text: String,
 }
 
-/// How the lines of one state folder call `ocm`.
-pub struct Caller<'a> {
-    pub program: &'a Path,
-    pub root: &'a Path,
-}
-
-impl Caller<'_> {
-    pub fn line(
-        &self,
+impl Line {
+    pub fn new(
+        program: &Path,
+        root: &Path,
         task: Task,
         when: When,
         variables: &[(&str, String)],
@@ -42,16 +37,16 @@ impl Caller<'_> {
         for (name, value) in variables {
             words.push(format!("{name}={}", word(value)?));
         }
-        words.push(path_word(self.program)?);
+        words.push(path_word(program)?);
         for argument in arguments {
             words.push(word(argument)?);
         }
-        let command = format!("{} --quiet{}{task}", words.join(" "), mark(self.root)?);
+        let command = format!("{} --quiet{}{task}", words.join(" "), mark(root)?);
         if command.len() > MOST_COMMAND_BYTES {
             let message = format!(
                 "the {task} line would be over the {MOST_COMMAND_BYTES} bytes that cron takes"
             );
-            return Err(Problem::new(self.root, message)
+            return Err(Problem::new(root, message)
                 .hint("move the state folder or the program to a shorter path"));
         }
         Ok(Line {
@@ -85,46 +80,32 @@ fn word(text: &str) -> Result<String> {
     if text.contains(char::is_control) {
         return Err(unfit(text));
     }
-    let quote = |piece: &str| {
-        piece
-            .split('\\')
-            .map(text::shell_word)
-            .collect::<Vec<_>>()
-            .join(r"'\'")
-    };
-    Ok(text.split('%').map(quote).collect::<Vec<_>>().join(r"\%"))
+    let quoted = text.split('%').map(|piece| {
+        let parts: Vec<_> = piece.split('\\').map(text::shell_word).collect();
+        parts.join(r"'\'")
+    });
+    Ok(Vec::from_iter(quoted).join(r"\%"))
 }
 
-pub struct CrontabSwap {
-    pub crontab: Vec<u8>,
-    pub removed: usize,
-}
-
-/// `lines` take the place of the folder's earlier lines. One that the user has commented out is theirs.
-pub fn swap(crontab: &[u8], root: &Path, lines: &[Line]) -> Result<CrontabSwap> {
+/// Puts `lines` in the place of the folder's earlier lines, and counts those. One that is commented out stays.
+pub fn swap(crontab: &mut Vec<u8>, root: &Path, lines: &[Line]) -> Result<usize> {
     let mark = mark(root)?;
-    let is_ours = |line: &[u8]| {
-        !line.trim_ascii().starts_with(b"#") && memmem::find(line, mark.as_bytes()).is_some()
-    };
     let mut new: Vec<u8> = lines
         .iter()
-        .flat_map(|line| [line.text.as_bytes(), b"\n"].concat())
+        .flat_map(|line| format!("{}\n", line.text).into_bytes())
         .collect();
-    let mut swap = CrontabSwap {
-        crontab: Vec::new(),
-        removed: 0,
-    };
-    for line in crontab.split_inclusive(|&byte| byte == b'\n') {
-        if is_ours(line) {
-            swap.crontab.append(&mut new);
-            swap.removed += 1;
+    let mut removed = 0;
+    for line in std::mem::take(crontab).split_inclusive(|&byte| byte == b'\n') {
+        if !line.trim_ascii().starts_with(b"#") && memmem::find(line, mark.as_bytes()).is_some() {
+            crontab.append(&mut new);
+            removed += 1;
         } else {
-            swap.crontab.extend(line);
+            crontab.extend(line);
         }
     }
-    if !new.is_empty() && swap.crontab.last().is_some_and(|&byte| byte != b'\n') {
-        swap.crontab.push(b'\n');
+    if !new.is_empty() && crontab.last().is_some_and(|&byte| byte != b'\n') {
+        crontab.push(b'\n');
     }
-    swap.crontab.append(&mut new);
-    Ok(swap)
+    crontab.append(&mut new);
+    Ok(removed)
 }

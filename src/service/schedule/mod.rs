@@ -2,16 +2,19 @@
 pub mod cron_env;
 pub mod crontab;
 pub mod lines;
-pub mod notes;
+
 pub mod options;
-mod record;
+pub mod record;
 
 use std::fmt;
 
-pub use record::{TaskRecord, lapses};
+pub use record::lapses;
 use serde::Serialize;
 
-use crate::config::{ScheduleSettings, Timing, When};
+use crate::{
+    config::{ScheduleSettings, Timing, When},
+    support::json,
+};
 
 /// How far the sliding window looks ahead: further than the time between two of its runs.
 pub const DUE_WITHIN: &str = "15m";
@@ -50,11 +53,6 @@ impl Task {
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Archive => "archive",
-            Self::Cleanup => "cleanup",
-            Self::Health => "health",
-            Self::Window => "window",
-        })
+        f.write_str(&json::word(self))
     }
 }

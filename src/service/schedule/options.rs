@@ -5,11 +5,6 @@ use crate::{
     support::error::Result,
 };
 
-/// A weekly run outwaits any other, so that a long archive does not cost the cleanup.
-const WEEKLY_QUEUE: &str = "12h";
-/// The window gives up before its next run begins.
-const WINDOW_QUEUE: &str = "5m";
-
 /// What the command line asks of the schedule.
 pub struct ScheduleFlags {
     pub health: bool,
@@ -38,85 +33,76 @@ impl ScheduleOptions<'_> {
 
     /// `None` for a task that is not wanted.
     pub fn when(&self, task: Task) -> Result<Option<When>> {
-        let (by_flag, unless_off) = match task {
-            Task::Archive | Task::Cleanup => (false, true),
-            Task::Health => (
-                self.flags.health || self.flags.recover,
-                self.settings.recover.0,
-            ),
+        let Self {
+            flags, settings, ..
+        } = self;
+        let (by_flag, by_default) = match task {
+            Task::Archive => match self.deciding_job() {
+                Some(job) if job.enabled => return Ok(job.when()?.or(Some(task.usual_time()))),
+                job => (false, job.is_none()),
+            },
+            Task::Cleanup => (false, true),
+            Task::Health => (flags.health || flags.recover, settings.recover.0),
             Task::Window => (
-                self.flags.window || self.flags.max_tokens.is_some(),
-                self.settings.max_tokens.is_some(),
+                flags.window || flags.max_tokens.is_some(),
+                settings.max_tokens.is_some(),
             ),
         };
-        if let (Task::Archive, Some(job)) = (task, self.deciding_job()) {
-            return if job.enabled {
-                Ok(job.when()?.or(Some(task.usual_time())))
-            } else {
-                Ok(None)
-            };
-        }
-        Ok(match task.timing(self.settings) {
+        Ok(match task.timing(settings) {
             Some(Timing::At(when)) => Some(when.clone()),
-            Some(Timing::Usual) => Some(task.usual_time()),
-            Some(Timing::Off) => by_flag.then(|| task.usual_time()),
-            None => (by_flag || unless_off).then(|| task.usual_time()),
+            Some(Timing::Off) if !by_flag => None,
+            None if !by_flag && !by_default => None,
+            _ => Some(task.usual_time()),
         })
     }
 
     pub fn arguments(&self, task: Task) -> Vec<String> {
-        let fixed: &[&str] = match task {
-            Task::Archive => &["archive", "--queue", WEEKLY_QUEUE],
-            Task::Cleanup => &["cleanup", "--queue", WEEKLY_QUEUE],
-            Task::Health if self.recovers() => &["health", "--recover"],
-            Task::Health => &["health"],
-            Task::Window => &[
-                "cleanup",
-                "--due-within",
-                DUE_WITHIN,
-                "--queue",
-                WINDOW_QUEUE,
-            ],
+        let mut budget = None;
+        let command = match task {
+            // A weekly run outwaits any other, so that a long archive does not cost the cleanup.
+            Task::Archive | Task::Cleanup => format!("{task} --queue 12h"),
+            Task::Health if self.recovers() => "health --recover".to_owned(),
+            Task::Health => "health".to_owned(),
+            Task::Window => {
+                budget = self
+                    .flags
+                    .max_tokens
+                    .or(self.settings.max_tokens.map(|tokens| tokens.0));
+                format!("cleanup --due-within {DUE_WITHIN} --queue 5m")
+            }
         };
-        let budget = self
-            .flags
-            .max_tokens
-            .or(self.settings.max_tokens.map(|tokens| tokens.0))
-            .filter(|_| task == Task::Window);
-        fixed
-            .iter()
-            .map(|&word| word.to_owned())
-            .chain(valued_options(self.flags, self.agent, budget))
-            .collect()
+        self.flags.words(command.split(' '), self.agent, budget)
     }
 }
 
-/// The options that would ask for the same lines again.
-pub fn options(flags: &ScheduleFlags, agent: Option<&str>) -> Vec<String> {
-    let switches = [
-        ("--health", flags.health),
-        ("--recover", flags.recover),
-        ("--window", flags.window),
-    ];
-    let given = switches
-        .into_iter()
-        .filter(|(_, is_given)| *is_given)
-        .map(|(switch, _)| switch.to_owned());
-    given
-        .chain(valued_options(flags, agent, flags.max_tokens))
-        .collect()
-}
+impl ScheduleFlags {
+    /// The options that would ask for the same lines again.
+    pub fn as_typed(&self, agent: Option<&str>) -> Vec<String> {
+        let switches = [
+            ("--health", self.health),
+            ("--recover", self.recover),
+            ("--window", self.window),
+        ];
+        let given = switches.into_iter().filter(|switch| switch.1);
+        self.words(given.map(|switch| switch.0), agent, self.max_tokens)
+    }
 
-fn valued_options(
-    flags: &ScheduleFlags,
-    agent: Option<&str>,
-    budget: Option<u64>,
-) -> impl Iterator<Item = String> {
-    let budget = budget.map(|tokens| ["--max-tokens".to_owned(), tokens.to_string()]);
-    let agent = agent.map(|agent| ["--agent".to_owned(), agent.to_owned()]);
-    let targets = flags
-        .notify
-        .iter()
-        .map(|target| ["--notify".to_owned(), target.to_string()]);
-    budget.into_iter().chain(agent).chain(targets).flatten()
+    fn words<'a>(
+        &self,
+        first: impl Iterator<Item = &'a str>,
+        agent: Option<&str>,
+        budget: Option<u64>,
+    ) -> Vec<String> {
+        let mut words: Vec<_> = first.map(String::from).collect();
+        if let Some(tokens) = budget {
+            words.extend(["--max-tokens".into(), tokens.to_string()]);
+        }
+        if let Some(agent) = agent {
+            words.extend(["--agent".into(), agent.into()]);
+        }
+        for target in &self.notify {
+            words.extend(["--notify".into(), target.to_string()]);
+        }
+        words
+    }
 }

@@ -6,66 +6,87 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DUE_WITHIN, Task};
+use super::{DUE_WITHIN, Task, lines::Line};
 use crate::{
-    config::{Timing, When, read_json5},
+    apply::disk,
+    config::{Timing, When},
     openclaw::state::State,
+    service::records,
     support::{
+        error::Result,
+        exit::Exit,
         text,
         time::{DAY, HOUR, Time},
     },
 };
 
-const FORMAT_VERSION: u32 = 1;
-const FAILURES_WORTH_A_WARNING: u32 = 2;
+const FAILURES_WORTH_A_WARNING: u64 = 2;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct TaskRecord {
-    version: u32,
+#[derive(Default, Serialize, Deserialize)]
+struct TaskRecord {
     /// `None` for a line that was pasted by hand.
-    pub when: Option<When>,
-    pub installed: Option<Time>,
+    when: Option<When>,
+    installed: Option<Time>,
     /// The options of that `--install`. Another without them would drop lines.
-    pub options: Vec<String>,
-    pub last_started: Option<Time>,
+    options: Vec<String>,
+    last_started: Option<Time>,
     /// Still set at the next start, it means that the run was killed.
-    pub running: bool,
-    pub failures_in_a_row: u32,
-}
-
-impl Default for TaskRecord {
-    fn default() -> Self {
-        Self {
-            version: FORMAT_VERSION,
-            when: None,
-            installed: None,
-            options: Vec::new(),
-            last_started: None,
-            running: false,
-            failures_in_a_row: 0,
-        }
-    }
+    running: bool,
+    failures_in_a_row: u64,
 }
 
 impl TaskRecord {
-    pub fn path(state: &State, task: Task) -> PathBuf {
-        state.ocm_dir().join(format!("schedule/{task}.json"))
-    }
-
-    /// A damaged record counts as none, and the next run replaces it.
-    pub fn read(state: &State, task: Task) -> Option<Self> {
-        read_json5::<Self>(&Self::path(state, task))
-            .ok()
-            .flatten()
-            .filter(|record| record.version == FORMAT_VERSION)
-    }
-
     /// The run that never came. One missed run of a frequent task is a reboot, not a lapse.
     fn missed(&self, when: &When, now: Time) -> Option<Time> {
         let due = when.next_after(self.last_started.max(self.installed)?)?;
         let patience_ends = when.next_after(due)?.min(due.plus(DAY)).plus(HOUR);
         (now > patience_ends).then_some(due)
     }
+}
+
+fn path(state: &State, task: Task) -> PathBuf {
+    state.ocm_dir().join(format!("schedule/{task}.json"))
+}
+
+fn update(state: &State, task: Task, change: impl FnOnce(&mut TaskRecord)) -> Result<()> {
+    let path = path(state, task);
+    let mut record = records::read(&path).unwrap_or_default();
+    change(&mut record);
+    records::write(&path, record, state)
+}
+
+/// `lines` are all that the crontab now holds for this state folder.
+pub fn note_installed(state: &State, lines: &[Line], options: &[String], now: Time) -> Result<()> {
+    for task in Task::ALL {
+        match lines.iter().find(|line| line.task == task) {
+            Some(line) => update(state, task, |record| {
+                record.when = Some(line.when.clone());
+                record.installed = Some(now);
+                record.options = options.to_vec();
+            })?,
+            None => disk::remove(&path(state, task))?,
+        }
+    }
+    Ok(())
+}
+
+pub fn note_start(state: &State, task: Task, now: Time) -> Result<()> {
+    update(state, task, |record| {
+        record.failures_in_a_row += u64::from(record.running);
+        record.running = true;
+        record.last_started = Some(now);
+    })
+}
+
+/// A run that found something for a person to do has still done its work.
+pub fn note_end(state: &State, task: Task, exit: Exit) -> Result<()> {
+    update(state, task, |record| {
+        record.running = false;
+        record.failures_in_a_row += 1;
+        if exit < Exit::Failed {
+            record.failures_in_a_row = 0;
+        }
+    })
 }
 
 /// A scheduled task that is not doing its work.
@@ -81,7 +102,7 @@ pub struct Lapse {
 pub fn lapses(state: &State, now: Time) -> Vec<Lapse> {
     Task::ALL
         .into_iter()
-        .filter_map(|task| lapse(state, task, &TaskRecord::read(state, task)?, now))
+        .filter_map(|task| lapse(state, task, &records::read(&path(state, task))?, now))
         .collect()
 }
 
@@ -100,23 +121,21 @@ fn lapse(state: &State, task: Task, record: &TaskRecord, now: Time) -> Option<La
             "the scheduled {task} ({when}) {last}, and was due at {due}; check that cron is running and the machine is awake then"
         );
         let flag = format!("--{task}");
-        let asked_for = matches!(task, Task::Health | Task::Window).then_some(flag.as_str());
-        let options = record
-            .options
-            .iter()
-            .map(String::as_str)
-            .chain(asked_for.filter(|_| record.installed.is_none()));
-        let words: Vec<_> = ["schedule", "--install"]
-            .into_iter()
-            .chain(options)
-            .collect();
+        let mut words = vec!["schedule", "--install"];
+        words.extend(record.options.iter().map(String::as_str));
+        if record.installed.is_none() && matches!(task, Task::Health | Task::Window) {
+            words.push(&flag);
+        }
         return Some(Lapse {
             check: "schedule-stopped",
             message,
             fix: state.command(&words),
         });
     }
-    (record.failures_in_a_row >= FAILURES_WORTH_A_WARNING).then(|| Lapse {
+    if record.failures_in_a_row < FAILURES_WORTH_A_WARNING {
+        return None;
+    }
+    Some(Lapse {
         check: "schedule-failing",
         message: format!(
             "the scheduled {task} has failed {} times in a row; run it by hand to see why",

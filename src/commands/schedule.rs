@@ -25,11 +25,14 @@ use crate::{
 };
 
 pub fn run(call: &Call, flags: &ScheduleArgs) -> Result<Exit> {
-    let action = match flags {
-        ScheduleArgs { install: true, .. } => Action::Install,
-        ScheduleArgs { remove: true, .. } => Action::Remove,
-        ScheduleArgs { test: true, .. } => Action::Test,
-        _ => Action::Print,
+    let action = if flags.install {
+        Action::Install
+    } else if flags.remove {
+        Action::Remove
+    } else if flags.test {
+        Action::Test
+    } else {
+        Action::Print
     };
     if action != Action::Test
         && flags
@@ -140,13 +143,14 @@ fn lines_for(
     report: &mut ScheduleReport,
 ) -> Result<Vec<Line>> {
     let archive_job = ArchiveJob::load(&state.root)?;
+    let settings = &state.settings.schedule;
     let wanted = ScheduleOptions {
         flags: &flags.flags(),
         agent: call.agent(),
-        settings: &state.settings.schedule,
-        archive_job: archive_job.as_ref(),
+        settings,
+        archive_job: archive_job.as_ref().filter(|_| settings.archive.is_none()),
     };
-    if let Some(job) = wanted.deciding_job() {
+    if let Some(job) = wanted.archive_job {
         let effect = if job.enabled {
             "supplies the archive's defaults"
         } else {

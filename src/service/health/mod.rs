@@ -116,15 +116,6 @@ impl Service {
         }
     }
 
-    /// Tells apart two addresses on one host, without storing either.
-    fn fingerprint(&self) -> u64 {
-        let whole = match self {
-            Self::Gateway(url) | Self::Address(url) => url.uri().to_string(),
-            Self::Space(space) => space.id.clone(),
-        };
-        xxhash_rust::xxh3::xxh3_64(whole.as_bytes())
-    }
-
     /// Fails only where nothing can be said of the service.
     pub fn probe(&self, timeout: Duration) -> Result<Reading> {
         let (url, client) = match self {

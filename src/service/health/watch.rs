@@ -13,9 +13,13 @@ use crate::{
 };
 
 fn path(state: &State, service: &Service) -> PathBuf {
-    state
-        .ocm_dir()
-        .join(format!("health/{:016x}.json", service.fingerprint()))
+    let whole = match service {
+        Service::Gateway(url) | Service::Address(url) => &url.uri().to_string(),
+        Service::Space(space) => &space.id,
+    };
+    // An address may hold a secret.
+    let hash = xxhash_rust::xxh3::xxh3_64(whole.as_bytes());
+    state.ocm_dir().join(format!("health/{hash:016x}.json"))
 }
 
 pub fn outage(state: &State, service: &Service) -> Option<Outage> {

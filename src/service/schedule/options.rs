@@ -18,6 +18,7 @@ pub struct ScheduleOptions<'a> {
     pub flags: &'a ScheduleFlags,
     pub agent: Option<&'a str>,
     pub settings: &'a ScheduleSettings,
+    /// Only where the config leaves the archive's time to it.
     pub archive_job: Option<&'a ArchiveJob>,
 }
 
@@ -26,18 +27,13 @@ impl ScheduleOptions<'_> {
         self.flags.recover || self.settings.recover.0
     }
 
-    /// The job file, where it and not the config has the say on the archive's line.
-    pub fn deciding_job(&self) -> Option<&ArchiveJob> {
-        self.archive_job.filter(|_| self.settings.archive.is_none())
-    }
-
     /// `None` for a task that is not wanted.
     pub fn when(&self, task: Task) -> Result<Option<When>> {
         let Self {
             flags, settings, ..
         } = self;
         let (by_flag, by_default) = match task {
-            Task::Archive => match self.deciding_job() {
+            Task::Archive => match self.archive_job {
                 Some(job) if job.enabled => return Ok(job.when()?.or(Some(task.usual_time()))),
                 job => (false, job.is_none()),
             },

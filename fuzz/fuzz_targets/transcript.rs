@@ -53,7 +53,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         return;
     };
 
-    let cleaned = rendered(|out| plan.write_to(out));
+    let cleaned = rendered(|out| plan.patch.write_to(out));
     let written = Transcript::read(&cleaned).unwrap();
     if let Err(refusal) = plan.check(&written) {
         // A refusal changes nothing. It is only right where the tree itself is in doubt.

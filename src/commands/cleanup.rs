@@ -4,7 +4,7 @@ use super::Call;
 use crate::{
     apply::{
         audit::{self, Audit, Log},
-        rewrite::{self, Figures, Proposal, ProposalSink, Rewritten},
+        rewrite::{self, Proposal, ProposalSink, Rewritten},
         run::Run,
     },
     cli::cleanup::CleanupArgs,
@@ -22,7 +22,7 @@ use crate::{
     plan::{self, entry::EntryEdit},
     report::{
         DatabaseSize,
-        cleanup::{CleanupReport, SessionRow},
+        cleanup::{CleanedSession, CleanupReport},
         progress, store_notes,
     },
     stats::Vitals,
@@ -37,19 +37,21 @@ use crate::{
 };
 
 pub fn run(call: &Call, flags: &CleanupArgs) -> Result<Exit> {
-    let (states, now) = (call.states(&flags.sessions)?, call.env.started);
-    if let Some(span) = flags.due_within.filter(|_| flags.job.is_empty())
+    let states = call.states(&flags.sessions)?;
+    let now = call.env.started;
+    let mut report = CleanupReport {
+        dry_run: flags.changing.dry_run,
+        ..CleanupReport::default()
+    };
+    if flags.job.is_empty()
+        && let Some(span) = flags.due_within
         && states
             .iter()
             .all(|state| is_none_due(&Jobs::load(state, &call.env), span, now))
     {
-        let (run, dry_run) = (history::run_id(states.iter(), now), flags.changing.dry_run);
-        return Ok(call.show(&CleanupReport {
-            run,
-            dry_run,
-            notes: vec![none_due_note(span)],
-            ..CleanupReport::default()
-        }));
+        report.run = history::run_id(states.iter(), now);
+        report.notes.push(none_due_note(span));
+        return Ok(call.show(&report));
     }
     let work = call.work("cleanup", states, &flags.sessions, &flags.changing)?;
     let mut selected = select(&work.inventories, &flags.sessions, call.agent())?;
@@ -62,15 +64,14 @@ pub fn run(call: &Call, flags: &CleanupArgs) -> Result<Exit> {
     });
     selected.sort_by_key(|one| std::cmp::Reverse(one.session.bytes));
 
-    let mut report = CleanupReport::new(&work.options);
+    report.run = work.options.id.clone();
     for inventory in &work.inventories {
         let run = call.begin(&work.options, inventory, &flags.changing);
         let own = selected.iter().filter(|one| one.is_in(inventory));
         let ruled: Vec<_> = own
             .map(|one| (*one, rule_for(one, flags, window.budget_of(one))))
             .collect();
-        let part = clean(call, &run, inventory, &ruled);
-        report.add(part);
+        report.add(clean(call, &run, inventory, &ruled));
     }
     report.notes.extend(window.notes);
     report.errors.extend(window.errors);
@@ -108,12 +109,13 @@ fn rule_for(one: &Selected, flags: &CleanupArgs, budget: Option<u64>) -> Option<
         max_tokens: flags.max_tokens.or(budget),
         slim: flags.slim.unwrap_or_default(),
     };
-    let rule = if given == Rule::default() {
+    if one.is_left_alone() {
+        None
+    } else if given == Rule::default() {
         tier_of(one, one.session.bytes).map(|tier| tier.rule)
     } else {
         Some(given)
-    };
-    rule.filter(|_| !one.is_left_alone())
+    }
 }
 
 fn tier_of(one: &Selected, bytes: u64) -> Option<Tier> {
@@ -131,7 +133,7 @@ fn clean<'a>(
 ) -> CleanupReport<'a> {
     let (targets, rules): (Vec<_>, Vec<_>) = ruled
         .iter()
-        .filter_map(|(one, rule)| Some((*one, (*rule)?)))
+        .filter_map(|&(one, rule)| Some((one, rule?)))
         .unzip();
     let databases = DatabaseSize::before(inventory);
     let bar = progress::bytes(
@@ -139,16 +141,21 @@ fn clean<'a>(
         targets.iter().map(|one| one.session.bytes).sum(),
         &call.global,
     );
-    let plan = |number: usize, transcript: &Transcript, sink: &mut ProposalSink| {
-        propose(
-            targets[number].session,
-            rules[number],
-            transcript,
-            sink,
-            call.env.started,
-        )
-    };
-    let outcomes = rewrite::rewrite(run, &targets, |_| 0, &bar, plan);
+    let outcomes = rewrite::rewrite(
+        run,
+        &targets,
+        |_| 0,
+        &bar,
+        |number, transcript, sink| {
+            propose(
+                targets[number].session,
+                rules[number],
+                transcript,
+                sink,
+                call.env.started,
+            )
+        },
+    );
     drop(bar);
 
     let mut report = CleanupReport {
@@ -157,57 +164,52 @@ fn clean<'a>(
         ..CleanupReport::default()
     };
     for ((one, rule), outcome) in targets.iter().zip(rules).zip(outcomes) {
-        report.errors.extend(
-            outcome
-                .result
-                .as_ref()
-                .err()
-                .filter(|problem| problem.is_failure())
-                .cloned(),
-        );
-        if let Ok((unreadable @ 1.., Some(_))) = outcome.result {
-            let lines = text::plural(unreadable, "unreadable line");
-            report.notes.push(format!(
-                "{}: {lines} left out, and kept only in the backup",
-                one.session.name()
-            ));
+        match &outcome.result {
+            Err(problem) if problem.is_failure() => report.errors.push(problem.clone()),
+            Ok((unreadable @ 1.., Some(_))) => report.notes.push(format!(
+                "{}: {} left out, and kept only in the backup",
+                one.session.name(),
+                text::plural(*unreadable, "unreadable line")
+            )),
+            _ => {}
         }
         report.sessions.push(row(one, rule, outcome));
     }
-    // Only the JSON shows the records of a session that needs nothing, and they take a read to count.
+    let unruled = ruled.par_iter().filter(|(_, rule)| rule.is_none());
     report
         .sessions
-        .par_extend(
-            ruled
-                .par_iter()
-                .filter(|(_, rule)| rule.is_none())
-                .map(|(one, _)| {
-                    let records = call
-                        .global
-                        .json
-                        .then(|| one.store.count_records(one.session).ok())
-                        .flatten();
-                    let reason = if one.is_left_alone() {
-                        "the config says to leave it alone"
-                    } else {
-                        "under every tier"
-                    };
-                    SessionRow {
-                        reason: Some(reason.into()),
-                        ..SessionRow::unchanged(one.session, one.session.bytes, records)
-                    }
-                }),
-        );
+        .par_extend(unruled.map(|(one, _)| untouched(call, one)));
     report.databases = DatabaseSize::after(databases, run);
-    report.backup_dir = run
-        .has_changed_anything()
-        .then(|| run.backup_dir().to_owned());
+    if run.has_changed_anything() {
+        report.backup_dir = Some(run.backup_dir().to_owned());
+    }
     report.undo.extend(run.undo_command());
-    report.add_purge(super::archive::purge_expired(call, run));
+    let purge = super::archive::purge_expired(call, run);
+    report.purged = purge.purged;
+    report.errors.extend(purge.errors);
     report.sum_up();
     let logged = log(run, &report);
     report.errors.extend(logged.err());
     report
+}
+
+fn untouched<'a>(call: &Call, one: &Selected<'a>) -> CleanedSession<'a> {
+    // Only the JSON shows the records, and they take a read to count.
+    let records = if call.global.json {
+        one.store.count_records(one.session).ok()
+    } else {
+        None
+    };
+    let mut row = CleanedSession::unchanged(one.session, one.session.bytes, records);
+    row.reason = Some(
+        if one.is_left_alone() {
+            "the config says to leave it alone"
+        } else {
+            "under every tier"
+        }
+        .into(),
+    );
+    row
 }
 
 /// Returns how many unreadable lines the new transcript leaves out.
@@ -219,16 +221,20 @@ fn propose(
     now: Time,
 ) -> Result<usize> {
     let branch = Branch::of(transcript);
-    let rule = plan::cleanup::calibrated(rule, &branch, || {
-        Vitals::of(&branch, session, now).context_tokens
-    });
+    let counted = Vitals::of(&branch, session, now).context_tokens;
+    let rule = plan::cleanup::calibrated(rule, &branch, counted);
     let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else {
         return Ok(0);
     };
     sink.propose(Proposal {
-        write: &|out| cleanup.write_to(out).at("", "write the new transcript"),
+        write: &|out| {
+            cleanup
+                .patch
+                .write_to(out)
+                .at("", "write the new transcript")
+        },
         check: &|written| cleanup.check(written),
-        entries: if cleanup.changes_context() {
+        entries: if cleanup.patch.first_change.is_some() {
             EntryEdit::ClearCounters
         } else {
             EntryEdit::Keep
@@ -238,15 +244,12 @@ fn propose(
     Ok(transcript.unreadable.len())
 }
 
-fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Rewritten<usize>) -> SessionRow<'a> {
-    let before = outcome.before.map_or(
-        (one.session.bytes, one.session.records),
-        |Figures { bytes, records }| (bytes, Some(records)),
-    );
-    let mut row = SessionRow {
-        rule: Some(rule),
-        ..SessionRow::unchanged(one.session, before.0, before.1)
+fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Rewritten<usize>) -> CleanedSession<'a> {
+    let mut row = match outcome.before {
+        Some(before) => CleanedSession::unchanged(one.session, before.bytes, Some(before.records)),
+        None => CleanedSession::unchanged(one.session, one.session.bytes, one.session.records),
     };
+    row.rule = Some(rule);
     match outcome.result {
         Err(problem) => {
             row.outcome = Outcome::of(&problem);
@@ -255,21 +258,18 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Rewritten<usize>) -> Session
         }
         Ok((_, None)) => row.reason = Some("nothing to trim or slim".into()),
         Ok((_, Some(changed))) => {
-            (row.outcome, row.backup) = (Outcome::Cleaned, changed.backup);
-            (row.bytes_after, row.records_after) =
-                (changed.after.bytes, Some(changed.after.records));
+            row.outcome = Outcome::Cleaned;
+            row.backup = changed.backup;
+            row.bytes_after = changed.after.bytes;
+            row.records_after = Some(changed.after.records);
         }
     }
     if let Some(tier) = tier_of(one, row.bytes_after) {
+        let kept = row.records_after.unwrap_or(0).min(rule.keep.unwrap_or(100));
         let flag = match rule.slim {
             Slim::None => "--slim".to_owned(),
             Slim::Normal => "--slim=aggressive".to_owned(),
-            Slim::Aggressive => {
-                format!(
-                    "--keep={}",
-                    (row.records_after.unwrap_or(0).min(rule.keep.unwrap_or(100)) / 2).max(2)
-                )
-            }
+            Slim::Aggressive => format!("--keep={}", (kept / 2).max(2)),
         };
         let command = one
             .inventory

@@ -11,7 +11,7 @@ use crate::{
     },
     plan::archive::Verdict,
     report::{
-        scan::{Leftover, ScanReport, SessionRow},
+        scan::{ScanReport, ScannedFile, ScannedSession},
         store_notes,
     },
     support::{error::Result, exit::Exit},
@@ -27,42 +27,37 @@ pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
     let mut rows = Vec::with_capacity(selected.len());
     for inventory in &inventories {
         let state = &inventory.state;
-        let (jobs, (catalogues, _)) =
-            (Jobs::load(state, &call.env), Catalogue::read_all(inventory));
+        let jobs = Jobs::load(state, &call.env);
+        let (catalogues, _) = Catalogue::read_all(inventory);
         let rules = super::archive::usual_rules(call, state, &jobs, &catalogues);
         for one in selected.iter().filter(|one| one.is_in(inventory)) {
             let unnamed = Selected {
                 is_named: false,
                 ..*one
             };
-            let is_cleaned = one.session.live && !unnamed.is_left_alone();
-            let tier = is_cleaned
-                .then(|| {
-                    state
-                        .settings
-                        .tier_of(&one.session.agent, one.session.bytes)
-                })
-                .flatten();
-            rows.push((
-                *one,
-                SessionRow::new(one, tier.map(|tier| tier.rule), rules.session(&unnamed)),
-            ));
+            let mut row = ScannedSession::new(one, rules.session(&unnamed));
+            if one.session.live && !unnamed.is_left_alone() {
+                row.tier = state
+                    .settings
+                    .tier_of(&one.session.agent, one.session.bytes)
+                    .map(|tier| tier.rule);
+            }
+            rows.push((*one, row));
         }
-        for store in inventory
-            .stores
-            .iter()
-            .filter(|store| flags.sessions.is_empty() && covers(call.agent(), &store.agent))
-        {
+        for store in &inventory.stores {
+            if !flags.sessions.is_empty() || !covers(call.agent(), &store.agent) {
+                continue;
+            }
             let files = store
                 .leftovers
                 .iter()
                 .filter(|file| !matches!(file.kind, FileKind::Lock | FileKind::Unfinished));
-            report.leftovers.extend(files.map(|file| {
-                Leftover::new(
-                    &store.agent,
-                    file,
-                    rules.leftover(store, file) == Verdict::Take,
-                )
+            report.leftovers.extend(files.map(|file| ScannedFile {
+                agent: &store.agent,
+                kind: file.kind,
+                path: file.path.to_string_lossy(),
+                bytes: file.bytes,
+                would_archive: rules.leftover(store, file) == Verdict::Take,
             }));
         }
         report.state_dirs.push(state.root.clone());
@@ -83,22 +78,14 @@ pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
     } else {
         SHOWN.max(last_over_a_tier).min(rows.len())
     };
-    let count = |(one, row): &mut (Selected, SessionRow)| {
-        one.store
-            .count_records(one.session)
-            .map(|records| row.records = Some(records))
-            .err()
-    };
-    report.errors.par_extend(
-        rows[..report.shown]
-            .par_iter_mut()
-            .with_max_len(8)
-            .filter_map(count),
-    );
+    let shown = rows[..report.shown].par_iter_mut().with_max_len(8);
+    report.errors.par_extend(shown.filter_map(|(one, row)| {
+        let counted = one.store.count_records(one.session);
+        counted.map(|records| row.records = Some(records)).err()
+    }));
     report.sessions = rows.into_iter().map(|(_, row)| row).collect();
-    report.commands = inventories
-        .first()
-        .map(|inventory| ["cleanup", "archive"].map(|name| inventory.state.command(&[name])))
-        .unwrap_or_default();
+    if let Some(inventory) = inventories.first() {
+        report.commands = ["cleanup", "archive"].map(|name| inventory.state.command(&[name]));
+    }
     Ok(call.show(&report))
 }

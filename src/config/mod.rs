@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use archive_job::ArchiveJob;
 pub use json5_file::read_json5;
-use policy::{Rule, Slim, Tier};
+use policy::{Slim, Tier};
 use serde::Deserialize;
 pub use service::{HealthSettings, ScheduleSettings};
 pub use target::{Chat, NotifyTarget};
@@ -78,10 +78,11 @@ impl Settings {
     }
 
     fn of_agent(&self, agent: &str) -> Option<&AgentSettings> {
-        self.agents
+        let (_, settings) = self
+            .agents
             .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(agent))
-            .map(|(_, settings)| settings)
+            .find(|(name, _)| name.eq_ignore_ascii_case(agent))?;
+        Some(settings)
     }
 
     /// The highest tier that a session of this size is over.
@@ -94,16 +95,19 @@ impl Settings {
 
     pub fn tiers_for(&self, agent: &str) -> Vec<Tier> {
         let own = self.of_agent(agent).and_then(|agent| agent.tiers.as_ref());
-        let tier = |tier: &TierSetting| Tier {
-            over: tier.over.0,
-            rule: Rule {
-                keep: tier.keep.map(|keep| keep.0 as usize),
-                max_tokens: None,
-                slim: tier.slim,
-            },
+        let Some(tiers) = own.or(self.tiers.as_ref()) else {
+            return Tier::defaults();
         };
-        own.or(self.tiers.as_ref())
-            .map_or_else(Tier::defaults, |tiers| tiers.iter().map(tier).collect())
+        tiers
+            .iter()
+            .map(|tier| {
+                Tier::new(
+                    tier.over.0,
+                    tier.keep.map(|keep| keep.0 as usize),
+                    tier.slim,
+                )
+            })
+            .collect()
     }
 
     pub fn threshold_for(&self, agent: &str) -> Option<Duration> {

@@ -30,35 +30,37 @@ pub struct Tier {
 }
 
 impl Tier {
-    pub fn defaults() -> Vec<Self> {
-        let tier = |megabytes: u64, keep, slim| Self {
-            over: megabytes * 1_000_000,
+    pub fn new(over: u64, keep: Option<usize>, slim: Slim) -> Self {
+        Self {
+            over,
             rule: Rule {
-                keep: Some(keep),
+                keep,
                 max_tokens: None,
                 slim,
             },
-        };
-        vec![
-            tier(2, 200, Slim::None),
-            tier(5, 100, Slim::Normal),
-            tier(10, 50, Slim::Aggressive),
+        }
+    }
+
+    pub fn defaults() -> Vec<Self> {
+        [
+            (2, 200, Slim::None),
+            (5, 100, Slim::Normal),
+            (10, 50, Slim::Aggressive),
         ]
+        .map(|(megabytes, keep, slim)| Self::new(megabytes * 1_000_000, Some(keep), slim))
+        .into()
     }
 }
 
 impl std::fmt::Display for Rule {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let slim = match self.slim {
-            Slim::None => None,
-            Slim::Normal => Some("slim".to_owned()),
-            Slim::Aggressive => Some("slim hard".to_owned()),
-        };
-        let parts = [
-            self.keep.map(|keep| format!("keep {keep}")),
-            self.max_tokens.map(|most| format!("keep {most} tokens")),
-            slim,
-        ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        let mut parts = Vec::from_iter(self.keep.map(|keep| format!("keep {keep}")));
+        parts.extend(self.max_tokens.map(|most| format!("keep {most} tokens")));
+        match self.slim {
+            Slim::None => {}
+            Slim::Normal => parts.push("slim".into()),
+            Slim::Aggressive => parts.push("slim hard".into()),
+        }
+        f.write_str(&parts.join(", "))
     }
 }

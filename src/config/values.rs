@@ -30,21 +30,21 @@ fn as_typed(value: &Value) -> String {
 #[derive(Debug, Clone, Copy)]
 pub struct Age(pub Duration);
 
-read_with!(Age, |value| {
-    let age = time::parse_age(&as_typed(&value));
-    age.map(Self)
-        .map_err(|_| format!("{value} is no age: expected days, or text such as \"36h\""))
-});
+read_with!(Age, |value| time::parse_age(&as_typed(&value))
+    .map(Self)
+    .map_err(|_| format!(
+        "{value} is no age: expected days, or text such as \"36h\""
+    )));
 
 /// Text such as `"10m"`.
 #[derive(Debug, Clone, Copy)]
 pub struct Span(pub Duration);
 
-read_with!(Span, |value| {
-    let span = time::parse_span(&as_typed(&value));
-    span.map(Self)
-        .map_err(|_| format!("{value} is no span: expected text such as \"10m\""))
-});
+read_with!(Span, |value| time::parse_span(&as_typed(&value))
+    .map(Self)
+    .map_err(|_| format!(
+        "{value} is no span: expected text such as \"10m\""
+    )));
 
 /// Bytes as a number, or text such as `"2MB"`.
 #[derive(Debug, Clone, Copy)]

@@ -12,6 +12,7 @@ use crate::transcript::{Form, Transcript};
 
 const STRETCH_RECORDS: usize = 2048;
 
+#[derive(Clone)]
 pub struct Step<'a> {
     pub text: Cow<'a, [u8]>,
     pub edit: Edit,
@@ -62,25 +63,24 @@ impl<'a> Layout<'a> {
         if let (Form::Array, Some(first), Some(last)) =
             (model.form, model.records.first(), model.records.last())
         {
-            let between = model
-                .records
-                .get(1)
-                .map(|second| &bytes[first.span().end..second.span().start]);
-            let separator = between
-                .filter(|between| between.trim_ascii() == b",")
-                .unwrap_or(b",");
+            let second = model.records.get(1).unwrap_or(first);
+            let separator = match bytes.get(first.span().end..second.span().start) {
+                Some(between) if between.trim_ascii() == b"," => between,
+                _ => b",",
+            };
             return Self {
                 opening: &bytes[..first.span().start],
                 separator,
                 closing: &bytes[last.span().end..],
             };
         }
-        let is_crlf = memchr::memchr(b'\n', bytes).is_some_and(|end| bytes[..end].ends_with(b"\r"));
-        let newline: &[u8] = if is_crlf { b"\r\n" } else { b"\n" };
-        Self {
-            opening: b"",
-            separator: newline,
-            closing: newline,
+        match memchr::memchr(b'\n', bytes) {
+            Some(end) if bytes[..end].ends_with(b"\r") => Self {
+                opening: b"",
+                separator: b"\r\n",
+                closing: b"\r\n",
+            },
+            _ => Self::LINES,
         }
     }
 
@@ -103,8 +103,9 @@ impl<'a> Layout<'a> {
                 .map(|step| step.edit.apply(&step.text).text)
                 .collect();
             for text in texts {
-                out.write_all(std::mem::replace(&mut separator, self.separator))?;
+                out.write_all(separator)?;
                 out.write_all(&text)?;
+                separator = self.separator;
             }
         }
         out.write_all(self.closing)?;

@@ -43,44 +43,43 @@ impl Edit {
     }
 
     pub fn apply<'a>(&self, original: &'a [u8]) -> Edited<'a> {
-        let unchanged = Edited {
+        let mut edited = Edited {
             text: original.into(),
             content_slimmed: false,
         };
         if *self == Self::default() {
-            return unchanged;
+            return edited;
         }
         let text = json::readable(original);
         let Some(record) = Object::parse(&text) else {
-            return unchanged;
+            return edited;
         };
-        let nested = record
-            .object("message")
-            .filter(|_| record.get("role").is_none());
-        let message = nested.as_ref().unwrap_or(&record);
+        let nested = record.object("message");
+        let message = match &nested {
+            Some(message) if record.get("role").is_none() => message,
+            _ => &record,
+        };
 
         let mut splices = Splices::new(&text);
         if !self.fields.is_empty() {
             splices.update(&record, &self.fields);
         }
-        let content_slimmed = Slimmer::new(self.slim, &mut splices).is_some_and(|mut slimmer| {
+        if let Some(mut slimmer) = Slimmer::new(self.slim, &mut splices) {
             slimmer.details(message);
-            slimmer.content(message)
-        });
+            edited.content_slimmed = slimmer.content(message);
+        }
         if self.drop_signed_thinking {
             drop_thinking(message, is_signed_thinking, &mut splices);
         }
-        if let Some(usage) = message.object("usage").filter(|_| self.zero_usage) {
+        if self.zero_usage
+            && let Some(usage) = message.object("usage")
+        {
             zero(&usage, &mut splices);
         }
-        if splices.count() == 0 {
-            unchanged
-        } else {
-            Edited {
-                text: splices.apply(original).into(),
-                content_slimmed,
-            }
+        if splices.count() > 0 {
+            edited.text = splices.apply(original).into();
         }
+        edited
     }
 }
 
@@ -106,13 +105,9 @@ pub(super) fn drop_blocks<'a>(
         .get("content")
         .and_then(json::elements)
         .unwrap_or_default();
-    let blocks: Vec<_> = elements
+    let is_gone: Vec<_> = elements
         .iter()
-        .map(|element| Object::parse(element))
-        .collect();
-    let is_gone: Vec<_> = blocks
-        .iter()
-        .map(|block| block.as_ref().is_some_and(&goes))
+        .map(|element| Object::parse(element).as_ref().is_some_and(&goes))
         .collect();
     if !is_gone.contains(&true) {
         return Vec::new();
@@ -125,39 +120,32 @@ pub(super) fn drop_blocks<'a>(
         splices.replace(elements[0], text_block(&shorten::marker_for(bytes, what)));
         splices.retain_elements(&elements, |at| at == 0);
     }
-    blocks
+    elements
         .into_iter()
-        .zip(is_gone)
-        .filter_map(|(block, is_gone)| block.filter(|_| !is_gone))
+        .filter_map(Object::parse)
+        .filter(|block| !goes(block))
         .collect()
 }
 
 fn is_signed_thinking(block: &Object) -> bool {
-    let has = |name| {
-        block
-            .string(name)
-            .is_some_and(|signature| !signature.is_empty())
-    };
     match BlockKind::of(block) {
-        BlockKind::Thinking => has("thinkingSignature") || has("signature"),
+        BlockKind::Thinking => ["thinkingSignature", "signature"].iter().any(|name| {
+            block
+                .string(name)
+                .is_some_and(|signature| !signature.is_empty())
+        }),
         kind => kind == BlockKind::RedactedThinking,
     }
 }
 
 fn zero(usage: &Object, splices: &mut Splices) {
     splices.update(usage, &[("contextUsage", None::<&str>)]);
-    let inner: Vec<_> = usage
-        .members
-        .iter()
-        .filter_map(|member| Object::parse(member.value))
-        .collect();
-    for member in [usage]
-        .into_iter()
-        .chain(&inner)
-        .flat_map(|object| &object.members)
-    {
-        if json::number(member.value).is_some_and(|number| number != 0.0) {
-            splices.replace(member.value, "0");
+    for member in &usage.members {
+        let inner = Object::parse(member.value).map(|object| object.members);
+        for figure in inner.iter().flatten().chain([member]) {
+            if json::number(figure.value).is_some_and(|number| number != 0.0) {
+                splices.replace(figure.value, "0");
+            }
         }
     }
 }

@@ -1,27 +1,33 @@
-//! A few changes to a transcript of any length. The records that stay as they are take no memory.
+//! A new transcript, as changes to the old one. A record that is kept, slimmed or dropped takes one byte.
 use std::{collections::BTreeMap, io};
 
-use crate::{
-    plan::draft::{Layout, Step},
-    transcript::Transcript,
-};
+use super::draft::{Layout, Step};
+use crate::{config::policy::Slim, transcript::Transcript};
 
 pub struct Patch<'t> {
     transcript: &'t Transcript<'t>,
+    /// How far each record is slimmed; `None` for one that is dropped.
+    pub kept: Vec<Option<Slim>>,
+    /// The first record that the model is sent differently, which voids usage and later signatures.
+    pub first_change: Option<usize>,
     changed: BTreeMap<usize, Step<'t>>,
     /// By the index of the record that they go before.
     added: BTreeMap<usize, Vec<Step<'t>>>,
-    taken: Vec<usize>,
 }
 
 impl<'t> Patch<'t> {
     pub fn of(transcript: &'t Transcript<'t>) -> Self {
         Self {
             transcript,
+            kept: vec![Some(Slim::None); transcript.records.len()],
+            first_change: None,
             changed: BTreeMap::new(),
             added: BTreeMap::new(),
-            taken: Vec::new(),
         }
+    }
+
+    pub fn keeps(&self, index: usize) -> bool {
+        self.kept[index].is_some()
     }
 
     pub fn record(&mut self, index: usize) -> &mut Step<'t> {
@@ -44,24 +50,31 @@ impl<'t> Patch<'t> {
 
     /// Takes a record out of its place.
     pub fn take(&mut self, index: usize) -> Step<'t> {
-        self.taken.push(index);
+        self.kept[index] = None;
         Step::copy(self.transcript, index)
     }
 
-    pub fn into_steps(mut self) -> impl Iterator<Item = Step<'t>> {
-        let (transcript, count) = (self.transcript, self.transcript.records.len());
-        (0..=count).flat_map(move |index| {
-            let stays = index < count && !self.taken.contains(&index);
-            let own = stays.then(|| {
-                self.changed
-                    .remove(&index)
-                    .unwrap_or_else(|| Step::copy(transcript, index))
-            });
-            self.added.remove(&index).into_iter().flatten().chain(own)
+    fn step(&self, index: usize) -> Option<Step<'t>> {
+        let slim = (*self.kept.get(index)?)?;
+        let changed = self.changed.get(&index).cloned();
+        let mut step = changed.unwrap_or_else(|| Step::copy(self.transcript, index));
+        step.edit.slim = slim;
+        if let Some(first) = self.first_change {
+            step.edit
+                .void_figures(&self.transcript.records[index], index >= first);
+        }
+        Some(step)
+    }
+
+    #[allow(clippy::wrong_self_convention)]
+    pub fn into_steps(&self) -> impl Iterator<Item = Step<'t>> {
+        (0..=self.kept.len()).flat_map(|index| {
+            let added = self.added.get(&index).into_iter().flatten();
+            added.cloned().chain(self.step(index))
         })
     }
 
-    pub fn write_to(self, out: &mut dyn io::Write) -> io::Result<()> {
+    pub fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
         Layout::of(self.transcript).write(self.into_steps(), out)
     }
 }

@@ -13,40 +13,39 @@ pub fn marker_for(bytes: usize, what: &str) -> String {
 
 /// Head and tail in at most `limit` bytes, so that a second pass finds nothing to do.
 pub fn head_and_tail(text: &str, limit: usize) -> String {
-    shorten(text, limit, |text, room| {
+    shorten(text, limit, |text, whole, room| {
         let head = start_of(text, room * 3 / 5);
-        let tail =
-            (text.len().saturating_sub(room - head.len())..).find(|&at| text.is_char_boundary(at));
-        (
-            format!("{head}\n"),
-            format!("\n{}", &text[tail.unwrap_or(text.len()).max(head.len())..]),
+        let mut tail = text.len().saturating_sub(room - head.len()).max(head.len());
+        while !text.is_char_boundary(tail) {
+            tail += 1;
+        }
+        let tail = &text[tail..];
+        format!(
+            "{head}\n{}\n{tail}",
+            marker(whole - head.len() - tail.len())
         )
     })
 }
 
 pub fn one_line(text: &str, limit: usize) -> String {
-    shorten(text, limit, |text, room| {
-        (
-            start_of(text, room).replace(['\n', '\r'], " ") + " ",
-            String::new(),
-        )
+    shorten(text, limit, |text, whole, room| {
+        let head = start_of(text, room).replace(['\n', '\r'], " ");
+        format!("{head} {}", marker(whole - head.len()))
     })
 }
 
-/// `ends` gives what goes before and after the marker, each with its separator.
-fn shorten(text: &str, limit: usize, ends: impl Fn(&str, usize) -> (String, String)) -> String {
+/// `cut` gets the text, its length before any shortening, and the room beside the marker.
+fn shorten(text: &str, limit: usize, cut: fn(&str, usize, usize) -> String) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
     // What an earlier, gentler pass removed still counts.
     let earlier = without_marker(text);
-    let (text, removed_earlier) = earlier
+    let (text, removed) = earlier
         .as_ref()
         .map_or((text, 0), |(text, bytes)| (text, *bytes));
-    let whole = text.len() + removed_earlier;
-    let (before, after) = ends(text, limit.saturating_sub(marker(whole).len() + 2));
-    let kept = before.len() - 1 + after.len().saturating_sub(1);
-    [before, marker(whole - kept), after].concat()
+    let whole = text.len() + removed;
+    cut(text, whole, limit.saturating_sub(marker(whole).len() + 2))
 }
 
 fn without_marker(text: &str) -> Option<(String, usize)> {
@@ -59,7 +58,6 @@ fn without_marker(text: &str) -> Option<(String, usize)> {
 }
 
 fn start_of(text: &str, bytes: usize) -> &str {
-    &text[..(0..=bytes.min(text.len()))
-        .rfind(|&at| text.is_char_boundary(at))
-        .unwrap_or(0)]
+    let end = (0..=bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at));
+    &text[..end.unwrap_or(0)]
 }

@@ -1,6 +1,4 @@
 //! Removes the bulk from one message. What the user and the assistant said is never touched.
-use std::borrow::Cow;
-
 use super::shorten;
 use crate::{
     config::policy::Slim,
@@ -12,30 +10,28 @@ use crate::{
 const DETAILS_BYTES: usize = 500;
 const DETAIL_BYTES: usize = 120;
 
+type Shorten = fn(&str, usize) -> String;
+
 pub struct Slimmer<'s, 'a> {
     splices: &'s mut Splices<'a>,
     output_bytes: usize,
     argument_bytes: usize,
-    shorten_output: fn(&str, usize) -> String,
+    shorten_output: Shorten,
 }
 
 impl<'s, 'a> Slimmer<'s, 'a> {
     pub fn new(level: Slim, splices: &'s mut Splices<'a>) -> Option<Self> {
-        match level {
-            Slim::None => None,
-            Slim::Normal => Some(Self {
-                splices,
-                output_bytes: 1000,
-                argument_bytes: 8000,
-                shorten_output: shorten::head_and_tail,
-            }),
-            Slim::Aggressive => Some(Self {
-                splices,
-                output_bytes: 200,
-                argument_bytes: 500,
-                shorten_output: shorten::one_line,
-            }),
-        }
+        let (output_bytes, argument_bytes, shorten_output): (_, _, Shorten) = match level {
+            Slim::None => return None,
+            Slim::Normal => (1000, 8000, shorten::head_and_tail),
+            Slim::Aggressive => (200, 500, shorten::one_line),
+        };
+        Some(Self {
+            splices,
+            output_bytes,
+            argument_bytes,
+            shorten_output,
+        })
     }
 
     /// Slims what the model reads, and says whether any of that changed.
@@ -50,7 +46,9 @@ impl<'s, 'a> Slimmer<'s, 'a> {
             (_, Some(content)) => json::objects(content).for_each(|block| self.block(&block)),
             _ => {}
         }
-        if let Some(output) = message.get("output").filter(|_| role == "bashexecution") {
+        if role == "bashexecution"
+            && let Some(output) = message.get("output")
+        {
             self.output(output);
         }
         for call in message
@@ -58,9 +56,9 @@ impl<'s, 'a> Slimmer<'s, 'a> {
             .into_iter()
             .flat_map(json::objects)
         {
-            call.object("function")
-                .and_then(|function| function.get("arguments"))
-                .inspect(|arguments| self.arguments(arguments));
+            if let Some(function) = call.object("function") {
+                self.block(&function);
+            }
         }
         self.splices.count() > before
     }
@@ -97,8 +95,10 @@ impl<'s, 'a> Slimmer<'s, 'a> {
                 block.text,
                 text_block(&shorten::marker_for(block.text.len(), "image")),
             );
-        } else if BlockKind::of(block) == BlockKind::Result {
-            block.get("content").inspect(|content| self.output(content));
+        } else if BlockKind::of(block) == BlockKind::Result
+            && let Some(content) = block.get("content")
+        {
+            self.output(content);
         } else {
             for arguments in ["arguments", "input"]
                 .iter()
@@ -130,52 +130,36 @@ impl<'s, 'a> Slimmer<'s, 'a> {
             .iter()
             .map(|element| Object::parse(element).filter(is_bulk))
             .collect();
-        let Some((first_at, first)) = bulk
-            .iter()
-            .enumerate()
-            .find_map(|(at, block)| Some((at, block.as_ref()?)))
-        else {
-            return;
-        };
-        let image_bytes: usize = bulk
-            .iter()
-            .flatten()
-            .filter(|block| is_image(block))
-            .map(|block| block.text.len())
-            .sum();
-        let mut texts: Vec<_> = bulk
-            .iter()
-            .flatten()
-            .filter_map(|block| block.string("text"))
-            .collect();
-        if image_bytes == 0
-            && texts.iter().map(|text| text.len()).sum::<usize>() <= self.output_bytes
-        {
+        let mut image_bytes = 0;
+        let mut texts = Vec::new();
+        for block in bulk.iter().flatten() {
+            texts.extend(block.string("text"));
+            if is_image(block) {
+                image_bytes += block.text.len();
+            }
+        }
+        let mut images = String::new();
+        if image_bytes > 0 {
+            images = format!(" {}", shorten::marker_for(image_bytes, "image"));
+        } else if texts.iter().map(|text| text.len()).sum::<usize>() <= self.output_bytes {
             return;
         }
+        let mut short = (self.shorten_output)(&texts.join("\n"), self.output_bytes - images.len());
+        short += if short.is_empty() {
+            images.trim_start()
+        } else {
+            &images
+        };
 
-        let text = if texts.len() == 1 {
-            texts.remove(0)
-        } else {
-            Cow::Owned(texts.join("\n"))
-        };
-        let images = if image_bytes > 0 {
-            format!(" {}", shorten::marker_for(image_bytes, "image"))
-        } else {
-            String::new()
-        };
-        let short = (self.shorten_output)(&text, self.output_bytes - images.len());
-        let short = if short.is_empty() {
-            images.trim_start().to_owned()
-        } else {
-            short + &images
-        };
-        match first.get("text").filter(|_| is_text(first)) {
-            Some(text) => self.splices.replace(text, json::encode(&short)),
-            None => self.splices.replace(first.text, text_block(&short)),
+        let first_at = bulk.iter().position(Option::is_some);
+        if let Some(first) = bulk.iter().flatten().next() {
+            match first.get("text") {
+                Some(text) if is_text(first) => self.splices.replace(text, json::encode(&short)),
+                _ => self.splices.replace(first.text, text_block(&short)),
+            }
         }
         self.splices
-            .retain_elements(elements, |at| at == first_at || bulk[at].is_none());
+            .retain_elements(elements, |at| Some(at) == first_at || bulk[at].is_none());
     }
 
     fn arguments(&mut self, arguments: &str) {
@@ -208,10 +192,11 @@ fn shorten_strings(json: &str, limit: usize, splices: &mut Splices) {
         };
         rest = &rest[quote + string.len()..];
         let is_value = !rest.trim_ascii_start().starts_with(':');
-        let text = (is_value && string.len() > limit)
-            .then(|| json::string(string))
-            .flatten();
-        if let Some(text) = text.filter(|text| text.len() > limit) {
+        if is_value
+            && string.len() > limit
+            && let Some(text) = json::string(string)
+            && text.len() > limit
+        {
             splices.replace(string, json::encode(&shorten::head_and_tail(&text, limit)));
         }
     }

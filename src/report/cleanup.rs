@@ -11,15 +11,13 @@ use super::{
     write_undo,
 };
 use crate::{
-    apply::{
-        archive::purge::{Purge, Purged},
-        run::Options,
-    },
+    apply::archive::purge::Purged,
     config::policy::Rule,
     openclaw::store::Session,
     support::{
         env::Env,
         error::Problem,
+        json,
         outcome::Outcome,
         text::{self, plural, printable, size},
     },
@@ -33,7 +31,7 @@ pub struct CleanupReport<'a> {
     pub backup_dir: Option<PathBuf>,
     pub bytes_before: u64,
     pub bytes_after: u64,
-    pub sessions: Vec<SessionRow<'a>>,
+    pub sessions: Vec<CleanedSession<'a>>,
     pub databases: Vec<DatabaseSize>,
     /// One command for each state folder that changed.
     pub undo: Vec<String>,
@@ -43,7 +41,7 @@ pub struct CleanupReport<'a> {
 }
 
 #[derive(Serialize)]
-pub struct SessionRow<'a> {
+pub struct CleanedSession<'a> {
     pub agent: &'a str,
     pub id: &'a str,
     /// Its plainest key, else its id.
@@ -59,7 +57,7 @@ pub struct SessionRow<'a> {
     pub still_over_tier: bool,
 }
 
-impl<'a> SessionRow<'a> {
+impl<'a> CleanedSession<'a> {
     pub fn unchanged(session: &'a Session, bytes: u64, records: Option<usize>) -> Self {
         Self {
             agent: &session.agent,
@@ -79,23 +77,10 @@ impl<'a> SessionRow<'a> {
 }
 
 impl CleanupReport<'_> {
-    pub fn new(options: &Options) -> Self {
-        Self {
-            run: options.id.clone(),
-            dry_run: options.dry_run,
-            ..Self::default()
-        }
-    }
-
     /// Adds the report of one state folder.
     pub fn add(&mut self, mut part: Self) {
         self.backup_dir = self.backup_dir.take().or(part.backup_dir);
-
-        if self.sessions.is_empty() {
-            self.sessions = part.sessions;
-        } else {
-            self.sessions.append(&mut part.sessions);
-        }
+        self.sessions.append(&mut part.sessions);
         self.databases.append(&mut part.databases);
         self.undo.append(&mut part.undo);
         self.purged.append(&mut part.purged);
@@ -104,65 +89,52 @@ impl CleanupReport<'_> {
         self.sum_up();
     }
 
-    pub fn add_purge(&mut self, mut purge: Purge) {
-        self.purged.append(&mut purge.purged);
-        self.errors.append(&mut purge.errors);
-    }
-
     pub fn sum_up(&mut self) {
         self.bytes_before = self.sessions.iter().map(|row| row.bytes_before).sum();
         self.bytes_after = self.sessions.iter().map(|row| row.bytes_after).sum();
     }
 
-    pub fn count(&self, outcome: Outcome) -> usize {
+    fn with(&self, outcome: Outcome) -> impl Iterator<Item = &CleanedSession<'_>> {
         self.sessions
             .iter()
-            .filter(|row| row.outcome == outcome)
-            .count()
+            .filter(move |row| row.outcome == outcome)
+    }
+
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.with(outcome).count()
     }
 
     pub fn summary(&self) -> String {
-        let cleaned = || {
-            self.sessions
-                .iter()
-                .filter(|row| row.outcome == Outcome::Cleaned)
-        };
-        let (before, after): (u64, u64) = (
-            cleaned().map(|row| row.bytes_before).sum(),
-            cleaned().map(|row| row.bytes_after).sum(),
-        );
+        if self.count(Outcome::Unchanged) == self.sessions.len() {
+            return format!(
+                "Nothing to clean in {}.",
+                plural(self.sessions.len(), "session")
+            );
+        }
         let verb = if self.dry_run {
             "Dry run: would clean"
         } else {
             "Cleaned"
         };
-        let others = [
-            (Outcome::Unchanged, "unchanged"),
-            (Outcome::Skipped, "skipped"),
-            (Outcome::Failed, "failed"),
-        ];
-        let others = others
-            .iter()
-            .filter(|(outcome, _)| self.count(*outcome) > 0)
-            .map(|(outcome, word)| format!(" {} {word}.", text::count(self.count(*outcome))));
-        match cleaned().count() {
-            0 if self.count(Outcome::Unchanged) == self.sessions.len() => {
-                format!(
-                    "Nothing to clean in {}.",
-                    plural(self.sessions.len(), "session")
-                )
-            }
-            0 => others.fold("Cleaned nothing.".to_owned(), |line, part| line + &part),
-            count => others.fold(
-                format!(
-                    "{verb} {}: {} → {}.",
-                    plural(count, "session"),
-                    size(before),
-                    size(after)
+        let mut line = match self.count(Outcome::Cleaned) {
+            0 => "Cleaned nothing.".to_owned(),
+            count => format!(
+                "{verb} {}: {} → {}.",
+                plural(count, "session"),
+                size(
+                    self.with(Outcome::Cleaned)
+                        .map(|row| row.bytes_before)
+                        .sum()
                 ),
-                |line, part| line + &part,
+                size(self.with(Outcome::Cleaned).map(|row| row.bytes_after).sum())
             ),
+        };
+        for outcome in [Outcome::Unchanged, Outcome::Skipped, Outcome::Failed] {
+            if let count @ 1.. = self.count(outcome) {
+                line += &format!(" {} {}.", text::count(count), json::word(&outcome));
+            }
         }
+        line
     }
 }
 
@@ -177,60 +149,35 @@ impl Report for CleanupReport<'_> {
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         let mut table = Table::new(&["SESSION", ">BEFORE", ">AFTER", ">RECORDS", ""]);
-        for row in self
-            .sessions
-            .iter()
-            .filter(|row| row.outcome != Outcome::Unchanged)
-        {
-            let name = text::fit(&printable(row.name), name_width(env, 58)).into_owned();
-            let records = row
-                .records_before
-                .zip(row.records_after)
-                .map(|(before, after)| format!("{} → {}", text::count(before), text::count(after)));
-            table.row(match row.outcome {
+        let mut remarks = Vec::new();
+        for row in &self.sessions {
+            if row.outcome == Outcome::Skipped || row.still_over_tier {
+                remarks.push(format!(
+                    "{}: {}",
+                    row.name,
+                    row.reason.as_deref().unwrap_or_default()
+                ));
+            }
+            let [after, records, result] = match row.outcome {
+                Outcome::Unchanged => continue,
                 Outcome::Cleaned => [
-                    name,
-                    size(row.bytes_before),
                     size(row.bytes_after),
-                    records.unwrap_or_default(),
+                    [row.records_before, row.records_after]
+                        .map(|records| text::count(records.unwrap_or(0)))
+                        .join(" → "),
                     paint(GREEN, &row.rule.unwrap_or_default().to_string()),
                 ],
-                Outcome::Skipped => [
-                    name,
-                    size(row.bytes_before),
-                    String::new(),
-                    String::new(),
-                    paint(YELLOW, "skipped"),
-                ],
-                _ => [
-                    name,
-                    size(row.bytes_before),
-                    String::new(),
-                    String::new(),
-                    paint(RED, "failed"),
-                ],
-            });
+                Outcome::Skipped => ["".into(), "".into(), paint(YELLOW, "skipped")],
+                _ => ["".into(), "".into(), paint(RED, "failed")],
+            };
+            let name = text::fit(&printable(row.name), name_width(env, 58)).into_owned();
+            table.row([name, size(row.bytes_before), after, records, result]);
         }
         if self.count(Outcome::Unchanged) < self.sessions.len() {
             table.write(out)?;
             writeln!(out)?;
         }
-        let remarked = self
-            .sessions
-            .iter()
-            .filter(|row| row.outcome == Outcome::Skipped || row.still_over_tier);
-        write_notes(
-            out,
-            &remarked
-                .map(|row| {
-                    format!(
-                        "{}: {}",
-                        row.name,
-                        row.reason.as_deref().unwrap_or_default()
-                    )
-                })
-                .collect::<Vec<_>>(),
-        )?;
+        write_notes(out, &remarks)?;
         write_notes(out, &self.notes)?;
         writeln!(out, "{}", self.summary())?;
         DatabaseSize::write_all(&self.databases, out)?;

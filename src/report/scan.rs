@@ -15,7 +15,7 @@ use crate::{
     config::policy::{Rule, Slim},
     openclaw::{
         select::Selected,
-        store::{FileKind, OtherFile, StoreKind},
+        store::{FileKind, StoreKind},
     },
     plan::archive::Verdict,
     support::{
@@ -29,8 +29,8 @@ use crate::{
 #[derive(Default, Serialize)]
 pub struct ScanReport<'a> {
     pub state_dirs: Vec<PathBuf>,
-    pub sessions: Vec<SessionRow<'a>>,
-    pub leftovers: Vec<Leftover<'a>>,
+    pub sessions: Vec<ScannedSession<'a>>,
+    pub leftovers: Vec<ScannedFile<'a>>,
     pub notes: Vec<String>,
     pub errors: Vec<Problem>,
     /// How many of the sessions the table shows.
@@ -42,7 +42,7 @@ pub struct ScanReport<'a> {
 }
 
 #[derive(Serialize)]
-pub struct SessionRow<'a> {
+pub struct ScannedSession<'a> {
     agent: &'a str,
     id: &'a str,
     keys: Vec<&'a str>,
@@ -63,16 +63,16 @@ pub struct SessionRow<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Leftover<'a> {
-    agent: &'a str,
-    kind: FileKind,
-    path: std::borrow::Cow<'a, str>,
+pub struct ScannedFile<'a> {
+    pub agent: &'a str,
+    pub kind: FileKind,
+    pub path: std::borrow::Cow<'a, str>,
     pub bytes: u64,
-    would_archive: bool,
+    pub would_archive: bool,
 }
 
-impl<'a> SessionRow<'a> {
-    pub fn new(one: &Selected<'a>, tier: Option<Rule>, verdict: Verdict) -> Self {
+impl<'a> ScannedSession<'a> {
+    pub fn new(one: &Selected<'a>, verdict: Verdict) -> Self {
         let session = one.session;
         Self {
             agent: &session.agent,
@@ -84,13 +84,12 @@ impl<'a> SessionRow<'a> {
             bytes: session.bytes,
             records: None,
             last_active: session.last_active(),
-            tier,
+            tier: None,
             side_bytes: session.side_files.iter().map(|file| file.bytes).sum(),
             would_archive: verdict == Verdict::Take,
-            spared: if let Verdict::Spared(reason) = verdict {
-                Some(reason)
-            } else {
-                None
+            spared: match verdict {
+                Verdict::Spared(reason) => Some(reason),
+                _ => None,
             },
             name: session.name(),
         }
@@ -109,30 +108,14 @@ impl<'a> SessionRow<'a> {
     }
 }
 
-impl<'a> Leftover<'a> {
-    pub fn new(agent: &'a str, file: &'a OtherFile, would_archive: bool) -> Self {
-        Self {
-            agent,
-            kind: file.kind,
-            path: file.path.to_string_lossy(),
-            bytes: file.bytes,
-            would_archive,
-        }
-    }
-}
-
 impl Report for ScanReport<'_> {
     fn errors(&self) -> &[Problem] {
         &self.errors
     }
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
-        let total = |rows: &[SessionRow]| size(rows.iter().map(|row| row.bytes).sum());
-        let folders: Vec<_> = self
-            .state_dirs
-            .iter()
-            .map(|folder| text::path(folder))
-            .collect();
+        let total = |rows: &[ScannedSession]| size(rows.iter().map(|row| row.bytes).sum());
+        let folders = Vec::from_iter(self.state_dirs.iter().map(|folder| text::path(folder)));
         writeln!(
             out,
             "{}, {}, in {}",
@@ -146,61 +129,56 @@ impl Report for ScanReport<'_> {
         }
         let rest = &self.sessions[self.shown..];
         if !rest.is_empty() {
-            writeln!(
-                out,
-                "{}",
-                paint(
-                    DIM,
-                    &format!(
-                        "and {} smaller, {} in all (--all shows them)",
-                        text::count(rest.len()),
-                        total(rest)
-                    )
-                )
-            )?;
+            let line = format!(
+                "and {} smaller, {} in all (--all shows them)",
+                text::count(rest.len()),
+                total(rest)
+            );
+            writeln!(out, "{}", paint(DIM, &line))?;
         }
         writeln!(out)?;
         self.write_other_files(out)?;
         write_notes(out, &self.notes)?;
 
-        let over = self
-            .sessions
-            .iter()
-            .filter(|row| row.tier.is_some())
-            .map(|row| row.bytes);
-        let idle_sessions = self
-            .sessions
-            .iter()
-            .filter(|row| row.would_archive)
-            .map(|row| row.bytes + row.side_bytes);
-        let idle = idle_sessions.chain(
+        let mut over = Vec::new();
+        let mut idle = Vec::from_iter(
             self.leftovers
                 .iter()
                 .filter(|file| file.would_archive)
                 .map(|file| file.bytes),
         );
-        let advice: [(Vec<_>, _, _); 2] = [
-            (over.collect(), "trim", "session"),
-            (idle.collect(), "take", "idle item"),
-        ];
-        for ((sizes, verb, noun), command) in advice
-            .iter()
-            .zip(&self.commands)
-            .filter(|((sizes, ..), _)| !sizes.is_empty())
-        {
-            writeln!(
-                out,
-                "To {verb} {} ({}): {}",
-                plural(sizes.len(), noun),
-                size(sizes.iter().sum()),
-                paint(BOLD, command)
-            )?;
+        for row in &self.sessions {
+            over.extend(row.tier.map(|_| row.bytes));
+            if row.would_archive {
+                idle.push(row.bytes + row.side_bytes);
+            }
         }
-        if advice.iter().all(|(sizes, ..)| sizes.is_empty()) {
+        advise(out, "trim", &over, "session", &self.commands[0])?;
+        advise(out, "take", &idle, "idle item", &self.commands[1])?;
+        if over.is_empty() && idle.is_empty() {
             writeln!(out, "Nothing is over a tier or old enough to archive.")?;
         }
         Ok(())
     }
+}
+
+fn advise(
+    out: &mut dyn Write,
+    verb: &str,
+    sizes: &[u64],
+    noun: &str,
+    command: &str,
+) -> io::Result<()> {
+    if sizes.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        out,
+        "To {verb} {} ({}): {}",
+        plural(sizes.len(), noun),
+        size(sizes.iter().sum()),
+        paint(BOLD, command)
+    )
 }
 
 impl ScanReport<'_> {
@@ -236,7 +214,8 @@ impl ScanReport<'_> {
         let mut kinds = BTreeMap::<_, (usize, u64)>::new();
         for file in &self.leftovers {
             let kind = kinds.entry(file.kind).or_default();
-            *kind = (kind.0 + 1, kind.1 + file.bytes);
+            kind.0 += 1;
+            kind.1 += file.bytes;
         }
         let kinds: Vec<_> = kinds
             .iter()
@@ -244,10 +223,9 @@ impl ScanReport<'_> {
                 format!("{} {} ({})", text::count(*count), kind.name(), size(*bytes))
             })
             .collect();
-        if kinds.is_empty() {
-            Ok(())
-        } else {
-            writeln!(out, "Leftover files: {}", kinds.join(", "))
+        if !kinds.is_empty() {
+            writeln!(out, "Leftover files: {}", kinds.join(", "))?;
         }
+        Ok(())
     }
 }

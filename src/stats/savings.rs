@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Scope, disk::file_size};
 use crate::{
-    history::{self, Change, Digesting, catalogue::Catalogue, item::Item},
+    history::{self, Digesting, catalogue::Catalogue, item::Item},
     openclaw::{inventory::Inventory, select::Selected},
     plan,
     support::error::Problem,
@@ -43,31 +43,23 @@ impl Savings {
         let archived = items.filter(|item| item.is_archived() && is_covered(&item.agent, &item.id));
         self.archive.freed += archived.map(Item::bytes).sum::<u64>();
         let (runs, errors) = history::read_runs(&inventory.state);
-        let (mut before, mut after, mut backups) = (0, 0, BTreeSet::new());
-        let id_of = |change: &'_ Change| {
-            change
-                .rewrite()
-                .map_or(String::new(), |rewrite| rewrite.id.clone())
-        };
+        let mut before = 0;
+        let mut after = 0;
+        let mut backups = BTreeSet::new();
         for run in &runs {
-            for change in run
-                .changes
-                .iter()
-                .filter(|change| is_covered(change.agent(), &id_of(change)))
-            {
+            for change in &run.changes {
+                let rewrite = change.rewrite();
+                if !is_covered(change.agent(), rewrite.map_or("", |rewrite| &rewrite.id)) {
+                    continue;
+                }
                 backups.extend(
                     change
                         .backups()
                         .map(|backup| inventory.state.root.join(&backup.path)),
                 );
-                if let Some(rewrite) = change
-                    .rewrite()
-                    .filter(|_| matches!(&*run.command, "cleanup" | "restore"))
-                {
-                    (before, after) = (
-                        before + rewrite.backup.content.bytes,
-                        after + rewrite.after.bytes,
-                    );
+                if let (Some(rewrite), "cleanup" | "restore") = (rewrite, &*run.command) {
+                    before += rewrite.backup.content.bytes;
+                    after += rewrite.after.bytes;
                 }
             }
         }
@@ -80,17 +72,16 @@ impl Savings {
 /// By the session's tier. Nothing for a session that a cleanup would refuse.
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
-    let tier = one
-        .inventory
-        .state
-        .settings
-        .tier_of(&session.agent, session.bytes);
-    let tier = tier.filter(|_| (session.live || one.is_named) && !one.is_left_alone());
-    let Some(cleanup) = tier.and_then(|tier| plan::cleanup::plan(branch, tier.rule).ok()?) else {
-        return 0;
-    };
-    let mut written = Digesting::new(io::sink());
-    cleanup
-        .write_to(&mut written)
-        .map_or(0, |()| session.bytes.saturating_sub(written.digest().bytes))
+    let settings = &one.inventory.state.settings;
+    if (session.live || one.is_named)
+        && !one.is_left_alone()
+        && let Some(tier) = settings.tier_of(&session.agent, session.bytes)
+        && let Ok(Some(cleanup)) = plan::cleanup::plan(branch, tier.rule)
+    {
+        let mut written = Digesting::new(io::sink());
+        if cleanup.patch.write_to(&mut written).is_ok() {
+            return session.bytes.saturating_sub(written.bytes());
+        }
+    }
+    0
 }

@@ -50,10 +50,7 @@ impl Vitals {
                 .context()
                 .map(|position| branch.record(position).span().len() as u64 + 1)
                 .sum(),
-            turns: branch
-                .messages()
-                .filter(|&position| branch.record(position).is(Role::User))
-                .count(),
+            turns: branch.said_by(Role::User).count(),
             seconds_per_turn: median_turn(branch).map(|turn| turn.as_secs_f64()),
             bytes_per_day: bytes_per_day(branch, now),
         }
@@ -66,14 +63,14 @@ impl Vitals {
 
     /// The next of `tiers` above `bytes`, and the days until the session gets there, if it grows.
     pub fn next_tier(&self, tiers: &[Tier], bytes: u64) -> Option<(Tier, Option<u64>)> {
-        let tier = tiers
+        let tier = *tiers
             .iter()
             .filter(|tier| tier.over >= bytes)
             .min_by_key(|tier| tier.over)?;
-        Some((
-            *tier,
-            (self.bytes_per_day > 0).then(|| (tier.over - bytes).div_ceil(self.bytes_per_day)),
-        ))
+        Some(match self.bytes_per_day {
+            0 => (tier, None),
+            daily => (tier, Some((tier.over - bytes).div_ceil(daily))),
+        })
     }
 }
 
@@ -84,18 +81,12 @@ fn tokens_by_usage(branch: &Branch) -> (u64, bool) {
     for position in branch.context().rev() {
         let record = branch.record(position);
         // A reply from before a compaction counted a context that is gone.
-        let is_current =
-            branch.boundary.is_none_or(|boundary| position > boundary) && !record.is_failed;
-        let spend = || {
-            spends
-                .binary_search_by_key(&branch.path[position], |spend| spend.record as usize)
-                .ok()
-        };
-        let counted = is_current
-            .then(spend)
-            .flatten()
-            .map(|at| spends[at].tokens.total());
-        if let Some(counted) = counted.filter(|&counted| counted > 0) {
+        if branch.boundary < Some(position)
+            && !record.is_failed
+            && let Ok(at) =
+                spends.binary_search_by_key(&branch.path[position], |spend| spend.record as usize)
+            && let counted @ 1.. = spends[at].tokens.total()
+        {
             return (counted + later, later > 0);
         }
         later += u64::from(record.tokens);
@@ -105,7 +96,7 @@ fn tokens_by_usage(branch: &Branch) -> (u64, bool) {
 
 fn median_turn(branch: &Branch) -> Option<Duration> {
     let mut turns = Vec::new();
-    let mut answered = None;
+    let mut answered: Option<Time> = None;
     for record in branch
         .messages()
         .rev()
@@ -113,13 +104,10 @@ fn median_turn(branch: &Branch) -> Option<Duration> {
     {
         if record.is(Role::Assistant) {
             answered = answered.or(record.at.known());
-        } else if record.is(Role::User) {
-            turns.extend(
-                answered
-                    .take()
-                    .zip(record.at.known())
-                    .map(|(answered, asked)| answered.since(asked)),
-            );
+        } else if record.is(Role::User)
+            && let Some(answered) = answered.take()
+        {
+            turns.extend(record.at.known().map(|asked| answered.since(asked)));
         }
     }
     time::median(&turns)

@@ -21,7 +21,6 @@ pub enum BlockKind {
 }
 
 impl BlockKind {
-    #[inline]
     pub fn named(name: &str) -> Self {
         match name {
             "text" | "input_text" | "output_text" => Self::Text,

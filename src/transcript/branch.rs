@@ -1,7 +1,7 @@
 //! The active branch and the model's context, found by OpenClaw's rules.
 use foldhash::{HashMap, HashMapExt};
 
-use super::{Id, Kind, Transcript};
+use super::{Id, Kind, Role, Transcript};
 use crate::support::json;
 
 /// Where the walk from the leaf towards the root ended.
@@ -86,6 +86,10 @@ impl<'t> Branch<'t> {
         (self.context_from..self.path.len()).filter(|&position| self.in_context(position))
     }
 
+    pub fn context_indices(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.context().map(|position| self.path[position])
+    }
+
     /// An estimate, without the system prompt and the tools' definitions.
     pub fn context_tokens(&self) -> u64 {
         self.context()
@@ -98,10 +102,16 @@ impl<'t> Branch<'t> {
         (0..self.path.len()).filter(|&position| self.record(position).is_message())
     }
 
+    pub fn said_by(&self, role: Role) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.path.len()).filter(move |&position| self.record(position).is(role))
+    }
+
     /// How many messages a gap or a cycle cuts off from the leaf.
     pub fn cut_off_messages(&self) -> usize {
-        let first = self.path.iter().min().filter(|_| self.end != End::Root);
-        first.map_or(0, |&first| self.transcript.messages_before(first))
+        match self.path.iter().min() {
+            Some(&first) if self.end != End::Root => self.transcript.messages_before(first),
+            _ => 0,
+        }
     }
 }
 
@@ -115,10 +125,9 @@ enum Link {
 
 impl Link {
     fn index(self) -> Option<usize> {
-        if let Self::To(index) = self {
-            Some(index as usize)
-        } else {
-            None
+        match self {
+            Self::To(index) => Some(index as usize),
+            _ => None,
         }
     }
 }
@@ -135,11 +144,10 @@ struct Tree<'t> {
 impl<'t> Tree<'t> {
     fn of(transcript: &'t Transcript<'t>) -> Self {
         let count = transcript.records.len();
-        let (by_id, parents) = (HashMap::with_capacity(count), vec![Link::Root; count]);
         let mut tree = Self {
             transcript,
-            by_id,
-            parents,
+            by_id: HashMap::with_capacity(count),
+            parents: vec![Link::Root; count],
             leaf: Link::Root,
             cursor: Link::Root,
         };
@@ -156,15 +164,13 @@ impl<'t> Tree<'t> {
             let this = Link::To(index as u32);
             let named = tree.find(record.parent);
             if record.kind == Kind::Leaf {
-                let control = tree.control(index).map(|links| {
-                    if links.0.index() < reset {
-                        (tree.leaf, tree.leaf)
-                    } else {
-                        links
-                    }
-                });
-                (tree.leaf, tree.cursor) = control.unwrap_or((tree.leaf, tree.cursor));
-                tree.parents[index] = control.map_or(named, |(target, _)| target);
+                tree.parents[index] = named;
+                if let Some((target, cursor)) = tree.control(index) {
+                    let is_behind_reset = target.index() < reset;
+                    tree.leaf = if is_behind_reset { tree.leaf } else { target };
+                    tree.cursor = if is_behind_reset { tree.leaf } else { cursor };
+                    tree.parents[index] = tree.leaf;
+                }
             } else {
                 let continues = named == tree.cursor
                     || named.index() < reset
@@ -210,7 +216,10 @@ impl<'t> Tree<'t> {
             let cursor = record
                 .get("appendParentId")
                 .map_or(target, |id| self.find(Id::of(Some(id))));
-            (target != Link::Unseen && cursor != Link::Unseen).then_some((target, cursor))
+            if target == Link::Unseen || cursor == Link::Unseen {
+                return None;
+            }
+            Some((target, cursor))
         })
     }
 
@@ -231,16 +240,15 @@ impl<'t> Tree<'t> {
             if records[index].kind != Kind::Leaf {
                 path.push(index);
             }
-            link = match self.parents[index] {
+            link = self.parents[index];
+            if link == Link::Unseen {
+                let parent = records[index].parent;
                 // Some writers make the header the first record's parent.
-                Link::Unseen
-                    if self.transcript.has_header() && records[index].parent == records[0].id =>
-                {
-                    Link::Root
+                if self.transcript.has_header() && parent == records[0].id {
+                    break End::Root;
                 }
-                Link::Unseen => self.find(records[index].parent),
-                link => link,
-            };
+                link = self.find(parent);
+            }
         };
         path.reverse();
         (path, end)

@@ -73,23 +73,23 @@ impl Form {
 
 /// Consumes one value, and gives the elements of an array or of an object's `messages`. `None` where it is not JSON.
 fn listed_records(scanner: &mut Scanner, text: &str) -> Option<Option<Spans>> {
+    if scanner.peek()? != b'{' {
+        return elements(scanner, text);
+    }
     let mut records = None;
-    let mut read_if = |is_wanted: bool, scanner: &mut Scanner| {
-        if !is_wanted || scanner.peek() != Some(b'[') {
+    scanner.members(|name, scanner| {
+        if name != "messages" {
             return scanner.skip();
         }
-        let spans = records.insert(Vec::new());
-        scanner.elements(|scanner| {
-            scanner
-                .value()
-                .map(|record| spans.push(json::span_in(text, record)))
-        })
-    };
-    match scanner.peek()? {
-        b'{' => scanner.members(|name, scanner| read_if(name == "messages", scanner))?,
-        _ => read_if(true, scanner)?,
-    }
+        records = elements(scanner, text)?;
+        Some(())
+    })?;
     Some(records)
+}
+
+fn elements(scanner: &mut Scanner, text: &str) -> Option<Option<Spans>> {
+    let elements = json::elements(scanner.value()?);
+    Some(elements.map(|all| all.iter().map(|one| json::span_in(text, one)).collect()))
 }
 
 fn not_json(error: &serde_json::Error) -> Problem {

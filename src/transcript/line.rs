@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Id, Kind, Record, Role, Source, Spend, Tally, Tokens, ToolUse,
+    Id, Kind, Record, Role, Source, Spend, Tally, Tokens,
     block::{BlockKind, SCRATCH_FIELDS},
 };
 use crate::support::json::{self, Scanner};
@@ -26,9 +26,10 @@ pub fn read(text: &[u8], index: usize, tally: &mut Tally) -> Option<Record> {
         simdutf8::basic::from_utf8(text).map_or_else(|_| json::readable(text), Cow::Borrowed);
     let (mut scanner, mut line) = (Scanner::new(&text), Line::default());
     scanner.members(|name, scanner| line.field(name, scanner))?;
-    scanner
-        .is_at_end()
-        .then(|| line.outline(index as u32, tally))
+    if !scanner.is_at_end() {
+        return None;
+    }
+    Some(line.outline(index as u32, tally))
 }
 
 fn value<'a>(scanner: &mut Scanner<'a>) -> Option<Value<'a>> {
@@ -77,11 +78,10 @@ impl<'a> Line<'a> {
 
     fn outline(&self, index: u32, tally: &mut Tally) -> Record {
         let is_plain = self.own.role.is_some();
-        let message = self
-            .nested
-            .as_ref()
-            .filter(|_| !is_plain)
-            .unwrap_or(&self.own);
+        let message = match &self.nested {
+            Some(nested) if !is_plain => nested,
+            _ => &self.own,
+        };
         let kind = match word(self.kind) {
             "message" => message.kind(is_plain),
             "" if message.role.is_some() => message.kind(is_plain),
@@ -124,7 +124,9 @@ impl<'a> Line<'a> {
 struct Message<'a> {
     role: Value<'a>,
     timestamp: Value<'a>,
-    content: Content<'a>,
+    /// The content is one or the other.
+    text: Value<'a>,
+    blocks: Vec<Block<'a>>,
     tool_calls: Vec<Block<'a>>,
     answers: Value<'a>,
     tool: Value<'a>,
@@ -142,7 +144,8 @@ impl<'a> Message<'a> {
         match name {
             "role" => self.role = value(scanner)?,
             "timestamp" => self.timestamp = value(scanner)?,
-            "content" => self.content = Content::read(scanner)?,
+            "content" if scanner.peek()? == b'[' => self.blocks = Block::read_all(scanner)?,
+            "content" => self.text = value(scanner)?,
             "tool_calls" => self.tool_calls = Block::read_all(scanner)?,
             "toolCallId" | "toolUseId" | "tool_call_id" => self.answers = value(scanner)?,
             "toolName" | "name" => self.tool = value(scanner)?,
@@ -165,7 +168,7 @@ impl<'a> Message<'a> {
         } else if is("toolResult")
             || is("tool")
             || is("function")
-            || self.content.blocks.iter().any(Block::is_result)
+            || self.blocks.iter().any(Block::is_result)
         {
             Role::ToolResult
         } else if is("user") {
@@ -179,9 +182,10 @@ impl<'a> Message<'a> {
 
     /// Fills in `record` and `tally`, and returns the message's estimated tokens.
     fn measure(&self, record: &mut Record, index: u32, tally: &mut Tally) -> u64 {
-        let (mut text, mut other, mut images) =
-            (self.content.text_bytes + length(self.output), 0, 0);
-        for block in self.content.blocks.iter().chain(&self.tool_calls) {
+        let mut text = word(self.text).len() as u64 + length(self.output);
+        let mut other = 0;
+        let mut images = 0;
+        for block in self.blocks.iter().chain(&self.tool_calls) {
             match block.kind {
                 BlockKind::Thinking | BlockKind::RedactedThinking => {
                     record.has_thinking = true;
@@ -194,40 +198,23 @@ impl<'a> Message<'a> {
                 }
                 BlockKind::Call | BlockKind::FunctionCall => {
                     record.has_malformed_call |= block.is_malformed_call();
-                    tally.tools.push(ToolUse {
-                        record: index,
-                        is_call: true,
-                        id: Id::of(block.id),
-                    });
+                    tally.add_tool(index, true, Id::of(block.id));
                     tally.sizes.tool_calls += length(block.arguments);
                     other += length(block.arguments);
                 }
                 _ => text += block.bytes,
             }
             if block.is_result() {
-                tally.tools.push(ToolUse {
-                    record: index,
-                    is_call: false,
-                    id: Id::of(block.id),
-                });
+                tally.add_tool(index, false, Id::of(block.id));
             }
         }
         if self.answers.is_some() {
-            tally.tools.push(ToolUse {
-                record: index,
-                is_call: false,
-                id: Id::of(self.answers),
-            });
+            tally.add_tool(index, false, Id::of(self.answers));
         }
         if record.is(Role::ToolResult) || self.output.is_some() {
-            tally.sizes.add_output(
-                if self.tool.is_some() {
-                    word(self.tool)
-                } else {
-                    "other"
-                },
-                text,
-            );
+            tally
+                .sizes
+                .add_output(self.tool.map_or("other", json::unquoted), text);
         } else {
             tally.sizes.conversation += text;
         }
@@ -239,7 +226,7 @@ impl<'a> Message<'a> {
             record.is_failed = matches!(word(self.stop), "aborted" | "error");
             self.note_spend(record, index, tally);
         } else if record.is(Role::User) {
-            let source = Source::of_prompt(word(self.content.opening));
+            let source = Source::of_prompt(word(self.text.or_else(|| self.blocks.first()?.text)));
             if tally.sources.last().is_none_or(|(_, last)| *last != source) {
                 tally.sources.push((index, source));
             }
@@ -261,12 +248,10 @@ impl<'a> Message<'a> {
             tokens.cache_read,
             tokens.cache_write,
         ];
-        let key = xxh3_64_with_seed(
-            figures.map(u64::to_le_bytes).as_flattened(),
-            Id::of(self.response).0,
-        );
+        let response = Id::of(self.response);
+        let key = xxh3_64_with_seed(figures.map(u64::to_le_bytes).as_flattened(), response.0);
         let model = tally.model_index(word(self.model));
-        let record_id = if Id::of(self.response).is_set() {
+        let record_id = if response.is_set() {
             0
         } else {
             record.id.0.max(1)
@@ -280,33 +265,6 @@ impl<'a> Message<'a> {
             tokens,
             cost,
         });
-    }
-}
-
-#[derive(Default)]
-struct Content<'a> {
-    text_bytes: u64,
-    blocks: Vec<Block<'a>>,
-    /// Its first text.
-    opening: Value<'a>,
-}
-
-impl<'a> Content<'a> {
-    fn read(scanner: &mut Scanner<'a>) -> Option<Self> {
-        if scanner.peek()? == b'[' {
-            let blocks = Block::read_all(scanner)?;
-            return Some(Self {
-                text_bytes: 0,
-                opening: blocks.first().and_then(|block| block.text),
-                blocks,
-            });
-        }
-        let opening = value(scanner)?;
-        Some(Self {
-            text_bytes: word(opening).len() as u64,
-            blocks: Vec::new(),
-            opening,
-        })
     }
 }
 
@@ -344,10 +302,15 @@ impl<'a> Block<'a> {
             "id" | "tool_use_id" => self.id = value,
             "name" => self.name = value,
             "arguments" | "input" => self.arguments = value,
-            "function" => (self.name, self.arguments) = (value, value),
-
+            "function" => {
+                self.name = value;
+                self.arguments = value;
+            }
             "thinkingSignature" | "signature" => self.signature_bytes = length(value),
-            "text" => (self.text, self.bytes) = (value, self.bytes + length(value)),
+            "text" => {
+                self.text = value;
+                self.bytes += length(value);
+            }
             "thinking" | "data" | "source" | "image_url" | "content" => self.bytes += length(value),
             _ => self.is_partial |= SCRATCH_FIELDS.contains(&name),
         }
@@ -379,19 +342,19 @@ impl Usage {
             "output" | "output_tokens" | "completion_tokens" => &mut self.tokens.output,
             "cacheRead" | "cache_read_input_tokens" => &mut self.tokens.cache_read,
             "cacheWrite" | "cache_creation_input_tokens" => &mut self.tokens.cache_write,
-            "cost" => return scanner.members(|name, scanner| self.cost_field(name, scanner)),
+            "cost" => {
+                return scanner.members(|name, scanner| {
+                    let amount = scanner.value()?;
+                    if name == "total" {
+                        self.cost = json::number(amount).unwrap_or_default();
+                    }
+                    Some(())
+                });
+            }
             _ => return scanner.skip(),
         };
         // Through u32, so that no sum of absurd figures overflows.
         *count = u64::from(json::number(scanner.value()?).unwrap_or_default() as u32);
-        Some(())
-    }
-
-    fn cost_field(&mut self, name: &str, scanner: &mut Scanner) -> Option<()> {
-        let amount = scanner.value()?;
-        if name == "total" {
-            self.cost = json::number(amount).unwrap_or_default();
-        }
         Some(())
     }
 }

@@ -20,7 +20,7 @@ pub use tally::{Sizes, Source, Spend, Tally, Tokens, ToolUse};
 use crate::support::{
     error::{Problem, Result},
     json::{self, Object},
-    text,
+    text::size,
     time::Time,
 };
 
@@ -51,25 +51,24 @@ impl Part {
     fn read(bytes: &[u8], spans: impl Iterator<Item = Range<usize>>) -> Result<Self> {
         let mut part = Self::default();
         for span in spans {
-            let refusal = |cause: String| {
-                Problem::new(
-                    "",
-                    format!("line {} is {cause}", line_at(bytes, span.start)),
+            let text = &bytes[span.clone()];
+            let cause = if text.len() > MAX_RECORD_BYTES {
+                format!(
+                    "{}; a record may be {} at most",
+                    size(text.len() as u64),
+                    size(MAX_RECORD_BYTES as u64)
                 )
-                .hint("shorten or remove that line")
+            } else if let Some(record) = line::read(text, part.records.len(), &mut part.tally) {
+                part.records.push(record.placed(span));
+                continue;
+            } else if json::is_too_deep(&json::readable(text)) {
+                json::too_deep()
+            } else {
+                part.unreadable.push(span);
+                continue;
             };
-            if span.len() > MAX_RECORD_BYTES {
-                let [size, limit] =
-                    [span.len(), MAX_RECORD_BYTES].map(|bytes| text::size(bytes as u64));
-                return Err(refusal(format!("{size}; a record may be {limit} at most")));
-            }
-            match line::read(&bytes[span.clone()], part.records.len(), &mut part.tally) {
-                Some(record) => part.records.push(record.placed(span)),
-                None if json::is_too_deep(&json::readable(&bytes[span.clone()])) => {
-                    return Err(refusal(json::too_deep()));
-                }
-                None => part.unreadable.push(span),
-            }
+            let message = format!("line {} is {cause}", line_at(bytes, span.start));
+            return Err(Problem::new("", message).hint("shorten or remove that line"));
         }
         Ok(part)
     }
@@ -127,9 +126,10 @@ impl<'a> Transcript<'a> {
 
     /// A top-level field of a record, as JSON.
     pub fn field(&self, index: usize, name: &str) -> Option<String> {
-        let text = json::readable(self.text(index));
-        let value = Object::parse(&text)?.get(name)?;
-        Some(String::from_utf8_lossy(&self.text(index)[json::span_in(&text, value)]).into_owned())
+        let original = self.text(index);
+        let text = json::readable(original);
+        let span = json::span_in(&text, Object::parse(&text)?.get(name)?);
+        Some(String::from_utf8_lossy(&original[span]).into())
     }
 
     pub fn has_header(&self) -> bool {
@@ -139,16 +139,19 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn session_id(&self) -> Option<String> {
-        self.has_header()
-            .then(|| self.inspect(0, |header| header.string("id").map(Cow::into_owned)))?
+        self.version()?;
+        self.inspect(0, |header| header.string("id").map(Cow::into_owned))
     }
 
     /// OpenClaw's format version; `None` without a header.
     pub fn version(&self) -> Option<u32> {
-        self.has_header().then(|| {
+        if !self.has_header() {
+            return None;
+        }
+        Some(
             self.inspect(0, |header| json::number(header.get("version")?))
-                .map_or(1, |version| version as u32)
-        })
+                .unwrap_or(1.0) as u32,
+        )
     }
 
     /// From format 4 on a transcript lives in a database, where OpenClaw is more forgiving.
@@ -201,10 +204,10 @@ impl<'a> Transcript<'a> {
         let first = self.records.iter().position(|record| record.is(Role::User));
         let said = first.map(|index| self.said(index)).unwrap_or_default();
         // Channels put blocks of metadata, fenced as code, before what the user typed.
-        let typed = said
-            .rsplit_once("\n```\n")
-            .filter(|_| said.contains("(untrusted"))
-            .map_or(said.as_str(), |(_, typed)| typed);
+        let typed = match said.rsplit_once("\n```\n") {
+            Some((_, typed)) if said.contains("(untrusted") => typed,
+            _ => &said,
+        };
         typed
             .split_whitespace()
             .flat_map(|word| " ".chars().chain(word.chars()))

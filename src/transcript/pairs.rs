@@ -17,25 +17,24 @@ pub fn pairs(branch: &Branch, positions: impl Iterator<Item = usize>) -> Vec<Pai
     let mut open = HashMap::<Id, Vec<usize>>::default();
     for position in positions {
         for tool in branch.transcript.tally.tools_of(branch.path[position]) {
+            let mut pair = Pair {
+                id: tool.id,
+                call: None,
+                result: None,
+            };
             if tool.is_call {
                 open.entry(tool.id).or_default().push(pairs.len());
-                pairs.push(Pair {
-                    id: tool.id,
-                    call: Some(position),
-                    result: None,
-                });
+                pair.call = Some(position);
             } else if let Some(mut calls) = open.remove(&tool.id) {
                 pairs[calls.pop().expect("no empty list is kept")].result = Some(position);
                 if !calls.is_empty() {
                     open.insert(tool.id, calls);
                 }
+                continue;
             } else {
-                pairs.push(Pair {
-                    id: tool.id,
-                    call: None,
-                    result: Some(position),
-                });
+                pair.result = Some(position);
             }
+            pairs.push(pair);
         }
     }
     pairs

@@ -14,13 +14,10 @@ impl Id {
     pub const NULL: Self = Self(1);
 
     pub fn of(value: Option<&str>) -> Self {
-        value.map_or(Self::ABSENT, Self::of_json)
-    }
-
-    fn of_json(json: &str) -> Self {
-        match json {
-            "null" | "\"\"" => Self::NULL,
-            json => Self(xxh3_64(json.as_bytes()).max(2)),
+        match value {
+            None => Self::ABSENT,
+            Some("null" | "\"\"") => Self::NULL,
+            Some(json) => Self(xxh3_64(json.as_bytes()).max(2)),
         }
     }
 

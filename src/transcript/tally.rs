@@ -54,11 +54,10 @@ impl Source {
             "A scheduled cron event was triggered",
         ];
         // System events that were waiting go first, as lines that end in a blank one.
-        let after_events = prompt
-            .starts_with("System")
-            .then(|| prompt.split_once(r"\n\n"))
-            .flatten();
-        let prompt = after_events.map_or(prompt, |(_, prompt)| prompt);
+        let prompt = match prompt.strip_prefix("System") {
+            Some(events) => events.split_once(r"\n\n").map_or(prompt, |(_, rest)| rest),
+            None => prompt,
+        };
         let starts_with_any =
             |starts: &[&str]| starts.iter().any(|start| prompt.starts_with(start));
         if let Some(rest) = prompt.strip_prefix("[cron:") {
@@ -144,6 +143,14 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub(super) fn add_tool(&mut self, record: u32, is_call: bool, id: Id) {
+        self.tools.push(ToolUse {
+            record,
+            is_call,
+            id,
+        });
+    }
+
     pub(super) fn model_index(&mut self, model: &str) -> u32 {
         self.models
             .get_index_of(model)
@@ -158,23 +165,17 @@ impl Tally {
             .iter()
             .map(|model| self.model_index(model))
             .collect();
-        let moved = |spend: Spend| Spend {
-            record: spend.record + offset,
-            model: models[spend.model as usize],
-            ..spend
-        };
-        self.spends.extend(later.spends.into_iter().map(moved));
-        self.tools
-            .extend(later.tools.into_iter().map(|tool| ToolUse {
-                record: tool.record + offset,
-                ..tool
-            }));
-        self.sources.extend(
-            later
-                .sources
-                .into_iter()
-                .map(|(record, source)| (record + offset, source)),
-        );
+        for mut spend in later.spends {
+            spend.record += offset;
+            spend.model = models[spend.model as usize];
+            self.spends.push(spend);
+        }
+        for tool in later.tools {
+            self.add_tool(tool.record + offset, tool.is_call, tool.id);
+        }
+        for (record, source) in later.sources {
+            self.sources.push((record + offset, source));
+        }
         self.sizes.add(later.sizes);
     }
 
@@ -190,8 +191,8 @@ impl Tally {
     /// What started the turn that a record belongs to.
     pub fn source_of(&self, record: u32) -> &Source {
         let started = self.sources.partition_point(|(start, _)| *start <= record);
-        started
-            .checked_sub(1)
-            .map_or(&Source::Chat, |last| &self.sources[last].1)
+        self.sources[..started]
+            .last()
+            .map_or(&Source::Chat, |(_, source)| source)
     }
 }

@@ -1,6 +1,6 @@
 //! Chooses where a trim cuts the active branch.
 use crate::{
-    config::policy::{Rule, Slim},
+    config::policy::Rule,
     plan::edit::Edit,
     transcript::{self, Branch, Role, pairs},
 };
@@ -22,41 +22,37 @@ impl Cut {
 
 /// The cut that keeps most within the rule. `None` where all may stay or no cut is sound.
 pub fn choose(branch: &Branch, rule: Rule) -> Option<Cut> {
-    let last_answer = branch
-        .messages()
-        .rfind(|&position| branch.record(position).is(Role::Assistant))?;
-    let users: Vec<_> = branch
-        .messages()
-        .filter(|&position| branch.record(position).is(Role::User))
-        .collect();
+    if rule.keep.is_none() && rule.max_tokens.is_none() {
+        return None;
+    }
+    let last_answer = branch.said_by(Role::Assistant).next_back()?;
     let parts_a_pair = inside_pairs(branch);
-    let tokens_at = |position| {
-        if rule.max_tokens.is_some() && branch.in_context(position) {
-            tokens_after(branch, position, rule.slim)
-        } else {
-            0
-        }
-    };
-    let fits = |messages: usize, tokens: u64| {
+    let mut openers = branch
+        .said_by(Role::User)
+        .rev()
+        .map(|user| (user, tokens_after(branch, user, rule)))
+        .peekable();
+    let fits = |messages, tokens| {
         rule.keep.is_none_or(|most| messages <= most)
             && rule.max_tokens.is_none_or(|most| tokens <= most)
     };
 
+    let mut messages = 0;
     // The summary stays wherever the cut falls.
-    let (mut messages, mut tokens) = (0, branch.boundary.map_or(0, tokens_at));
-    let mut opener_tokens = None;
-    let mut best: Option<Cut> = None;
+    let mut tokens = branch
+        .boundary
+        .map_or(0, |boundary| tokens_after(branch, boundary, rule));
+    let mut best = None;
     for from in (0..branch.path.len()).rev() {
         let record = branch.record(from);
         messages += usize::from(record.is_message());
-        tokens += if branch.boundary == Some(from) {
-            0
-        } else {
-            tokens_at(from)
-        };
+        if branch.boundary != Some(from) {
+            tokens += tokens_after(branch, from, rule);
+        }
         if best.is_some() && !fits(messages, tokens) {
             break;
         }
+        openers.next_if(|&(user, _)| user > from);
         if !record.is_message()
             || record.is(Role::ToolResult)
             || parts_a_pair[from]
@@ -64,24 +60,19 @@ pub fn choose(branch: &Branch, rule: Rule) -> Option<Cut> {
         {
             continue;
         }
-        let Some(&opener) = users[..users.partition_point(|&user| user <= from)].last() else {
+        let Some(&(opener, opener_tokens)) = openers.peek() else {
             continue;
         };
-        let (_, extra) = *opener_tokens.insert(
-            opener_tokens
-                .filter(|&(known, _)| known == opener)
-                .unwrap_or_else(|| (opener, tokens_at(opener))),
-        );
-        let within_rule = if opener == from {
-            fits(messages, tokens)
+        let exceeds_rule = if opener == from {
+            !fits(messages, tokens)
         } else {
-            fits(messages + 1, tokens + extra)
+            !fits(messages + 1, tokens + opener_tokens)
         };
-        if within_rule || best.is_none() {
+        if !exceeds_rule || best.is_none() {
             best = Some(Cut {
                 opener,
                 from,
-                exceeds_rule: !within_rule,
+                exceeds_rule,
             });
         }
     }
@@ -92,26 +83,23 @@ pub fn choose(branch: &Branch, rule: Rule) -> Option<Cut> {
 
 /// For each position, whether a cut just before it would part a call from its result.
 fn inside_pairs(branch: &Branch) -> Vec<bool> {
-    let mut answered_at = vec![0; branch.path.len()];
+    let mut inside = vec![false; branch.path.len()];
+    let mut marked = 0;
     for pair in pairs(branch, 0..branch.path.len()) {
-        if let (Some(call), Some(result)) = (pair.call, pair.result) {
-            answered_at[call] = answered_at[call].max(result);
+        if let (Some(call), Some(result)) = (pair.call, pair.result)
+            && result > marked
+        {
+            inside[call.max(marked) + 1..=result].fill(true);
+            marked = result;
         }
     }
-    let mut open_until = 0;
-    let inside = |(position, &answered): (usize, &usize)| {
-        let is_inside = position > 0 && position <= open_until;
-        open_until = open_until.max(answered);
-        is_inside
-    };
-    answered_at.iter().enumerate().map(inside).collect()
+    inside
 }
 
-fn tokens_after(branch: &Branch, position: usize, slim: Slim) -> u64 {
-    let edited = Edit::slim(slim).apply(branch.transcript.text(branch.path[position]));
-    let slimmed = edited
-        .content_slimmed
-        .then(|| transcript::outline(&edited.text))
-        .flatten();
-    u64::from(slimmed.unwrap_or(*branch.record(position)).tokens)
+fn tokens_after(branch: &Branch, position: usize, rule: Rule) -> u64 {
+    if rule.max_tokens.is_none() || !branch.in_context(position) {
+        return 0;
+    }
+    let edited = Edit::slim(rule.slim).apply(branch.transcript.text(branch.path[position]));
+    transcript::outline(&edited.text).map_or(0, |record| record.tokens.into())
 }

@@ -1,165 +1,79 @@
 //! Plans the trim and slim of one transcript, whatever store it came from.
-pub mod check;
-pub mod cut;
-
-use std::io;
+mod check;
+mod cut;
 
 use cut::Cut;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
-use super::{
-    draft::{Layout, Step},
-    edit::Edit,
-};
+use super::{edit::Edit, patch::Patch};
 use crate::{
     config::policy::{Rule, Slim},
     support::{
         error::{Problem, Result},
-        json::Object,
         text::plural,
     },
-    transcript::{Branch, End, Id, Kind, Record, Role, Transcript},
+    transcript::{Branch, End, Form, Id, Kind, Role, Transcript},
 };
 
 pub struct Cleanup<'t> {
-    /// The index of the first record that the model will be sent differently, or not at all.
-    first_change: Option<usize>,
-    links: Links,
-    pub(super) before: &'t Branch<'t>,
-    pub(super) rule: Rule,
-    /// The old index of each new record.
-    pub(super) kept: Vec<usize>,
-    pub(super) is_trim: bool,
-    pub(super) cut: Option<Cut>,
-}
-
-/// The edits that chain the kept records anew, by their old index.
-type Links = HashMap<usize, Edit>;
-
-impl Cleanup<'_> {
-    /// The model will be sent something else, so stored token counts are stale.
-    pub fn changes_context(&self) -> bool {
-        self.first_change.is_some()
-    }
-
-    pub fn write_to(&self, out: &mut dyn io::Write) -> io::Result<()> {
-        let transcript = self.before.transcript;
-        let step = |&index: &usize| {
-            let record = &transcript.records[index];
-            let mut edit = self.links.get(&index).cloned().unwrap_or_default();
-            if can_slim(record) {
-                edit.slim = self.rule.slim;
-                self.first_change
-                    .inspect(|&first| edit.void_figures(record, index >= first));
-            }
-            Step {
-                edit,
-                ..Step::copy(transcript, index)
-            }
-        };
-        Layout::of(transcript).write(self.kept.iter().map(step), out)
-    }
-}
-
-fn can_slim(record: &Record) -> bool {
-    matches!(record.kind, Kind::Message(_) | Kind::Insert)
+    pub patch: Patch<'t>,
+    before: &'t Branch<'t>,
+    is_trim: bool,
+    most_messages: Option<usize>,
 }
 
 /// `None` where there is nothing to trim or slim.
 pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>>> {
     let transcript = branch.transcript;
-    let cut = (rule.keep.is_some() || rule.max_tokens.is_some())
-        .then(|| cut::choose(branch, rule))
-        .flatten();
+    let cut = cut::choose(branch, rule);
     let total = transcript.message_count();
-    let sheds_branches =
+    let drops_branches =
         rule.keep.is_some_and(|keep| total > keep) && total > branch.messages().count();
-    refuse_damage(branch, sheds_branches && cut.is_none())?;
+    refuse_damage(branch, drops_branches && cut.is_none())?;
     // OpenClaw wipes a transcript without an answer.
-    let is_trim = cut.is_some() || (sheds_branches && is_conversation(branch));
-    if !is_trim && rule.slim == Slim::None {
-        return Ok(None);
+    let is_trim = cut.is_some() || (drops_branches && is_conversation(branch));
+
+    let mut patch = Patch::of(transcript);
+    if is_trim {
+        keep_only(branch, &kept_positions(branch, cut), &mut patch);
+    }
+    for (slim, record) in patch.kept.iter_mut().zip(&transcript.records) {
+        if let (Some(slim), Kind::Message(_) | Kind::Insert) = (slim, record.kind) {
+            *slim = rule.slim;
+        }
     }
 
-    let (kept, links) = if is_trim {
-        let positions = kept_positions(branch, cut);
-        let header = transcript.has_header().then_some(0);
-        let kept: Vec<_> = header
-            .into_iter()
-            .chain(positions.iter().map(|&position| branch.path[position]))
-            .collect();
-        let links = relinked(branch, &positions, &kept);
-        (kept, links)
-    } else {
-        ((0..transcript.records.len()).collect(), Links::default())
-    };
-
-    let slimmed = |index: usize| {
-        can_slim(&transcript.records[index])
-            .then(|| Edit::slim(rule.slim).apply(transcript.text(index)))
-    };
-
-    let first_dropped = cut.and_then(|_| {
-        let is_kept = flags(&kept, transcript);
-        branch
-            .context()
-            .find(|&position| !is_kept[branch.path[position]])
-    });
-    let mut kept_context = branch
-        .context()
-        .filter(|&position| cut.is_none_or(|cut| cut.keeps(position)));
-    let first_slimmed = kept_context.find(|&position| {
-        slimmed(branch.path[position]).is_some_and(|edited| edited.content_slimmed)
-    });
-    let first_change = first_dropped
-        .into_iter()
-        .chain(first_slimmed)
-        .map(|position| branch.path[position])
-        .min();
-    let is_slimmed = |&index: &usize| {
-        slimmed(index).is_some_and(|edited| *edited.text != *transcript.text(index))
-    };
-    if !is_trim && first_change.is_none() && !kept.iter().any(is_slimmed) {
+    let slimmed = |index| Some(Edit::slim(patch.kept[index]?).apply(transcript.text(index)));
+    let first_change = branch
+        .context_indices()
+        .find(|&index| slimmed(index).is_none_or(|edited| edited.content_slimmed));
+    if (0..patch.kept.len())
+        .all(|index| slimmed(index).is_some_and(|edited| *edited.text == *transcript.text(index)))
+    {
         return Ok(None);
     }
-
+    patch.first_change = first_change;
     Ok(Some(Cleanup {
-        first_change,
-        links,
+        patch,
         before: branch,
-        rule,
-        kept,
         is_trim,
-        cut,
+        most_messages: cut.and_then(|cut| if cut.exceeds_rule { None } else { rule.keep }),
     }))
 }
 
 /// Where the estimate is within the token budget but the provider has `counted` more, the budget shrinks in that proportion.
-pub fn calibrated(rule: Rule, branch: &Branch, counted: impl FnOnce() -> u64) -> Rule {
-    let Some(budget) = rule.max_tokens else {
-        return rule;
-    };
-    let (estimated, counted) = (branch.context_tokens(), counted());
-    let is_underestimated = estimated <= budget && budget < counted;
-    Rule {
-        max_tokens: Some(if is_underestimated {
-            estimated.saturating_mul(budget) / counted
-        } else {
-            budget
-        }),
-        ..rule
+pub fn calibrated(mut rule: Rule, branch: &Branch, counted: u64) -> Rule {
+    let estimated = branch.context_tokens();
+    if let Some(budget) = &mut rule.max_tokens
+        && (estimated..counted).contains(budget)
+    {
+        *budget = estimated.saturating_mul(*budget) / counted;
     }
-}
-
-/// For each record of the transcript, whether it is among `indices`.
-pub(super) fn flags(indices: &[usize], transcript: &Transcript) -> Vec<bool> {
-    let mut flags = vec![false; transcript.records.len()];
-    indices.iter().for_each(|&index| flags[index] = true);
-    flags
+    rule
 }
 
 /// Whether the branch starts with a user message and holds an answer.
-pub(super) fn is_conversation(branch: &Branch) -> bool {
+fn is_conversation(branch: &Branch) -> bool {
     let mut messages = branch.messages().map(|position| branch.record(position));
     messages.next().is_some_and(|first| first.is(Role::User))
         && messages.any(|message| message.is(Role::Assistant))
@@ -168,33 +82,24 @@ pub(super) fn is_conversation(branch: &Branch) -> bool {
 /// A rewrite would make such damage final, where `doctor --fix` can still mend it.
 fn refuse_damage(branch: &Branch, drops_all_unreachable: bool) -> Result<()> {
     let transcript = branch.transcript;
-    let first_line = || {
-        branch
-            .path
-            .first()
-            .map_or(1, |&index| transcript.line_of(index))
-    };
     let cause = if transcript.unreadable.len() > transcript.records.len() {
         let message = format!(
             "it is no transcript, or is cut off: line {} and most others are not JSON records",
             transcript.line_at(transcript.unreadable[0].start)
         );
         return Err(Problem::new("", message).hint("look at that line, or put back a whole copy"));
-    } else if !transcript.has_header()
-        && transcript.is_linked()
-        && transcript.form == crate::transcript::Form::Lines
-    {
+    } else if !transcript.has_header() && transcript.is_linked() && transcript.form == Form::Lines {
         "its first record is not a session header, so OpenClaw would wipe it".to_owned()
     } else if branch.end == End::Cycle {
         format!(
             "the parentId of line {} leads round in a cycle",
-            first_line()
+            transcript.line_of(branch.path[0])
         )
     } else if drops_all_unreachable && branch.cut_off_messages() > 0 {
         let lost = plural(branch.cut_off_messages(), "message");
         format!(
             "the parent of line {} is missing, which cuts off {lost}",
-            first_line()
+            transcript.line_of(branch.path[0])
         )
     } else {
         return Ok(());
@@ -230,63 +135,60 @@ fn kept_positions(branch: &Branch, cut: Option<Cut>) -> Vec<usize> {
 }
 
 /// What a record sets; `None` for one that only logs an event.
-fn setting_name(transcript: &Transcript, index: usize) -> Option<(Id, Id)> {
-    let name = |record: &Object| (Id::of(record.get("type")), Id::of(record.get("customType")));
+fn setting_name(transcript: &Transcript, index: usize) -> Option<[Id; 2]> {
     transcript.inspect(index, |record| {
-        (record.string("customType").as_deref() != Some("openclaw:prompt-error"))
-            .then(|| name(record))
+        match record.string("customType").as_deref() {
+            Some("openclaw:prompt-error") => None,
+            _ => Some(["type", "customType"].map(|name| Id::of(record.get(name)))),
+        }
     })
 }
 
-/// Chains the kept records, and points the boundary at the first that was in the context.
-fn relinked(branch: &Branch, positions: &[usize], kept: &[usize]) -> Links {
+/// Drops all other records, chains these, and points the boundary at the first that was in the context.
+fn keep_only(branch: &Branch, positions: &[usize], patch: &mut Patch) {
     let transcript = branch.transcript;
-    let mut links = Links::default();
-    let mut set =
-        |index: usize, name, json| links.entry(index).or_default().fields.push((name, json));
-    let id_of = |index: usize| {
-        transcript
-            .field(index, "id")
-            .unwrap_or_else(|| "null".into())
+    let header = usize::from(transcript.has_header());
+    patch.kept[header..].fill(None);
+    let id_of = |index: Option<usize>| {
+        index
+            .and_then(|index| transcript.field(index, "id"))
+            .unwrap_or("null".into())
     };
-    let offset = kept.len() - positions.len();
 
-    let mut previous = None;
-    for &index in &kept[offset..] {
+    let mut previous: Option<usize> = None;
+    for &position in positions {
+        let index = branch.path[position];
         let record = &transcript.records[index];
-        let parent = previous.map_or(Id::NULL, |previous: usize| transcript.records[previous].id);
+        patch.kept[index] = Some(Slim::None);
+        let parent = previous.map_or(Id::NULL, |previous| transcript.records[previous].id);
         if record.parent != Id::ABSENT && record.parent != parent {
-            set(
-                index,
-                "parentId",
-                Some(previous.map_or("null".into(), id_of)),
-            );
+            patch.record(index).set("parentId", id_of(previous));
         }
         if record.is_side {
-            set(index, "appendMode", None);
+            patch.record(index).remove("appendMode");
         }
         if record.can_be_parent() {
             previous = Some(index);
         }
     }
 
-    if let Some(boundary) = branch
-        .boundary
-        .and_then(|boundary| positions.binary_search(&boundary).ok())
-    {
-        let first = offset + positions.partition_point(|&position| position < branch.context_from);
-        let index = kept[offset + boundary];
-        if transcript.field(index, "firstKeptEntryIndex").is_some() {
-            set(index, "firstKeptEntryIndex", Some(first.to_string()));
-        }
-        let first_with_id = kept[first..]
-            .iter()
-            .find(|&&index| transcript.records[index].id.is_set());
-        if let Some(&first) =
-            first_with_id.filter(|_| transcript.field(index, "firstKeptEntryId").is_some())
-        {
-            set(index, "firstKeptEntryId", Some(id_of(first)));
-        }
+    let Some(boundary) = branch.boundary.map(|position| branch.path[position]) else {
+        return;
+    };
+    let first = positions.partition_point(|&position| position < branch.context_from);
+    if transcript.field(boundary, "firstKeptEntryIndex").is_some() {
+        patch
+            .record(boundary)
+            .set("firstKeptEntryIndex", (header + first).to_string());
     }
-    links
+    let first_with_id = positions[first..]
+        .iter()
+        .find(|&&position| branch.record(position).id.is_set());
+    if let Some(&first) = first_with_id
+        && transcript.field(boundary, "firstKeptEntryId").is_some()
+    {
+        patch
+            .record(boundary)
+            .set("firstKeptEntryId", id_of(Some(branch.path[first])));
+    }
 }

@@ -21,29 +21,25 @@ pub fn apply(run: &Run, change: &Move, env: &Env) -> Result<()> {
     if run.dry_run {
         return Ok(());
     }
-    let by_hand = |problem: Problem| {
-        problem.hint(format!(
-            "run: {}",
-            run.state.openclaw_command(&change.words())
-        ))
-    };
-    ensure_own_gateway(&run.state, env).map_err(|problem| {
-        if problem.hint.is_none() {
-            by_hand(problem)
-        } else {
-            problem
-        }
-    })?;
-    let number = run.record(vec![Change::Job(Box::new(change.clone()))], &[])?;
-    openclaw(&run.state, env, &change.words())
-        .map(drop)
-        .map_err(|problem| {
-            // The gateway may have made the edit before its answer was lost.
-            if placement_now(&run.state, env, change).as_ref() == Some(&change.before) {
-                run.withdraw(&[number]);
-            }
-            by_hand(problem)
+    ensure_own_gateway(&run.state, env)
+        .and_then(|()| edit(run, change, env))
+        .map_err(|problem| match problem.hint {
+            Some(_) => problem,
+            None => problem.hint(format!(
+                "run: {}",
+                run.state.openclaw_command(&change.words())
+            )),
         })
+}
+
+fn edit(run: &Run, change: &Move, env: &Env) -> Result<()> {
+    let number = run.record(vec![Change::Job(Box::new(change.clone()))], &[])?;
+    let answer = openclaw(&run.state, env, &change.words());
+    // The gateway may have made the edit before its answer was lost.
+    if answer.is_err() && placement_now(&run.state, env, change).as_ref() == Some(&change.before) {
+        run.withdraw(&[number]);
+    }
+    answer.map(drop)
 }
 
 /// Moves the job back. Returns whether there was anything to do.
@@ -76,15 +72,14 @@ fn placement_now(state: &State, env: &Env, change: &Move) -> Option<Placement> {
 fn ensure_own_gateway(state: &State, env: &Env) -> Result<()> {
     let status = openclaw(state, env, &["cron", "status", "--json"])?;
     // Plugins may print before the JSON.
-    let values = status
-        .match_indices('{')
-        .map(|(at, _)| serde_json::Deserializer::from_str(&status[at..]).into_iter());
-    let mut values = values.filter_map(|mut values| values.next()?.ok());
-    let Some(store) =
-        values.find_map(|value: serde_json::Value| Some(value["storePath"].as_str()?.to_owned()))
-    else {
-        return Ok(());
-    };
+    let store = status.match_indices('{').find_map(|(at, _)| {
+        let value: serde_json::Value = serde_json::Deserializer::from_str(&status[at..])
+            .into_iter()
+            .next()?
+            .ok()?;
+        Some(value["storePath"].as_str()?.to_owned())
+    });
+    let Some(store) = store else { return Ok(()) };
     let is_remote = state.openclaw["gateway"]["mode"] == "remote";
     let is_inside = Path::new(&store)
         .ancestors()
@@ -107,8 +102,7 @@ fn openclaw(state: &State, env: &Env, words: &[&str]) -> Result<String> {
     command
         .args(words)
         .env("OPENCLAW_STATE_DIR", &state.root)
-        .env("OPENCLAW_CONFIG_PATH", &state.config_path);
-    command
+        .env("OPENCLAW_CONFIG_PATH", &state.config_path)
         .env_remove("OPENCLAW_GATEWAY_URL")
         .stdin(Stdio::null())
         .stderr(Stdio::null());

@@ -13,7 +13,7 @@ use super::{
     run::Run,
 };
 use crate::{
-    doctor::{Finding, Remedy, Repaired, survey::Survey},
+    doctor::{Finding, Remedy, Repaired, Survey},
     openclaw::store::{
         Store,
         files::{index_recovery::IndexEvidence, lock},
@@ -32,72 +32,69 @@ use crate::{
 pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> Vec<Repaired> {
     let mut by_transcript = IndexMap::<_, Vec<_>>::new();
     let mut by_index = IndexMap::<_, Vec<_>>::new();
-    let (mut done, mut moves) = (Vec::new(), Vec::new());
+    let mut done = Vec::new();
     for finding in findings {
-        let (agent, path) = (
-            finding.agent.as_deref().unwrap_or_default(),
-            finding.path.as_deref().unwrap_or(Path::new("")),
-        );
-        match &finding.remedy {
-            Some(Remedy::RemoveLock) => {
-                done.push(Repaired::of(&[finding], remove_lock(run, agent, path)))
+        let agent = finding.agent.as_deref().unwrap_or_default();
+        let path = finding.path.as_deref().unwrap_or(Path::new(""));
+        let result = match &finding.remedy {
+            Some(Remedy::RemoveLock) => remove_lock(run, agent, path),
+            Some(Remedy::Unpark) if run.dry_run => Ok(true),
+            Some(Remedy::Unpark) => parking::unpark(survey.inventory, path).map(|()| true),
+            Some(Remedy::Isolate(change)) if isolates => {
+                isolate::apply(run, change, survey.env).map(|()| true)
             }
-            Some(Remedy::Unpark) => {
-                let unparked = if run.dry_run {
-                    Ok(())
-                } else {
-                    parking::unpark(survey.inventory, path)
-                };
-                done.push(Repaired::of(&[finding], unparked.map(|()| true)));
+            Some(Remedy::Isolate(_)) | None => continue,
+            Some(Remedy::Transcript) => {
+                let id = finding.session.as_deref().unwrap_or_default();
+                by_transcript.entry((path, id)).or_default().push(finding);
+                continue;
             }
-            Some(Remedy::Transcript) => by_transcript
-                .entry((path, finding.session.as_deref()))
-                .or_default()
-                .push(finding),
-            Some(Remedy::Isolate(change)) if isolates => moves.push((finding, change)),
-            Some(Remedy::Isolate(_)) | None => {}
-            Some(_) => by_index.entry(path).or_default().push(finding),
-        }
+            Some(_) => {
+                by_index.entry(path).or_default().push(finding);
+                continue;
+            }
+        };
+        done.push(Repaired::of(&[finding], result));
     }
     // Indexes go before transcripts, whose repair changes their entries.
-    for (store, findings) in survey
-        .stores
-        .iter()
-        .filter_map(|facts| Some((facts.store, by_index.get(&*facts.store.path)?)))
-    {
+    for (store, _) in &survey.stores {
+        let Some(findings) = by_index.get(&*store.path) else {
+            continue;
+        };
         let mend = || mend_index(run, survey, store, findings);
         let mended =
             run.index_cache
                 .around(survey.inventory.gateway, &store.path, index::PATIENCE, mend);
-        done.push(Repaired::of_index(findings, mended));
+        done.push(Repaired {
+            id: None,
+            subject: format!("the index of {}", store.agent),
+            ..Repaired::of(findings, mended)
+        });
     }
     done.extend(mend_transcripts(run, survey, &by_transcript));
-    for (finding, change) in moves {
-        done.push(Repaired::of(
-            &[finding],
-            isolate::apply(run, change, survey.env).map(|()| true),
-        ));
-    }
     done
 }
 
 pub fn log(run: &Run, repairs: &[Repaired]) -> Result<()> {
-    let mut audit = Audit::new(Log::Cleanup, &run.id);
-    repairs
-        .iter()
-        .for_each(|repair| audit.add_row("repair_session", repair.outcome, run.dry_run, repair));
     if repairs.is_empty() {
-        Ok(())
-    } else {
-        audit.write(&run.state)
+        return Ok(());
     }
+    let mut audit = Audit::new(Log::Cleanup, &run.id);
+    for repair in repairs {
+        audit.add_row("repair_session", repair.outcome, run.dry_run, repair);
+    }
+    audit.write(&run.state)
 }
 
 fn remove_lock(run: &Run, agent: &str, path: &Path) -> Result<bool> {
     // A turn may have taken the lock over since it was found dead.
 
     replace_file(run, agent, path, |content| {
-        Ok(content.filter(|_| lock::is_held(path)).map(<[u8]>::to_vec))
+        Ok(if lock::is_held(path) {
+            content.map(<[u8]>::to_vec)
+        } else {
+            None
+        })
     })
 }
 
@@ -106,48 +103,38 @@ fn mend_index(run: &Run, survey: &Survey, store: &Store, findings: &[&Finding]) 
     if !run.dry_run {
         lock.take(&store.path)?;
     }
-    let remedies = || {
-        findings
-            .iter()
-            .filter_map(|finding| finding.remedy.as_ref())
-    };
-    let mends = remedies().flat_map(|remedy| {
-        if let Remedy::MendEntries(mends) = remedy {
-            &mends[..]
-        } else {
-            &[]
+    let mut mends = Vec::new();
+    let mut drops_caches = false;
+    let mut evidence = None;
+    for finding in findings {
+        match &finding.remedy {
+            Some(Remedy::MendEntries(more)) => mends.extend(more),
+            Some(Remedy::DropCaches) => drops_caches = true,
+            Some(Remedy::RebuildIndex) => evidence = Some(IndexEvidence::read(store)),
+            _ => {}
         }
-    });
-    let path = real(&store.path);
-    replace_file(run, &store.agent, &path, |index| {
-        Ok(
-            if remedies().any(|remedy| matches!(remedy, Remedy::RebuildIndex)) {
-                Some(rebuild::index(
-                    index.unwrap_or_default(),
-                    &IndexEvidence::read(store),
-                    survey.now,
-                ))
-            } else {
-                let drops_caches = remedies().any(|remedy| matches!(remedy, Remedy::DropCaches));
-                index.map(|index| entries::index(index, &mends.collect::<Vec<_>>(), drops_caches))
-            },
-        )
+    }
+    replace_file(run, &store.agent, &real(&store.path), |index| {
+        Ok(match &evidence {
+            Some(evidence) => Some(rebuild::index(
+                index.unwrap_or_default(),
+                evidence,
+                survey.now,
+            )),
+            None => index.map(|index| entries::index(index, &mends, drops_caches)),
+        })
     })
 }
 
 fn mend_transcripts(
     run: &Run,
     survey: &Survey,
-    findings: &IndexMap<(&Path, Option<&str>), Vec<&Finding>>,
+    findings: &IndexMap<(&Path, &str), Vec<&Finding>>,
 ) -> Vec<Repaired> {
-    let selected = survey.sessions.iter().map(|examined| examined.selected);
-    let (targets, findings): (Vec<_>, Vec<_>) = selected
-        .filter_map(|one| {
-            Some((
-                one,
-                findings.get(&(&*one.session.path, Some(&*one.session.id)))?,
-            ))
-        })
+    let (targets, findings): (Vec<_>, Vec<_>) = survey
+        .sessions
+        .iter()
+        .filter_map(|it| Some((it.selected, findings.get(&it.session.place())?)))
         .unzip();
     let outcomes = rewrite::rewrite(
         run,
@@ -179,24 +166,23 @@ fn mend_transcripts(
             })
         },
     );
-    let repaired = |(findings, outcome): (&Vec<&Finding>, rewrite::Rewritten<()>)| {
-        let changed = outcome
-            .result
-            .as_ref()
-            .ok()
-            .and_then(|((), changed)| changed.as_ref());
-        let after = changed.map(|changed| changed.after).or(outcome.before);
-        Repaired {
-            bytes_before: outcome.before.map(|figures| figures.bytes),
-            bytes_after: after.map(|figures| figures.bytes),
-            records_before: outcome.before.map(|figures| figures.records),
-            records_after: after.map(|figures| figures.records),
-            backup: changed.and_then(|changed| changed.backup.clone()),
-            ..Repaired::of(
-                findings,
-                outcome.result.map(|((), changed)| changed.is_some()),
-            )
-        }
-    };
-    findings.into_iter().zip(outcomes).map(repaired).collect()
+    findings
+        .into_iter()
+        .zip(outcomes)
+        .map(|(findings, outcome)| repaired(findings, outcome))
+        .collect()
+}
+
+fn repaired(findings: &[&Finding], outcome: rewrite::Rewritten<()>) -> Repaired {
+    let before = outcome.before;
+    let changed = outcome.result.as_ref().ok().and_then(|it| it.1.as_ref());
+    let after = changed.map(|it| it.after).or(before);
+    Repaired {
+        bytes_before: before.map(|it| it.bytes),
+        bytes_after: after.map(|it| it.bytes),
+        records_before: before.map(|it| it.records),
+        records_after: after.map(|it| it.records),
+        backup: changed.and_then(|it| it.backup.clone()),
+        ..Repaired::of(findings, outcome.result.map(|it| it.1.is_some()))
+    }
 }

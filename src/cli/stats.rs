@@ -48,13 +48,9 @@ pub enum StatsPart {
 fn since(text: &str) -> Result<Time, String> {
     // Four digits or more are a year or a date, not days.
     let is_age = text.len() < 4 || text.parse::<u64>().is_err();
-    let ago = || {
-        time::parse_age(text)
-            .ok()
-            .filter(|_| is_age)
-            .map(|age| Time::now().minus(age))
-    };
-    Time::parse(text)
-        .or_else(ago)
-        .ok_or_else(|| "expected a date such as 2027-01-31, or an age such as 7d".to_owned())
+    match (Time::parse(text), time::parse_age(text)) {
+        (Some(time), _) => Ok(time),
+        (_, Ok(age)) if is_age => Ok(Time::now().minus(age)),
+        _ => Err("expected a date such as 2027-01-31, or an age such as 7d".into()),
+    }
 }

@@ -2,7 +2,7 @@ use super::Call;
 use crate::{
     apply::repair,
     cli::doctor::DoctorArgs,
-    doctor::{self, Finding, Preflight, survey::Survey},
+    doctor::{self, Finding, Preflight, Survey},
     openclaw::{
         inventory::Inventory,
         jobs::{self, Jobs},
@@ -40,17 +40,12 @@ pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
     let mut report = diagnose(call, flags, &work.inventories, |survey, findings| {
         let run = call.begin(&work.options, survey.inventory, &flags.changing);
         let repairs = repair::all(&run, survey, findings, flags.isolate);
-        errors.extend(
-            repairs
-                .iter()
-                .filter_map(|repair| repair.problem.clone())
-                .filter(|problem| problem.is_failure()),
-        );
+        let problems = repairs.iter().filter_map(|it| it.problem.clone());
+        errors.extend(problems.filter(|it| it.is_failure()));
         errors.extend(repair::log(&run, &repairs).err());
-        fix.backup_dir = fix.backup_dir.take().or(run
-            .backup_dir()
-            .exists()
-            .then(|| run.backup_dir().to_owned()));
+        if run.backup_dir().exists() {
+            fix.backup_dir.get_or_insert(run.backup_dir().to_owned());
+        }
         fix.undo.extend(run.undo_command());
         fix.repairs.extend(repairs);
     })?;
@@ -58,9 +53,10 @@ pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
         let again = call
             .inventories(&flags.sessions)
             .and_then(|inventories| diagnose(call, flags, &inventories, |_, _| {}));
-        again
-            .map(|again| report = again)
-            .unwrap_or_else(|problem| errors.push(problem));
+        match again {
+            Ok(again) => report = again,
+            Err(problem) => errors.push(problem),
+        }
     }
     report.errors.extend(errors);
     report.fix = Some(fix);
@@ -79,35 +75,30 @@ fn diagnose(
         .iter()
         .map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env))
         .collect();
-    let covered = || {
-        jobs.iter()
-            .flat_map(|jobs| &jobs.all)
-            .filter(|job| covers(call.agent(), &job.agent))
-    };
     let mut report = Diagnosis {
         lists_all: flags.all,
+        errors: jobs.iter().flat_map(|it| it.errors.clone()).collect(),
         ..Diagnosis::default()
     };
-    report
-        .errors
-        .extend(jobs.iter().flat_map(|jobs| jobs.errors.clone()));
-    // A job that is not found may be in the file that could not be read.
-    let named = flags
+    let mut covered: Vec<_> = jobs.iter().flat_map(|it| &it.all).collect();
+    covered.retain(|job| covers(call.agent(), &job.agent));
+    let named = match flags
         .job
         .as_ref()
-        .map(|name| jobs::find(name, covered()))
-        .transpose();
-    let named = named
-        .map_err(|problem| report.errors.first().cloned().unwrap_or(problem))?
-        .and_then(|at| covered().nth(at));
+        .map(|name| jobs::find(name, covered.clone()))
+    {
+        Some(Ok(at)) => Some(covered[at]),
+        // A job that is not found may be in the file that could not be read.
+        Some(Err(problem)) => return Err(report.errors.first().cloned().unwrap_or(problem)),
+        None => None,
+    };
 
     for (inventory, jobs) in inventories.iter().zip(&jobs) {
-        let is_wanted = |job: &&jobs::Job| {
-            named.map_or(covers(call.agent(), &job.agent), |named| {
-                (&named.path, &named.id) == (&job.path, &job.id)
-            })
-        };
-        let jobs: Vec<_> = jobs.all.iter().filter(is_wanted).collect();
+        let mut jobs = Vec::from_iter(&jobs.all);
+        jobs.retain(|job| match named {
+            Some(named) => (&named.path, &named.id) == (&job.path, &job.id),
+            None => covers(call.agent(), &job.agent),
+        });
         if named.is_some() && jobs.is_empty() {
             continue;
         }
@@ -134,7 +125,7 @@ fn diagnose(
                     .state
                     .backup_root(flags.changing.backup_dir.as_deref(), &call.env),
             );
-            let mut findings = doctor::everything(&survey);
+            let mut findings = doctor::check(&survey);
             if call.agent().is_none() {
                 for lapse in schedule::lapses(&inventory.state, survey.now) {
                     findings.push(Finding::warning(lapse.check, &lapse.message, lapse.fix));
@@ -142,7 +133,7 @@ fn diagnose(
             }
             findings
         } else {
-            doctor::of_named_sessions(&survey)
+            doctor::check(&survey)
         };
         treat(&survey, &findings);
         report.findings.extend(findings);

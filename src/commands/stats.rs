@@ -1,21 +1,11 @@
-use super::{
-    Call,
-    archive::{self, Choice},
-};
+use super::{Call, archive};
 use crate::{
     cli::stats::StatsArgs,
     history::catalogue::Catalogue,
-    openclaw::{
-        inventory::Inventory,
-        jobs::Jobs,
-        select::{Selected, select},
-    },
+    openclaw::select::select,
     plan::archive::Candidate,
-    report::{
-        progress,
-        stats::{Findings, StatsReport},
-    },
-    stats::{Savings, Scope, Survey, disk::Disk},
+    report::{progress, stats::StatsReport},
+    stats::{Measurements, Savings, Scope, disk::Disk},
     support::{
         error::{Problem, Result},
         exit::Exit,
@@ -25,82 +15,49 @@ use crate::{
 pub fn run(call: &Call, flags: &StatsArgs) -> Result<Exit> {
     let inventories = call.inventories(&flags.sessions)?;
     let selected = select(&inventories, &flags.sessions, call.agent())?;
-    let scope = Scope::new(&inventories, &selected, &flags.sessions, call.agent());
-    let jobs: Vec<_> = inventories
-        .iter()
-        .map(|inventory| Jobs::load_with_runs(&inventory.state, &call.env))
-        .collect();
-
-    let (mut savings, mut errors) = (Savings::default(), Vec::new());
-    let bar = progress::bytes(
-        "reading",
-        selected.iter().map(|one| one.session.bytes).sum(),
-        &call.global,
+    let scope = Scope::new(
+        &inventories,
+        &selected,
+        &flags.sessions,
+        call.agent(),
+        flags.since,
+        &call.env,
     );
-    let (survey, disk) = rayon::join(
+    let bytes = selected.iter().map(|one| one.session.bytes).sum();
+    let bar = progress::bytes("reading", bytes, &call.global);
+    let mut errors = Vec::new();
+    let (measured, (mut savings, mut disk)) = rayon::join(
+        || Measurements::of(&scope, &bar),
         || {
-            Survey::of(&scope, flags.since, call.env.started, |bytes| {
-                bar.inc(bytes)
-            })
-        },
-        || {
-            for (inventory, jobs) in inventories.iter().zip(&jobs) {
-                errors.extend(inventory.errors.iter().chain(&jobs.errors).cloned());
-                errors.extend(add_savings(
-                    call,
-                    flags,
-                    &scope,
-                    inventory,
-                    jobs,
-                    &mut savings,
-                ));
-            }
-            Disk::of(&scope)
+            let savings = savings(call, &flags.sessions, &scope, &mut errors);
+            (savings, Disk::of(&scope, &mut errors))
         },
     );
     drop(bar);
 
-    let by_state = inventories.iter().zip(&jobs);
-    let jobs = by_state
-        .flat_map(|(inventory, jobs)| jobs.all.iter().map(move |job| (inventory, job)))
-        .collect();
-    let findings = Findings {
-        scope: &scope,
-        survey: &survey,
-        disk,
-        savings,
-        jobs,
-        errors,
-    };
-    Ok(call.show(&StatsReport::new(findings, flags, call.env.started)))
+    savings.cleanup.would_free = measured.would_free;
+    disk.storage.backed_up = savings.backed_up;
+    errors.extend(measured.errors.iter().cloned());
+    let report = StatsReport::new(&scope, &measured, disk, savings, errors, flags);
+    Ok(call.show(&report))
 }
 
-fn add_savings(
-    call: &Call,
-    flags: &StatsArgs,
-    scope: &Scope,
-    inventory: &Inventory,
-    jobs: &Jobs,
-    savings: &mut Savings,
-) -> Vec<Problem> {
-    let (catalogues, unlisted) = Catalogue::read_all(inventory);
-    let rules = archive::usual_rules(call, &inventory.state, jobs, &catalogues);
-    // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
-    let own = scope.selected.iter().filter(|one| one.is_in(inventory));
-    let own: Vec<_> = own
-        .map(|one| Selected {
-            is_named: false,
-            ..*one
-        })
-        .collect();
-    let Choice {
-        candidates, errors, ..
-    } = archive::choose(call, &flags.sessions, inventory, &rules, &own);
-    savings.archive.would_free += candidates.iter().map(Candidate::bytes).sum::<u64>();
-    [
-        unlisted,
-        errors,
-        savings.add_history(scope, inventory, &catalogues),
-    ]
-    .concat()
+fn savings(call: &Call, names: &[String], scope: &Scope, errors: &mut Vec<Problem>) -> Savings {
+    let mut savings = Savings::default();
+    for (inventory, jobs) in scope.inventories.iter().zip(&scope.jobs) {
+        let (catalogues, unlisted) = Catalogue::read_all(inventory);
+        let rules = archive::usual_rules(call, &inventory.state, jobs, &catalogues);
+        let mut own = scope.selected.to_vec();
+        own.retain(|one| one.is_in(inventory));
+        for one in &mut own {
+            // Naming a session here asks about it; to `archive` it would mean "take it whatever its age".
+            one.is_named = false;
+        }
+        let choice = archive::choose(call, names, inventory, &rules, &own);
+        savings.archive.would_free += choice.candidates.iter().map(Candidate::bytes).sum::<u64>();
+        errors.extend(inventory.errors.iter().chain(&jobs.errors).cloned());
+        errors.extend(unlisted.into_iter().chain(choice.errors));
+        errors.extend(savings.add_history(scope, inventory, &catalogues));
+    }
+    savings
 }

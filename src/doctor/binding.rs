@@ -7,12 +7,12 @@ use super::{
 use crate::{
     history::Move,
     openclaw::{
-        jobs::{Job, JobRun, JobStore, Routing, Target},
+        jobs::{Job, JobStore, Routing, Target},
         keys,
         state::State,
         store::Session,
     },
-    support::text::count,
+    support::{json::typed::text, text::count},
 };
 
 /// From here on, history outweighs the system prompt and a job's own work.
@@ -24,6 +24,8 @@ pub struct Binding<'s> {
     pub name: String,
     pub session: Option<&'s Examined<'s>>,
     how: How,
+    state: &'s State,
+    job: &'s Job,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,144 +38,128 @@ enum How {
 }
 
 impl<'s> Binding<'s> {
-    pub fn of(survey: &'s Survey, job: &Job) -> Option<Self> {
+    pub fn of(survey: &'s Survey, job: &'s Job) -> Option<Self> {
+        let state = survey.state;
         let (name, how) = match (&job.bound_key, job.reused_session()) {
             (Some(key), _) => (key.clone(), How::Target),
-            _ if was_moved(survey, job) => return None,
+            _ if was_moved(state, job) => return None,
             (None, Some(id)) => (id.to_owned(), How::Reuse),
-            (None, None) => match (own_key(survey.state(), job)?, newest_key(job)) {
+            (None, None) => match (own_key(state, job)?, newest_key(job)) {
                 (key, None) if job.runs.iter().all(|run| run.session_id.is_none()) => {
                     (key, How::Key)
                 }
-                (key, used) => (used.filter(|used| *used == key)?, How::Reuse),
+                (key, Some(used)) if used == key => (key, How::Reuse),
+                _ => return None,
             },
         };
         let session = survey.session(&name);
-        let name = session.map_or(name, |examined| examined.selected.session.name().to_owned());
-        (how != How::Key || session.is_some()).then_some(Self { name, session, how })
+        if how == How::Key && session.is_none() {
+            return None;
+        }
+        let name = session.map_or(name, |it| it.session.name().to_owned());
+        Some(Self {
+            name,
+            session,
+            how,
+            state,
+            job,
+        })
     }
 
-    pub fn check(&self, survey: &Survey, job: &Job, budget: Option<u64>) -> Vec<Finding> {
-        if job.is_heartbeat() {
-            return self
-                .over_budget(survey, job, budget)
-                .filter(|_| budget.is_some())
-                .into_iter()
-                .collect();
+    pub fn check(&self, budget: Option<u64>) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if !self.job.is_heartbeat() && self.job.schedule.is_recurring() {
+            findings.push(self.bound(budget));
         }
-        self.bound(survey, job, budget)
-            .into_iter()
-            .chain(self.over_budget(survey, job, budget))
-            .collect()
+        if budget.is_some() || (!self.job.is_heartbeat() && self.how != How::Key) {
+            findings.extend(self.over_budget(budget));
+        }
+        findings
     }
 
     fn tokens(&self) -> u64 {
-        self.session
-            .map_or(0, |examined| examined.vitals.context_tokens)
+        self.session.map_or(0, |it| it.vitals.context_tokens)
     }
 
     /// The command that makes the job's runs light again.
-    pub fn cure(&self, survey: &Survey, job: &Job) -> String {
-        let state = survey.state();
-        let budget = job.budget(&state.settings);
-        match (Move::of(job), self.session) {
-            (Some(_), _) if budget.is_none() => {
-                state.command(&["doctor", "--fix", "--isolate", "--job", &job.id])
+    pub fn cure(&self) -> String {
+        let Self { state, job, .. } = self;
+        let at_most = match job.budget(&state.settings) {
+            None if Move::of(job).is_some() => {
+                return state.command(&["doctor", "--fix", "--isolate", "--job", &job.id]);
             }
-            (_, Some(examined)) => trim_command(
-                state,
-                examined,
-                budget.map_or(LARGE_CONTEXT / 2, |budget| {
-                    if self.tokens() > budget {
-                        budget
-                    } else {
-                        self.tokens().div_ceil(2)
-                    }
-                }),
-            ),
-            (_, None) => state.command(&["doctor", "--job", &job.id]),
+            None => LARGE_CONTEXT / 2,
+            Some(budget) if self.tokens() > budget => budget,
+            Some(_) => self.tokens().div_ceil(2),
+        };
+        match self.session {
+            Some(examined) => trim_command(state, examined, at_most),
+            None => state.command(&["doctor", "--job", &job.id]),
         }
     }
 
-    fn bound(&self, survey: &Survey, job: &Job, budget: Option<u64>) -> Option<Finding> {
-        job.schedule.is_recurring().then_some(())?;
-        let name = &self.name;
-        let mut message = match self.how {
-            How::Target if matches!(job.target, Target::Session(_)) => {
-                format!("its sessionTarget binds every run to {name}")
+    fn bound(&self, budget: Option<u64>) -> Finding {
+        let Self { name, job, how, .. } = self;
+        let cause = match (how, &job.target) {
+            (How::Target, Target::Session(_)) => "its sessionTarget binds every run to",
+            (How::Target, Target::Main) => "it runs in the main session,",
+            (How::Target, _) => "its sessionKey binds every run to",
+            (How::Reuse, _) => "it is isolated, yet its runs keep reusing",
+            (How::Key, _) => {
+                "it is isolated, but an older OpenClaw may run it under its sessionKey,"
             }
-            How::Target if job.target == Target::Main => {
-                format!("it runs in the main session, {name}")
-            }
-            How::Target => format!("its sessionKey binds every run to {name}"),
-            How::Reuse => format!("it is isolated, yet its runs keep reusing {name}"),
-            How::Key => format!(
-                "it is isolated, but an older OpenClaw may run it under its sessionKey, {name}"
-            ),
         };
-        message.extend(
-            self.session
-                .map(|examined| format!(", which holds {}", load(&examined.vitals))),
-        );
-        let is_within_budget = budget.is_some_and(|budget| self.tokens() <= budget);
-        message.extend(
-            budget
-                .filter(|_| is_within_budget)
-                .map(|budget| format!(", within its budget of {}", count(budget))),
-        );
-        // A reminder in the main session is what that target is for.
-        let is_usual =
-            (job.target == Target::Main || self.how == How::Key) && self.tokens() < LARGE_CONTEXT;
-        let severity = Severity::warning_if(!is_within_budget && !is_usual);
-        let finding = Finding::new(
-            "job-bound-session",
-            severity,
-            message,
-            self.cure(survey, job),
-        );
-        // A job with a budget is meant to build on its history.
-        let change = Move::of(job).filter(|_| budget.is_none() && severity == Severity::Warning);
-        let fix_all = survey.state().command(&["doctor", "--fix", "--isolate"]);
-        Some(match change {
-            Some(change) => finding
-                .mended_by(Remedy::Isolate(Box::new(change)))
-                .all_fixed_by(fix_all),
-            None => finding,
-        })
+        let mut finding =
+            Finding::warning("job-bound-session", format!("{cause} {name}"), self.cure());
+        if let Some(examined) = self.session {
+            finding.message += &format!(", which holds {}", load(&examined.vitals));
+        }
+        if let Some(budget) = budget
+            && self.tokens() <= budget
+        {
+            finding.message += &format!(", within its budget of {}", count(budget));
+            finding.severity = Severity::Info;
+        } else if (job.target == Target::Main || *how == How::Key) && self.tokens() < LARGE_CONTEXT
+        {
+            // A reminder in the main session is what that target is for.
+            finding.severity = Severity::Info;
+        } else if budget.is_none()
+            && let Some(change) = Move::of(job)
+        {
+            // A job with a budget is meant to build on its history.
+            finding.remedy = Some(Remedy::Isolate(Box::new(change)));
+            finding.fix_all = Some(self.state.command(&["doctor", "--fix", "--isolate"]));
+        }
+        finding
     }
 
-    fn over_budget(&self, survey: &Survey, job: &Job, budget: Option<u64>) -> Option<Finding> {
-        let examined = self
-            .session
-            .filter(|_| self.how != How::Key || budget.is_some())?;
+    fn over_budget(&self, budget: Option<u64>) -> Option<Finding> {
+        let examined = self.session?;
         let limit = budget.unwrap_or(examined.vitals.context_window / 2);
-        (self.tokens() > limit).then(|| {
-            let over = budget.map_or("half the window".to_owned(), |budget| {
-                format!("its budget of {}", count(budget))
-            });
-            let message = format!(
-                "its session {} holds {}, over {over}",
-                self.name,
-                load(&examined.vitals)
-            );
-            let state = survey.state();
-            let fix = match budget.filter(|_| self.how == How::Target) {
-                Some(budget) => state.command(&[
-                    "cleanup",
-                    "--job",
-                    &job.id,
-                    "--max-tokens",
-                    &budget.to_string(),
-                ]),
-                None => trim_command(state, examined, limit),
-            };
-            Finding::new(
-                "job-over-budget",
-                Severity::error_if(examined.vitals.window_share() >= 1.0),
-                message,
-                fix,
-            )
-        })
+        if self.tokens() <= limit {
+            return None;
+        }
+        let over = budget.map_or("half the window".to_owned(), |budget| {
+            format!("its budget of {}", count(budget))
+        });
+        let message = format!(
+            "its session {} holds {}, over {over}",
+            self.name,
+            load(&examined.vitals)
+        );
+        let fix = if budget.is_some() && self.how == How::Target {
+            self.state.command(&[
+                "cleanup",
+                "--job",
+                &self.job.id,
+                "--max-tokens",
+                &limit.to_string(),
+            ])
+        } else {
+            trim_command(self.state, examined, limit)
+        };
+        let severity = Severity::error_if(examined.vitals.window_share() >= 1.0);
+        Some(Finding::new("job-over-budget", severity, message, fix))
     }
 }
 
@@ -187,9 +173,7 @@ pub fn may_run_in(state: &State, job: &Job, session: &Session) -> bool {
 
 /// Only the versions that kept jobs in files may run an isolated job under its `sessionKey`.
 fn own_key(state: &State, job: &Job) -> Option<String> {
-    let name = job.definition["sessionKey"]
-        .as_str()
-        .filter(|name| !name.trim().is_empty())?;
+    let name = text(&job.definition["sessionKey"])?;
     let key = Routing::of(&state.openclaw).key(&job.agent, name);
     (job.layout == JobStore::Files && job.target == Target::Isolated && !job.owns_key(&key))
         .then_some(key)
@@ -199,12 +183,11 @@ fn newest_key(job: &Job) -> Option<String> {
     job.runs
         .iter()
         .rev()
-        .find_map(|run: &JobRun| run.session_key.as_ref())
-        .map(|key| key.to_lowercase())
+        .find_map(|run| Some(run.session_key.as_ref()?.to_lowercase()))
 }
 
 /// The job has been made isolated and has not run since, so its past runs say nothing of its next.
-pub fn was_moved(survey: &Survey, job: &Job) -> bool {
+pub fn was_moved(state: &State, job: &Job) -> bool {
     let has_run_since = job
         .edited
         .zip(job.runs.last())
@@ -212,5 +195,5 @@ pub fn was_moved(survey: &Survey, job: &Job) -> bool {
     job.target == Target::Isolated
         && !has_run_since
         && newest_key(job)
-            .is_some_and(|key| !keys::is_cron(&key) && own_key(survey.state(), job) != Some(key))
+            .is_some_and(|key| !keys::is_cron(&key) && own_key(state, job) != Some(key))
 }

@@ -1,16 +1,13 @@
 //! Entries that lead to no transcript, or to one in another state folder.
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use foldhash::HashMap;
 
-use super::{Finding, Remedy, Severity, index::fixable, store_facts::StoreFacts, survey::Survey};
+use super::{Finding, Remedy, Severity, store_facts::StoreFacts, survey::Survey};
 use crate::{
     openclaw::{
         keys,
-        store::{Entry, FileKind, OtherFile, Session, family_of, files::transcript_name},
+        store::{Entry, FileKind, OtherFile, Session, Store, family_of, files::transcript_name},
     },
     plan::repair::entries::Mend,
     support::{
@@ -23,50 +20,43 @@ use crate::{
 const MISSING: &str = "missing-transcript";
 const MISMATCH: &str = "profile-mismatch";
 
-pub fn check(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
-    let store = facts.store;
+pub fn check(survey: &Survey, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
     if store.is_superseded {
         return Vec::new();
     }
-    let nearby = Nearby {
-        unindexed: store
-            .sessions
-            .iter()
-            .filter(|session| !session.live)
-            .map(|session| (&*session.id, session))
-            .collect(),
-        files: store
-            .leftovers
-            .iter()
-            .map(|file| ((family_of(file.name()), file.kind), file))
-            .collect(),
-    };
-    let of_entry = |entry: &Entry| {
-        let finding = unfiled(survey, facts, entry, &nearby)?;
-        Some(Finding {
-            session: Some(entry.session_id.clone()),
-            key: Some(entry.key.clone()),
-            ..finding
-        })
-    };
-    let findings = store
-        .unfiled
-        .iter()
-        .filter_map(of_entry)
-        .chain(foreign(survey, facts));
+    let mut nearby = Nearby::default();
+    for it in store.sessions.iter().filter(|it| !it.live) {
+        nearby.unindexed.insert(&it.id, it);
+    }
+    for it in &store.leftovers {
+        nearby.files.insert((family_of(it.name()), it.kind), it);
+    }
+    let mut findings = foreign(survey, store, facts);
+    for entry in &store.unfiled {
+        if let Some(mut finding) = unfiled(survey, store, facts, entry, &nearby) {
+            finding.session = Some(entry.session_id.clone());
+            finding.key = Some(entry.key.clone());
+            findings.push(finding);
+        }
+    }
     findings
-        .map(|finding| finding.at(Some(&store.agent), &store.path))
-        .collect()
 }
 
 /// What else is in the store, by the session that it may belong to.
+#[derive(Default)]
 struct Nearby<'a> {
     unindexed: HashMap<&'a str, &'a Session>,
     files: HashMap<(&'a str, FileKind), &'a OtherFile>,
 }
 
-fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) -> Option<Finding> {
-    let (store, name) = (facts.store, transcript_name(entry));
+fn unfiled(
+    survey: &Survey,
+    store: &Store,
+    facts: &StoreFacts,
+    entry: &Entry,
+    nearby: &Nearby,
+) -> Option<Finding> {
+    let name = transcript_name(entry);
     let has_tokens = entry.total_tokens.is_some_and(|tokens| tokens > 0);
     let has_history = has_tokens || entry.session_file.is_some();
     let beside = |kind| nearby.files.get(&(family_of(&name), kind));
@@ -85,31 +75,19 @@ fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) 
         return None;
     }
     if store.database().is_some() {
-        let fix = survey.state().openclaw_command(&[
+        let words = [
             "sessions",
             "cleanup",
             "--fix-missing",
             "--agent",
             &store.agent,
-        ]);
-        return has_tokens.then(|| {
-            Finding::warning(
-                MISSING,
-                "its entry counts tokens, but it has no events",
-                fix,
-            )
-        });
+        ];
+        let message = "its entry counts tokens, but it has no events";
+        return has_tokens
+            .then(|| Finding::warning(MISSING, message, survey.state.openclaw_command(&words)));
     }
 
     let here = store.path.with_file_name(&name);
-    let copy_from = |file: &Path| {
-        format!(
-            "cp -p {} {}",
-            shell_word(&file.to_string_lossy()),
-            shell_word(&here.to_string_lossy())
-        )
-    };
-    let mend = |mend| Remedy::MendEntries(vec![(entry.clone(), mend)]);
     if facts.elsewhere.contains(&entry.key) {
         let file = Path::new(entry.session_file.as_ref()?);
         let (root, _) = facts.foreign.get(folder_of(file))?;
@@ -117,47 +95,50 @@ fn unfiled(survey: &Survey, facts: &StoreFacts, entry: &Entry, nearby: &Nearby) 
             "its only transcript lies in another state folder, {}",
             root.display()
         );
-        return Some(Finding::warning(MISMATCH, message, copy_from(file)));
+        return Some(Finding::warning(
+            MISMATCH,
+            message,
+            copy_command(file, &here),
+        ));
     }
-    let gone = format!("its entry names {name}, which is not there");
-    Some(
-        if let Some(session) = nearby.unindexed.get(&*entry.session_id) {
-            let message = format!("{gone}; its history is in {}", session.path.display());
-            fixable(
-                survey,
-                MISSING,
-                Severity::Error,
-                message,
-                mend(Mend::PointAt(session.path.clone())),
-            )
-        } else if let Some(backup) = beside(FileKind::Backup) {
-            Finding::new(
-                MISSING,
-                Severity::Error,
-                format!("{gone}; a copy of it is"),
-                copy_from(&backup.path),
-            )
-        } else {
-            let severity = Severity::warning_if(has_history && !keys::is_cron(&entry.key));
-            fixable(
-                survey,
-                MISSING,
-                severity,
-                format!("{gone}, so its next turn starts afresh"),
-                mend(Mend::Forget),
-            )
-        },
-    )
+    let mut message = format!("its entry names {name}, which is not there");
+    let mut severity = Severity::Error;
+    let mend = if let Some(session) = nearby.unindexed.get(&*entry.session_id) {
+        message += &format!("; its history is in {}", session.path.display());
+        Mend::PointAt(session.path.clone())
+    } else if let Some(backup) = beside(FileKind::Backup) {
+        return Some(Finding::new(
+            MISSING,
+            severity,
+            message + "; a copy of it is",
+            copy_command(&backup.path, &here),
+        ));
+    } else {
+        message += ", so its next turn starts afresh";
+        severity = Severity::warning_if(has_history && !keys::is_cron(&entry.key));
+        Mend::Forget
+    };
+    let remedy = Remedy::MendEntries(vec![(entry.clone(), mend)]);
+    Some(Finding::fixable(
+        MISSING,
+        severity,
+        message,
+        survey.state,
+        remedy,
+    ))
 }
 
-fn foreign(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
+fn copy_command(from: &Path, to: &Path) -> String {
+    let [from, to] = [from, to].map(|path| shell_word(&path.to_string_lossy()));
+    format!("cp -p {from} {to}")
+}
+
+fn foreign(survey: &Survey, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
     let mut by_root = BTreeMap::<_, Vec<_>>::new();
-    for session in &facts.store.sessions {
+    for session in &store.sessions {
         for entry in &session.entries {
-            if let Some(root) = entry
-                .session_file
-                .as_ref()
-                .and_then(|file| facts.foreign.get(folder_of(Path::new(file))))
+            if let Some(file) = &entry.session_file
+                && let Some(root) = facts.foreign.get(folder_of(Path::new(file)))
             {
                 by_root
                     .entry(root)
@@ -166,7 +147,7 @@ fn foreign(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
             }
         }
     }
-    let finding = |((root, exists), mends): (&(PathBuf, bool), Vec<_>)| {
+    let findings = by_root.into_iter().map(|((root, exists), mends)| {
         let effect = if *exists {
             "so OpenClaw reads and writes their history there"
         } else {
@@ -177,13 +158,13 @@ fn foreign(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
             plural(mends.len(), "key"),
             root.display()
         );
-        fixable(
-            survey,
+        Finding::fixable(
             MISMATCH,
             Severity::error_if(!exists),
             message,
+            survey.state,
             Remedy::MendEntries(mends),
         )
-    };
-    by_root.into_iter().map(finding).collect()
+    });
+    findings.collect()
 }

@@ -7,18 +7,20 @@ use crate::{
     history::Move,
     openclaw::{
         jobs::Job,
+        state::State,
         store::{Entry, Session},
     },
     plan::repair::entries::Mend,
 };
 
 /// Worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// A turn or a job fails, or history is unreachable.
     Error,
     /// That is coming, or OpenClaw copes at a cost.
+    #[default]
     Warning,
     Info,
 }
@@ -50,15 +52,14 @@ pub enum Remedy {
     Isolate(Box<Move>),
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Finding {
     pub check: &'static str,
     pub severity: Severity,
     pub agent: Option<String>,
-    /// Its id.
+    /// `session` and `job` are ids.
     pub session: Option<String>,
     pub key: Option<String>,
-    /// Its id.
     pub job: Option<String>,
     pub job_name: Option<String>,
     pub path: Option<PathBuf>,
@@ -81,16 +82,9 @@ impl Finding {
         Self {
             check,
             severity,
-            agent: None,
-            session: None,
-            key: None,
-            job: None,
-            job_name: None,
-            path: None,
             message: message.into(),
             fix,
-            fix_all: None,
-            remedy: None,
+            ..Self::default()
         }
     }
 
@@ -98,56 +92,45 @@ impl Finding {
         Self::new(check, Severity::Warning, message, fix)
     }
 
-    pub fn at(self, agent: Option<&str>, path: &Path) -> Self {
-        // JSON has no place for a name that is not UTF-8.
+    /// One that `doctor --fix` mends.
+    pub fn fixable(
+        check: &'static str,
+        severity: Severity,
+        message: String,
+        state: &State,
+        remedy: Remedy,
+    ) -> Self {
+        let fix = state.command(&["doctor", "--fix"]);
         Self {
-            agent: agent.map(str::to_owned),
-            path: Some(path.to_string_lossy().into_owned().into()),
-            ..self
-        }
-    }
-
-    pub fn of_session(self, session: &Session) -> Self {
-        let key = (!session.entries.is_empty()).then(|| session.name().to_owned());
-        Self {
-            session: Some(session.id.clone()),
-            key,
-            ..self.at(Some(&session.agent), &session.path)
-        }
-    }
-
-    pub fn of_job(self, job: &Job, session: Option<&Session>) -> Self {
-        let placed = session
-            .into_iter()
-            .fold(self, Self::of_session)
-            .at(Some(&job.agent), &job.path);
-        Self {
-            job: Some(job.id.clone()),
-            job_name: Some(job.name.clone()),
-            ..placed
-        }
-    }
-
-    pub fn mended_by(self, remedy: Remedy) -> Self {
-        Self {
+            fix_all: Some(fix.clone()),
             remedy: Some(remedy),
-            ..self
+            ..Self::new(check, severity, message, fix)
         }
     }
 
-    pub fn all_fixed_by(self, command: String) -> Self {
-        Self {
-            fix_all: Some(command),
-            ..self
-        }
+    pub fn at(mut self, agent: Option<&str>, path: &Path) -> Self {
+        self.agent = agent.map(str::to_owned);
+        // JSON has no place for a name that is not UTF-8.
+        self.path = Some(path.to_string_lossy().into_owned().into());
+        self
+    }
+
+    pub fn of_session(mut self, session: &Session) -> Self {
+        self.session = Some(session.id.clone());
+        self.key = session.entries.first().map(|_| session.name().to_owned());
+        self.at(Some(&session.agent), &session.path)
+    }
+
+    pub fn of_job(mut self, job: &Job) -> Self {
+        self.job = Some(job.id.clone());
+        self.job_name = Some(job.name.clone());
+        self.at(Some(&job.agent), &job.path)
     }
 
     /// What a person calls the thing that it is about.
     pub fn subject(&self) -> Option<String> {
         let job = self.job_name.as_ref().map(|name| format!("job {name}"));
-        let path = || self.path.as_ref().map(|path| path.display().to_string());
-        job.or_else(|| self.key.clone())
-            .or_else(|| self.session.clone())
-            .or_else(path)
+        let path = self.path.as_ref().map(|path| path.display().to_string());
+        job.or(self.key.clone()).or(self.session.clone()).or(path)
     }
 }

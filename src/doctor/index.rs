@@ -1,15 +1,12 @@
 //! One store: its index as a whole, its locks and its parked files.
-use std::path::PathBuf;
-
-use foldhash::HashMap;
-
-use super::{Finding, Remedy, Severity, disk::largest, store_facts::StoreFacts, survey::Survey};
+use super::{Finding, Remedy, Severity, Survey, disk::largest, store_facts::StoreFacts};
 use crate::{
-    openclaw::store::files::{
-        index::IndexHealth,
-        lock::{self, Lock},
+    openclaw::{
+        state::State,
+        store::{Store, files::index::IndexHealth},
     },
     plan::repair::entries::CACHED_FIELDS,
+    stats::disk::Share,
     support::text::{plural, rough, size},
 };
 
@@ -18,52 +15,26 @@ const HUGE_INDEX: u64 = 20_000_000;
 /// A lean entry is well below this.
 const HEAVY_ENTRY: u64 = 2_000;
 
-pub fn check(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
-    let store = facts.store;
-    let of_index = bad_index(survey, facts)
-        .into_iter()
-        .chain(bloat(survey, facts));
-    let findings = of_index.map(|finding| finding.at(Some(&store.agent), &store.path));
-    let parked = store.parked().iter().map(|parked| {
+pub fn check(state: &State, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(bad_index(state, store, facts));
+    findings.extend(bloat(state, store, facts));
+    for parked in store.parked() {
         let severity = Severity::error_if(!parked.copy.exists());
-        fixable(
-            survey,
+        let finding = Finding::fixable(
             "parked-file",
             severity,
             parked.news(),
+            state,
             Remedy::Unpark,
-        )
-        .at(Some(&store.agent), &parked.link)
-    });
+        );
+        findings.push(finding.at(None, &parked.link));
+    }
     findings
-        .chain(stale_locks(survey, facts))
-        .chain(parked)
-        .collect()
 }
 
-pub fn fixable(
-    survey: &Survey,
-    check: &'static str,
-    severity: Severity,
-    message: String,
-    remedy: Remedy,
-) -> Finding {
-    let fix = survey.state().command(&["doctor", "--fix"]);
-    Finding::new(check, severity, message, fix.clone())
-        .all_fixed_by(fix)
-        .mended_by(remedy)
-}
-
-pub fn stale_locks(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
-    let sessions = facts
-        .store
-        .sessions
-        .iter()
-        .filter(|_| !facts.dead_locks.is_empty());
-    let by_lock: HashMap<_, _> = sessions
-        .map(|session| (lock::path_for(&session.path), session))
-        .collect();
-    let finding = |(path, lock): &(PathBuf, Lock)| {
+pub fn locks(survey: &Survey, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (path, lock) in &facts.dead_locks {
         let holder = match lock.pid {
             Some(pid) if lock.holder_lives() => format!("process {pid} has held it for too long"),
             Some(pid) => format!("its holder, process {pid}, is gone"),
@@ -73,70 +44,57 @@ pub fn stale_locks(survey: &Survey, facts: &StoreFacts) -> Vec<Finding> {
             "the lock is {} old, and {holder}",
             rough(survey.now.since(lock.created))
         );
-        let finding = fixable(
-            survey,
+        let mut finding = Finding::fixable(
             "stale-lock",
             Severity::Warning,
             message,
+            survey.state,
             Remedy::RemoveLock,
         );
-        by_lock
-            .get(path)
-            .copied()
-            .into_iter()
-            .fold(finding, Finding::of_session)
-            .at(Some(&facts.store.agent), path)
-    };
-    facts.dead_locks.iter().map(finding).collect()
+        let session = store.find(&path.with_extension("").to_string_lossy());
+        if let Some(session) = session {
+            finding = finding.of_session(session);
+        }
+        if survey.is_whole || session.is_some_and(|it| survey.session(&it.id).is_some()) {
+            findings.push(finding.at(None, path));
+        }
+    }
+    findings
 }
 
-fn bad_index(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
-    let store = facts.store;
+fn bad_index(state: &State, store: &Store, facts: &StoreFacts) -> Option<Finding> {
     let health = &store.files().filter(|files| files.index.is_some())?.health;
     let transcripts = plural(store.sessions.len(), "transcript");
-    if store.is_superseded {
-        let message = format!(
-            "it and {transcripts} lie beside the agent's database, and have not been imported"
-        );
-        let fix = survey.state().openclaw_command(&["doctor", "--fix"]);
-        return (*health == IndexHealth::Sound)
-            .then(|| Finding::warning("bad-index", message, fix));
-    }
-    let message = match health {
-        IndexHealth::Sound => return None,
-        IndexHealth::Unusable(cause) => format!("{cause}, so OpenClaw finds none of {transcripts}"),
-        _ if facts.lost_chats == 0 => return None,
-        IndexHealth::NoEntries => {
-            format!("it has no entries, so OpenClaw finds none of {transcripts}")
+    let cause = match health {
+        IndexHealth::Sound if store.is_superseded => {
+            let message = format!(
+                "it and {transcripts} lie beside the agent's database, and have not been imported"
+            );
+            return Some(Finding::warning(
+                "bad-index",
+                message,
+                state.openclaw_command(&["doctor", "--fix"]),
+            ));
         }
-        IndexHealth::Missing => format!("it is missing, so OpenClaw finds none of {transcripts}"),
+        IndexHealth::Unusable(cause) if !store.is_superseded => cause,
+        IndexHealth::NoEntries if facts.lost_chats > 0 => "it has no entries",
+        IndexHealth::Missing if facts.lost_chats > 0 => "it is missing",
+        _ => return None,
     };
-    Some(fixable(
-        survey,
+    let message = format!("{cause}, so OpenClaw finds none of {transcripts}");
+    Some(Finding::fixable(
         "bad-index",
         Severity::Error,
         message,
+        state,
         Remedy::RebuildIndex,
     ))
 }
 
-fn bloat(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
-    let store = facts.store;
+fn bloat(state: &State, store: &Store, facts: &StoreFacts) -> Option<Finding> {
     store.files()?;
-    let sum = |cached_only: bool| -> u64 {
-        let fields = facts
-            .bulk
-            .iter()
-            .filter(|(name, _)| !cached_only || CACHED_FIELDS.contains(&name.as_str()));
-        fields.map(|(_, bytes)| bytes).sum()
-    };
-    let entries = store.unfiled.len()
-        + store
-            .sessions
-            .iter()
-            .map(|session| session.entries.len())
-            .sum::<usize>();
-    let whole = sum(false);
+    let entries = store.unfiled.len() + store.sessions.iter().flat_map(|it| &it.entries).count();
+    let whole = Share::sum(&facts.bulk);
     if whole <= HUGE_INDEX.min(entries as u64 * HEAVY_ENTRY) {
         return None;
     }
@@ -146,21 +104,23 @@ fn bloat(survey: &Survey, facts: &StoreFacts) -> Option<Finding> {
         plural(entries, "key"),
         largest(&facts.bulk)
     );
-    Some(if sum(true) > whole / 2 {
-        fixable(
-            survey,
+    let cached = facts
+        .bulk
+        .iter()
+        .filter(|it| CACHED_FIELDS.contains(&&*it.name));
+    Some(if Share::sum(cached) > whole / 2 {
+        Finding::fixable(
             "index-bloat",
             Severity::Warning,
             message,
+            state,
             Remedy::DropCaches,
         )
     } else {
         Finding::warning(
             "index-bloat",
             message,
-            survey
-                .state()
-                .command(&["archive", "--agent", &store.agent]),
+            state.command(&["archive", "--agent", &store.agent]),
         )
     })
 }

@@ -7,10 +7,12 @@ use super::{
     Finding, Severity,
     binding::{Binding, was_moved},
     sessions::load,
-    survey::Survey,
 };
 use crate::{
-    openclaw::jobs::{Job, JobRun, JobStore, RunStatus},
+    openclaw::{
+        jobs::{Job, JobRun, JobStore, RunStatus},
+        state::State,
+    },
     plan::isolate,
     support::{
         text::{count, plural},
@@ -30,17 +32,14 @@ const CAP_AT_LEAST: Duration = Duration::from_secs(30);
 /// What the agent answers when it has nothing to report.
 const SILENT_REPLIES: [&str; 3] = ["NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP"];
 
-pub fn check(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Vec<Finding> {
-    let of_duration = [
-        timeouts(survey, job, binding),
-        slowing(survey, job, binding),
-        cap(survey, job),
-    ];
-    let of_duration = of_duration.into_iter().filter(|_| !was_moved(survey, job));
-    of_duration
-        .chain([undelivered(survey, job)])
-        .flatten()
-        .collect()
+pub fn check(state: &State, job: &Job, binding: Option<&Binding>) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(undelivered(state, job));
+    if !was_moved(state, job) {
+        findings.extend(timeouts(state, job, binding));
+        findings.extend(slowing(state, job, binding));
+        findings.extend(cap(state, job));
+    }
+    findings
 }
 
 /// Newest first, without those that were skipped.
@@ -53,130 +52,135 @@ pub fn newest(job: &Job, most: usize) -> Vec<&JobRun> {
         .collect()
 }
 
-pub fn seconds(span: Duration) -> String {
+fn seconds(span: Duration) -> String {
     format!("{} s", count(span.as_secs_f64().round() as u64))
 }
 
 fn its_session(binding: Option<&Binding>) -> String {
-    let examined = binding.and_then(|binding| binding.session);
-    examined
-        .map(|examined| format!("; its session holds {}", load(&examined.vitals)))
-        .unwrap_or_default()
+    match binding.and_then(|binding| binding.session) {
+        Some(examined) => format!("; its session holds {}", load(&examined.vitals)),
+        None => String::new(),
+    }
 }
 
 /// A lighter session where the job has one, and else more time: from whatever cuts it short, or its own limit.
-fn cure(survey: &Survey, job: &Job, binding: Option<&Binding>, took: Duration) -> String {
-    binding
-        .map(|binding| binding.cure(survey, job))
-        .or_else(|| Some(cap(survey, job)?.fix))
-        .unwrap_or_else(|| {
-            let doubled = job
-                .timeout
-                .unwrap_or_default()
-                .max(took)
-                .as_secs()
-                .max(1)
-                .saturating_mul(2)
-                .to_string();
-            survey.state().openclaw_command(&isolate::edit_words(
-                &job.id,
-                &["--timeout-seconds", &doubled],
-            ))
-        })
+fn cure(state: &State, job: &Job, binding: Option<&Binding>, took: Duration) -> String {
+    if let Some(binding) = binding {
+        return binding.cure();
+    }
+    if let Some(cap) = cap(state, job) {
+        return cap.fix;
+    }
+    let limit = job.timeout.unwrap_or_default().max(took).max(SECOND);
+    edit_command(
+        state,
+        job,
+        &[
+            "--timeout-seconds",
+            &limit.as_secs().saturating_mul(2).to_string(),
+        ],
+    )
 }
 
-fn timeouts(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Finding> {
+pub fn edit_command(state: &State, job: &Job, flags: &[&str]) -> String {
+    state.openclaw_command(&isolate::edit_words(&job.id, flags))
+}
+
+/// A connection that times out within moments is no sign of a slow job.
+fn ran_out_of_time(job: &Job, run: &JobRun) -> bool {
+    let times = run.duration.zip(job.timeout);
+    run.outcome == RunStatus::TimedOut
+        && times.is_none_or(|(took, limit)| took >= CAP_AT_LEAST.min(limit / 10))
+}
+
+fn timeouts(state: &State, job: &Job, binding: Option<&Binding>) -> Option<Finding> {
     let runs = newest(job, RECENT_RUNS);
-    // A connection that times out within moments is no sign of a slow job.
-    let is_instant = |run: &JobRun| {
-        run.duration
-            .zip(job.timeout)
-            .is_some_and(|(took, limit)| took < (limit / 10).min(CAP_AT_LEAST))
-    };
-    let timed_out = |run: &&&JobRun| run.outcome == RunStatus::TimedOut && !is_instant(run);
-    let runs_since = runs.iter().position(|run| timed_out(&run))?;
-    let (times, took) = (
-        runs.iter().filter(timed_out).count(),
-        runs[runs_since].duration.or(job.timeout),
-    );
-    let at = took
-        .map(|took| format!(" at {}", seconds(took)))
-        .unwrap_or_default();
-    let often = format!("{times} of its last {} did", plural(runs.len(), "run"));
-    let message = match runs_since {
-        0 => format!("timed out{at}{}; {often}", its_session(binding)),
-        since => format!(
-            "timed out{at}, {} ago{}; {often}",
-            plural(since, "run"),
-            its_session(binding)
-        ),
-    };
+    let runs_since = runs.iter().position(|run| ran_out_of_time(job, run))?;
+    let times = runs.iter().filter(|run| ran_out_of_time(job, run)).count();
     let severity = match runs_since {
         0 => Severity::Error,
-        since if since < RUNS_TO_RECOVER => Severity::Warning,
+        ..RUNS_TO_RECOVER => Severity::Warning,
         _ if times > 1 => Severity::Info,
         _ => return None,
     };
-    Some(Finding::new(
-        "job-timeouts",
-        severity,
-        message,
-        cure(survey, job, binding, took.unwrap_or_default()),
+    let took = runs[runs_since].duration.or(job.timeout);
+    let mut message = "timed out".to_owned();
+    if let Some(took) = took {
+        message += &format!(" at {}", seconds(took));
+    }
+    if runs_since > 0 {
+        message += &format!(", {} ago", plural(runs_since, "run"));
+    }
+    message += &format!(
+        "{}; {times} of its last {} did",
+        its_session(binding),
+        plural(runs.len(), "run")
+    );
+    let fix = cure(state, job, binding, took.unwrap_or_default());
+    Some(Finding::new("job-timeouts", severity, message, fix))
+}
+
+fn slowing(state: &State, job: &Job, binding: Option<&Binding>) -> Option<Finding> {
+    let runs = newest(job, TREND_RUNS).into_iter().rev();
+    let durations = Vec::from_iter(
+        runs.filter(|it| it.outcome != RunStatus::Failed)
+            .flat_map(|it| it.duration),
+    );
+    // Medians of three, so that one slow day is no trend.
+    let (earlier, latest) = durations.split_last_chunk::<3>()?;
+    let before = median(&earlier[..earlier.len().min(5)])?;
+    let now = median(latest)?.min(latest[2]);
+    if earlier.len() < 2
+        || now
+            < before
+                .mul_f64(SLOWING_FACTOR)
+                .max(before + SLOWING_AT_LEAST)
+    {
+        return None;
+    }
+    let mut message = format!(
+        "its runs have grown from {} to {} over the last {}",
+        seconds(before),
+        seconds(latest[2]),
+        durations.len()
+    );
+    if let Some(limit) = job.timeout {
+        message += &format!(", with a limit of {}", seconds(limit));
+    }
+    let fix = cure(state, job, binding, latest[2]);
+    Some(Finding::warning(
+        "job-slowing",
+        message + &its_session(binding),
+        fix,
     ))
 }
 
-fn slowing(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Finding> {
-    let runs = newest(job, TREND_RUNS)
-        .into_iter()
-        .rev()
-        .filter(|run| run.outcome != RunStatus::Failed);
-    let durations: Vec<_> = runs.filter_map(|run| run.duration).collect();
-    // Medians of three, so that one slow day is no trend.
-    let (earlier, latest) = durations
-        .split_last_chunk::<3>()
-        .filter(|(earlier, _)| earlier.len() >= 2)?;
-    let (before, now) = (
-        median(&earlier[..earlier.len().min(5)])?,
-        median(latest)?.min(latest[2]),
-    );
-    (now >= before.mul_f64(SLOWING_FACTOR) && now >= before + SLOWING_AT_LEAST).then(|| {
-        let limit = job
-            .timeout
-            .map(|limit| format!(", with a limit of {}", seconds(limit)))
-            .unwrap_or_default();
-        let message = format!(
-            "its runs have grown from {} to {} over the last {}{limit}{}",
-            seconds(before),
-            seconds(latest[2]),
-            durations.len(),
-            its_session(binding)
-        );
-        Finding::warning(
-            "job-slowing",
-            message,
-            cure(survey, job, binding, latest[2]),
-        )
-    })
+fn died_after(run: &JobRun) -> Option<Duration> {
+    match run.outcome {
+        RunStatus::Ok => None,
+        _ => run.duration,
+    }
 }
 
-fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
+fn cap(state: &State, job: &Job) -> Option<Finding> {
     let runs = newest(job, RECENT_RUNS);
-    let died = |run: &JobRun| run.duration.filter(|_| run.outcome != RunStatus::Ok);
-    let runs_since = runs
-        .iter()
-        .take(RUNS_TO_RECOVER)
-        .position(|run| died(run).is_some())?;
-    let figure = died(runs[runs_since]).filter(|figure| *figure >= CAP_AT_LEAST)?;
+
+    let mut latest = runs.iter().take(RUNS_TO_RECOVER).enumerate();
+    let (runs_since, figure) = latest.find_map(|(at, run)| Some((at, died_after(run)?)))?;
     let margin = (figure / 20).max(2 * SECOND);
     let times = runs
         .iter()
-        .filter_map(|run| died(run))
+        .filter_map(|run| died_after(run))
         .filter(|took| took.abs_diff(figure) <= margin)
         .count();
     let is_outlived = runs[..runs_since]
         .iter()
         .any(|run| run.duration > Some(figure + margin));
-    if times < 2 || is_outlived || job.timeout.is_some_and(|limit| figure + margin >= limit) {
+    if times < 2
+        || figure < CAP_AT_LEAST
+        || is_outlived
+        || job.timeout.is_some_and(|limit| figure + margin >= limit)
+    {
         return None;
     }
     let limit = job
@@ -187,7 +191,7 @@ fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
     let (cause, setting) = if (115..=135).contains(&figure.as_secs()) {
         (
             "OpenClaw waits only 120 s for a silent model",
-            idle_setting(&survey.state().openclaw, job),
+            idle_setting(&state.openclaw, job),
         )
     } else {
         (
@@ -204,9 +208,7 @@ fn cap(survey: &Survey, job: &Job) -> Option<Finding> {
             plural(runs.len(), "run"),
             seconds(figure)
         ),
-        survey
-            .state()
-            .openclaw_command(&["config", "set", &setting, &wanted]),
+        state.openclaw_command(&["config", "set", &setting, &wanted]),
     ))
 }
 
@@ -230,46 +232,46 @@ fn idle_setting(config: &Value, job: &Job) -> String {
     )
 }
 
-fn undelivered(survey: &Survey, job: &Job) -> Option<Finding> {
-    (job.definition["delivery"]["mode"] != "none").then_some(())?;
-    let had_report = |run: &&JobRun| {
-        let is_silent = |summary: &str| {
-            let summary = summary.trim_matches(|c: char| !c.is_alphanumeric());
-            SILENT_REPLIES
-                .iter()
-                .any(|reply| summary.starts_with(reply) || summary.ends_with(reply))
-        };
-        run.outcome == RunStatus::Ok
-            && run
-                .summary
-                .as_deref()
-                .map_or(run.delivery_error.is_some(), |summary| !is_silent(summary))
+fn had_report(run: &JobRun) -> bool {
+    let Some(summary) = &run.summary else {
+        return run.delivery_error.is_some();
     };
-    let is_lost = |run: &&JobRun| match run.delivery_status.as_deref() {
+    let summary = summary.trim_matches(|c: char| !c.is_alphanumeric());
+    !SILENT_REPLIES
+        .iter()
+        .any(|it| summary.starts_with(it) || summary.ends_with(it))
+}
+
+fn is_lost(job: &Job, run: &JobRun) -> bool {
+    match run.delivery_status.as_deref() {
         Some("unknown") => run.delivery_error.is_some(),
         Some(status) => matches!(status, "not-delivered" | "failed"),
         None => run.delivered == Some(false) && job.definition["delivery"].is_object(),
-    };
-    let reports: Vec<_> = newest(job, RECENT_RUNS)
-        .into_iter()
-        .filter(had_report)
-        .collect();
-    let reports_since = reports.iter().take(RUNS_TO_RECOVER).position(is_lost)?;
-    let lost = reports.iter().copied().filter(is_lost).count();
+    }
+}
+
+fn undelivered(state: &State, job: &Job) -> Option<Finding> {
+    let mut reports = newest(job, RECENT_RUNS);
+    reports.retain(|run| run.outcome == RunStatus::Ok && had_report(run));
+    let since = reports.iter().position(|run| is_lost(job, run))?;
+    if since >= RUNS_TO_RECOVER || job.definition["delivery"]["mode"] == "none" {
+        return None;
+    }
+    let lost = reports.iter().filter(|run| is_lost(job, run)).count();
     let message = format!(
         "{} of the last {} never arrived, although the run ended ok; the latest was on {}",
         plural(lost, "report"),
         reports.len(),
-        reports[reports_since].started.minute(),
+        reports[since].started.minute()
     );
-    let words = isolate::edit_words(
-        &job.id,
+    let fix = edit_command(
+        state,
+        job,
         &["--announce", "--channel", "CHANNEL", "--to", "CHAT"],
     );
-    let fix = survey.state().openclaw_command(&words);
     Some(Finding::new(
         "job-undelivered",
-        Severity::error_if(reports_since == 0),
+        Severity::error_if(since == 0),
         message,
         fix,
     ))

@@ -11,93 +11,62 @@ mod preflight;
 mod repaired;
 mod sessions;
 mod store_facts;
-pub mod survey;
+mod survey;
 mod target;
 
 pub use binding::may_run_in;
 pub use finding::{Finding, Remedy, Severity};
-pub use job_runs::seconds;
+
 pub use preflight::Preflight;
 pub use repaired::Repaired;
-use survey::Survey;
+pub use survey::Survey;
 
 use crate::openclaw::jobs::Job;
 
-/// The whole state folder.
-pub fn everything(survey: &Survey) -> Vec<Finding> {
-    let mut findings = of_sessions(survey);
-    findings.extend(
-        survey
-            .stores
-            .iter()
-            .flat_map(|store| index::check(survey, store)),
-    );
-    findings.extend(
-        survey
-            .stores
-            .iter()
-            .flat_map(|store| entries::check(survey, store)),
-    );
-    findings.extend(disk::check(survey));
-    findings.extend(paths::check(survey));
-    findings.extend(heartbeat::check(survey));
-    findings.extend(
-        survey
-            .jobs
-            .iter()
-            .filter(|job| job.is_enabled)
-            .flat_map(|job| of_job(survey, job, job.budget(&survey.state().settings))),
-    );
-
+pub fn check(survey: &Survey) -> Vec<Finding> {
+    let mut findings = heartbeat::check(survey);
+    for examined in &survey.sessions {
+        findings.extend(sessions::check(survey.state, examined));
+    }
+    for job in survey.jobs.iter().filter(|job| job.is_enabled) {
+        let mut found = of_job(survey, job, job.budget(&survey.state.settings));
+        // Where sessions are named, so are only the jobs that run in them.
+        found.retain(|finding| survey.is_whole || finding.session.is_some());
+        findings.extend(found);
+    }
+    for (store, facts) in &survey.stores {
+        let mut found = index::locks(survey, store, facts);
+        if survey.is_whole {
+            found.extend(index::check(survey.state, store, facts));
+            found.extend(entries::check(survey, store, facts));
+            found.extend(disk::check(survey.state, store, facts));
+        }
+        for mut finding in found {
+            finding.path.get_or_insert_with(|| store.path.clone());
+            finding.agent = Some(store.agent.clone());
+            findings.push(finding);
+        }
+    }
+    if survey.is_whole {
+        findings.extend(disk::backups(survey));
+        findings.extend(paths::check(survey));
+    }
     findings
-}
-
-/// The surveyed sessions, their locks and the jobs that run in them.
-pub fn of_named_sessions(survey: &Survey) -> Vec<Finding> {
-    let is_there = |job: &&Job| {
-        job.is_enabled && binding::Binding::of(survey, job).is_some_and(|it| it.session.is_some())
-    };
-    let mut findings = of_sessions(survey);
-    findings.extend(
-        survey
-            .stores
-            .iter()
-            .flat_map(|store| index::stale_locks(survey, store)),
-    );
-    findings.extend(heartbeat::check(survey));
-    findings.extend(
-        survey
-            .jobs
-            .iter()
-            .copied()
-            .filter(is_there)
-            .flat_map(|job| of_job(survey, job, job.budget(&survey.state().settings))),
-    );
-    findings
-}
-
-fn of_sessions(survey: &Survey) -> Vec<Finding> {
-    survey
-        .sessions
-        .iter()
-        .flat_map(|examined| sessions::check(survey.state(), examined))
-        .collect()
 }
 
 fn of_job(survey: &Survey, job: &Job, budget: Option<u64>) -> Vec<Finding> {
     let binding = binding::Binding::of(survey, job);
-
-    let target = target::bad_target(survey, job);
-    let bound = binding
-        .iter()
-        .flat_map(|binding| binding.check(survey, job, budget));
-    let findings =
-        target
+    let mut findings = Vec::from_iter(target::bad_target(survey, job));
+    if let Some(binding) = &binding {
+        findings.extend(binding.check(budget));
+    }
+    findings.extend(job_runs::check(survey.state, job, binding.as_ref()));
+    let session = binding.and_then(|binding| binding.session);
+    if let Some(examined) = session {
+        findings = findings
             .into_iter()
-            .chain(bound)
-            .chain(job_runs::check(survey, job, binding.as_ref()));
-    let session = binding.as_ref().and_then(|binding| binding.session);
-    findings
-        .map(|finding| finding.of_job(job, session.map(|examined| examined.selected.session)))
-        .collect()
+            .map(|it| it.of_session(examined.session))
+            .collect();
+    }
+    findings.into_iter().map(|it| it.of_job(job)).collect()
 }

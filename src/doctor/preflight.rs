@@ -39,7 +39,7 @@ pub struct Preflight {
 
 impl Preflight {
     pub fn of(survey: &Survey, job: &Job, max_tokens: Option<u64>) -> (Self, Vec<Finding>) {
-        let budget = max_tokens.or_else(|| job.budget(&survey.state().settings));
+        let budget = max_tokens.or_else(|| job.budget(&survey.state.settings));
         let binding = Binding::of(survey, job);
         let examined = binding.as_ref().and_then(|binding| binding.session);
         let mut findings = of_job(survey, job, budget);
@@ -54,28 +54,25 @@ impl Preflight {
                 _ => finding.severity.max(Severity::Warning),
             };
         }
-        let fails = |check| {
-            findings
-                .iter()
-                .any(|finding| finding.check == check && finding.severity == Severity::Error)
-        };
-
+        let errors = findings.iter().filter(|it| it.severity == Severity::Error);
+        let failed: Vec<_> = errors.map(|finding| finding.check).collect();
         let mut runs = newest(job, RUNS_TO_JUDGE_BY);
-        runs.retain(|run| run.outcome != RunStatus::Failed && !was_moved(survey, job));
+        runs.retain(|run| run.outcome != RunStatus::Failed && !was_moved(survey.state, job));
         let durations: Vec<_> = runs.iter().filter_map(|run| run.duration).collect();
         let expected = median(&durations).max(durations.first().copied());
+        let vitals = examined.map(|it| &it.vitals);
         let preflight = Self {
             job: job.id.clone(),
             name: job.name.clone(),
             target: job.target.spelling(),
-            target_valid: !fails("job-bad-target"),
+            target_valid: !failed.contains(&"job-bad-target"),
             session_key: binding.as_ref().map(|binding| binding.name.clone()),
-            bytes: examined.map(|examined| examined.selected.session.bytes),
-            turns: examined.map(|examined| examined.vitals.turns),
-            context_tokens: examined.map(|examined| examined.vitals.context_tokens),
-            context_window: examined.map(|examined| examined.vitals.context_window),
+            bytes: examined.map(|it| it.session.bytes),
+            turns: vitals.map(|it| it.turns),
+            context_tokens: vitals.map(|it| it.context_tokens),
+            context_window: vitals.map(|it| it.context_window),
             max_tokens: budget,
-            within_budget: !fails("job-over-budget"),
+            within_budget: !failed.contains(&"job-over-budget"),
             timeout_seconds: job.timeout.map(|limit| limit.as_secs_f64()),
             expected_seconds: expected.map(|took| took.as_secs_f64()),
             fits_timeout: expected.map(|took| {
@@ -83,11 +80,9 @@ impl Preflight {
                     && job.timeout.is_none_or(|limit| took < limit)
             }),
         };
-        findings.extend(
-            examined
-                .into_iter()
-                .flat_map(|examined| sessions::check(survey.state(), examined)),
-        );
+        if let Some(examined) = examined {
+            findings.extend(sessions::check(survey.state, examined));
+        }
         (preflight, findings)
     }
 }

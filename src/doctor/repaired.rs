@@ -1,5 +1,5 @@
 //! What became of the findings about one transcript, lock, index or job.
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ pub struct Repaired {
     pub id: Option<String>,
     pub job: Option<String>,
     pub path: Option<PathBuf>,
-    pub checks: Vec<&'static str>,
+    pub checks: BTreeSet<&'static str>,
     pub outcome: Outcome,
     pub reason: Option<String>,
     pub bytes_before: Option<u64>,
@@ -34,9 +34,6 @@ impl Repaired {
     /// `findings` is not empty, and `result` says whether anything changed.
     pub fn of(findings: &[&Finding], result: Result<bool>) -> Self {
         let first = findings[0];
-        let mut checks: Vec<_> = findings.iter().map(|finding| finding.check).collect();
-        checks.sort_unstable();
-        checks.dedup();
         let outcome = match &result {
             Ok(true) => Outcome::Repaired,
             Ok(false) => Outcome::Unchanged,
@@ -52,22 +49,10 @@ impl Repaired {
             path: first.path.clone(),
             subject: first.subject().unwrap_or_default(),
             reason: problem.as_ref().map(Problem::reason),
-            checks,
+            checks: findings.iter().map(|it| it.check).collect(),
             outcome,
             problem,
             ..Self::default()
-        }
-    }
-
-    pub fn of_index(findings: &[&Finding], result: Result<bool>) -> Self {
-        let subject = format!(
-            "the index of {}",
-            findings[0].agent.as_deref().unwrap_or_default()
-        );
-        Self {
-            id: None,
-            subject,
-            ..Self::of(findings, result)
         }
     }
 }

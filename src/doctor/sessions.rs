@@ -1,10 +1,7 @@
 //! One session: the damage in its transcript, its size and its context.
 use super::{Finding, Remedy, Severity, survey::Examined};
 use crate::{
-    openclaw::{
-        state::State,
-        store::{Session, StoreKind},
-    },
+    openclaw::{state::State, store::Session},
     stats::Vitals,
     support::text::{count, plural, size},
     transcript::damage::{Fault, Flaw, chain::Break},
@@ -22,7 +19,7 @@ pub fn check(state: &State, examined: &Examined) -> Vec<Finding> {
         .chain(oversized(state, examined))
         .chain(context_full(state, examined));
     findings
-        .map(|finding| finding.of_session(examined.selected.session))
+        .map(|finding| finding.of_session(examined.session))
         .collect()
 }
 
@@ -59,155 +56,161 @@ pub fn trim_command(state: &State, examined: &Examined, at_most: u64) -> String 
         .to_string();
     command_on(
         state,
-        examined.selected.session,
+        examined.session,
         &["cleanup", "--slim", "--max-tokens", &tokens],
     )
 }
 
 fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Finding {
-    let unit = if examined.selected.store.kind() == StoreKind::Sqlite {
-        "event"
-    } else {
-        "line"
-    };
-    let place = format!("{unit} {}", count(fault.line));
-    let some = |noun: &str| match fault.count {
-        1 => format!("1 {noun} ({place})"),
-        many => format!("{} (first in {place})", plural(many, noun)),
-    };
-    let cuts = |cause: &str| {
-        format!(
-            "{place} {cause}, which cuts off {} from the leaf",
-            plural(fault.count, "message")
-        )
-    };
-    let refused = |words: &[&str]| {
-        examined
-            .refusal
-            .iter()
-            .any(|said| words.iter().any(|word| said.contains(word)))
-    };
-    let breaks_pairs = refused(&[
+    const REFUSED_PAIRS: &[&str] = &[
         "tool_use",
         "tool_result",
         "tool_call",
         "function_call",
         "function call",
         "tool call",
-    ]);
-    let (check, fails, message) = match fault.flaw {
+    ];
+    let refusal = examined.refusal.as_deref().unwrap_or_default();
+    let breaks_pairs = REFUSED_PAIRS.iter().any(|word| refusal.contains(word));
+    let (check, fails, noun, text) = match fault.flaw {
         Flaw::UnreadableLine => (
             "unreadable-line",
             false,
-            format!("{} torn or not JSON", some("record")),
+            "record",
+            "{some} torn or not JSON",
         ),
         Flaw::TornMessage => (
             "unreadable-line",
             true,
-            format!("{} torn, so the model never sees it", some("message")),
+            "message",
+            "{some} torn, so the model never sees it",
         ),
         Flaw::NoFinalNewline => (
             "unreadable-line",
             false,
-            format!("{place} has no newline, so the next record would tear it"),
+            "",
+            "{line} has no newline, so the next record would tear it",
         ),
         Flaw::NoHeader => (
             "missing-header",
             true,
-            "it starts with no session header, so OpenClaw would wipe it".into(),
+            "",
+            "it starts with no session header, so OpenClaw would wipe it",
         ),
         Flaw::NotLines => (
             "missing-header",
             true,
-            "it is not one record a line, so OpenClaw would wipe it".into(),
+            "",
+            "it is not one record a line, so OpenClaw would wipe it",
         ),
         Flaw::NoAnswer => (
             "missing-header",
             false,
-            "it holds no assistant message, so OpenClaw would wipe it".into(),
+            "",
+            "it holds no assistant message, so OpenClaw would wipe it",
         ),
-        Flaw::Chain(Break::Gap) => ("broken-chain", true, cuts("names a parent that is missing")),
+        Flaw::Chain(Break::Gap) => (
+            "broken-chain",
+            true,
+            "message",
+            "{line} names a parent that is missing, which cuts off {count}",
+        ),
         Flaw::Chain(Break::Cycle) => (
             "broken-chain",
             true,
-            format!("the parent of {place} leads round in a cycle"),
+            "",
+            "the parent of {line} leads round in a cycle",
         ),
-        Flaw::Chain(Break::NewRoot) => ("broken-chain", true, cuts("has null for its parent")),
+        Flaw::Chain(Break::NewRoot) => (
+            "broken-chain",
+            true,
+            "message",
+            "{line} has null for its parent, which cuts off {count}",
+        ),
         Flaw::Chain(Break::NoParent) => (
             "broken-chain",
             false,
-            cuts("names no parent") + " on OpenClaw 2026.4",
+            "message",
+            "{line} names no parent, which cuts off {count} on OpenClaw 2026.4",
         ),
         Flaw::LostStart => (
             "broken-chain",
             true,
-            format!(
-                "its start is missing, and providers refuse to open with the answer in {place}"
-            ),
+            "",
+            "its start is missing, and providers refuse to open with the answer in {line}",
         ),
         Flaw::OrphanResult => (
             "orphan-result",
             breaks_pairs,
-            format!("{} without a call", some("tool result")),
+            "tool result",
+            "{some} without a call",
         ),
         Flaw::UnansweredCall => (
             "unanswered-call",
             breaks_pairs,
-            format!("{} without a result", some("tool call")),
+            "tool call",
+            "{some} without a result",
         ),
         Flaw::LateResult => (
             "unanswered-call",
             breaks_pairs,
-            format!("{} answered only after another message", some("tool call")),
+            "tool call",
+            "{some} answered only after another message",
         ),
         Flaw::MalformedCall => (
             "malformed-call",
             breaks_pairs,
-            format!(
-                "{} with a tool call that is half written or lacks its id, name or arguments",
-                some("message")
-            ),
+            "message",
+            "{some} with a tool call that is half written or lacks its id, name or arguments",
         ),
         Flaw::UnsignedThinking => (
             "bad-signature",
             false,
-            format!("{} with thinking that has no signature", some("message")),
+            "message",
+            "{some} with thinking that has no signature",
         ),
         Flaw::MangledSignature => (
             "bad-signature",
             true,
-            format!("{} with a mangled thinking signature", some("message")),
+            "message",
+            "{some} with a mangled thinking signature",
         ),
         Flaw::RefusedThinking => (
             "bad-signature",
             true,
-            format!(
-                "{} with thinking, which the provider no longer accepts",
-                some("message")
-            ),
+            "message",
+            "{some} with thinking, which the provider no longer accepts",
         ),
         Flaw::LoneSurrogate => (
             "lone-surrogate",
-            refused(&["surrogate"]),
-            format!("{} with half a UTF-16 character", some("message")),
+            refusal.contains("surrogate"),
+            "message",
+            "{some} with half a UTF-16 character",
         ),
     };
-    let is_evidence =
-        fails && !matches!(check, "unreadable-line" | "missing-header" | "broken-chain");
-    let message = if is_evidence && examined.refusal.is_some() {
-        message + "; the last request failed"
+    let some = if fault.count == 1 {
+        "{count} ({line})"
     } else {
-        message
+        "{count} (first in {line})"
     };
-    let fix = command_on(state, examined.selected.session, &["doctor", "--fix"]);
-    let finding = Finding::new(check, Severity::error_if(fails), message, fix);
-    finding
-        .all_fixed_by(state.command(&["doctor", "--fix"]))
-        .mended_by(Remedy::Transcript)
+    let message = text
+        .replace("{some}", some)
+        .replace("{count}", &plural(fault.count, noun))
+        .replace("{line}", &format!("line {}", count(fault.line)));
+    Finding {
+        fix: command_on(state, examined.session, &["doctor", "--fix"]),
+        ..Finding::fixable(
+            check,
+            Severity::error_if(fails),
+            message,
+            state,
+            Remedy::Transcript,
+        )
+    }
 }
 
 fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
-    let session = examined.selected.session;
+    let session = examined.session;
     let tier = state.settings.tier_of(&session.agent, session.bytes)?;
     let message = format!(
         "it is {}, over the tier of {}; it holds {}",
@@ -215,34 +218,30 @@ fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
         size(tier.over),
         load(&examined.vitals)
     );
-    let severity = Severity::warning_if(!examined.selected.is_left_alone());
-    let finding = Finding::new(
+    let mut finding = Finding::warning(
         "oversized",
-        severity,
         message,
         command_on(state, session, &["cleanup"]),
     );
-    Some(if severity == Severity::Warning {
-        finding.all_fixed_by(state.command(&["cleanup"]))
+    if examined.selected.is_left_alone() {
+        finding.severity = Severity::Info;
     } else {
-        finding
-    })
+        finding.fix_all = Some(state.command(&["cleanup"]));
+    }
+    Some(finding)
 }
 
 fn context_full(state: &State, examined: &Examined) -> Option<Finding> {
-    let share = examined.vitals.window_share();
-    (share >= NEARLY_FULL).then(|| {
-        let outlook = if share >= 1.0 {
-            "no turn fits until it is compacted"
-        } else {
-            "a compaction is near"
-        };
-        let message = format!("it holds {}; {outlook}", load(&examined.vitals));
-        Finding::new(
-            "context-full",
-            Severity::error_if(share >= 1.0),
-            message,
-            trim_command(state, examined, u64::MAX),
-        )
-    })
+    let (severity, outlook) = match examined.vitals.window_share() {
+        1.0.. => (Severity::Error, "no turn fits until it is compacted"),
+        NEARLY_FULL.. => (Severity::Warning, "a compaction is near"),
+        _ => return None,
+    };
+    let message = format!("it holds {}; {outlook}", load(&examined.vitals));
+    Some(Finding::new(
+        "context-full",
+        severity,
+        message,
+        trim_command(state, examined, u64::MAX),
+    ))
 }

@@ -1,7 +1,7 @@
 //! Reads what the checks judge. Each transcript is read once, and only its figures and faults are kept.
 use std::path::Path;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
@@ -13,7 +13,7 @@ use crate::{
         jobs::Job,
         select::{Selected, covers},
         state::State,
-        store::files::lock,
+        store::{Session, Store},
     },
     stats::{Vitals, disk::folder_size},
     support::{
@@ -30,11 +30,14 @@ use crate::{
 
 pub struct Survey<'a> {
     pub inventory: &'a Inventory,
+    pub state: &'a State,
     pub env: &'a Env,
     pub now: Time,
     pub only_agent: Option<&'a str>,
     pub sessions: Vec<Examined<'a>>,
-    pub stores: Vec<StoreFacts<'a>>,
+    pub stores: Vec<(&'a Store, StoreFacts)>,
+    /// No session or job was named, so all that belongs to none is judged too.
+    pub is_whole: bool,
     pub jobs: Vec<&'a Job>,
     /// The bytes of `ocm`'s own backups.
     pub backups: u64,
@@ -47,6 +50,7 @@ pub struct Survey<'a> {
 
 pub struct Examined<'a> {
     pub selected: Selected<'a>,
+    pub session: &'a Session,
     pub vitals: Vitals,
     pub faults: Vec<Fault>,
     /// What the provider said of the newest request, if it refused it.
@@ -55,7 +59,6 @@ pub struct Examined<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// Of the selected sessions, those that a turn can reach, and those that the user has named.
     pub fn of_sessions(
         inventory: &'a Inventory,
         env: &'a Env,
@@ -65,33 +68,27 @@ impl<'a> Survey<'a> {
         bar: &ProgressBar,
     ) -> Self {
         let now = Time::now();
-        let examined = selected.par_iter().map(|&selected| {
-            let examined =
-                examine(selected, now).map_err(|problem| problem.in_file(&selected.session.path));
-            bar.inc(selected.session.bytes);
-            examined
+        let examined = selected.par_iter().map(|&one| {
+            bar.inc(one.session.bytes);
+            examine(one, now).map_err(|problem| problem.in_file(&one.session.path))
         });
         let (sessions, errors) = partition(examined.collect::<Vec<_>>());
-        let names = sessions.iter().enumerate().flat_map(|(at, examined)| {
-            let session = examined.selected.session;
-            session
-                .keys()
-                .chain([session.id.as_str()])
-                .map(move |name| (name.to_lowercase(), at))
-        });
-        let locks: HashSet<_> = selected
-            .iter()
-            .map(|one| lock::path_for(&one.session.path))
-            .collect();
+        let mut by_name = HashMap::default();
+        for (at, Examined { session, .. }) in sessions.iter().enumerate() {
+            by_name.extend(
+                session
+                    .keys()
+                    .chain([&*session.id])
+                    .map(|name| (name.to_lowercase(), at)),
+            );
+        }
         let stores = inventory
             .stores
             .iter()
-            .filter(|store| covers(only_agent, &store.agent));
+            .filter(|it| covers(only_agent, &it.agent));
         Self {
-            by_name: names.collect(),
-            stores: stores
-                .map(|store| StoreFacts::of(store, |lock| locks.contains(lock)))
-                .collect(),
+            stores: stores.map(|store| (store, StoreFacts::of(store))).collect(),
+            state: &inventory.state,
             inventory,
             env,
             now,
@@ -99,6 +96,8 @@ impl<'a> Survey<'a> {
             sessions,
             jobs,
             errors,
+            by_name,
+            is_whole: false,
             backups: 0,
             folders: Vec::new(),
             neighbours: Vec::new(),
@@ -107,22 +106,15 @@ impl<'a> Survey<'a> {
 
     /// Adds all that belongs to no single session.
     pub fn widen(&mut self, backup_root: &Path) {
-        let state = &self.inventory.state;
-        let read: Vec<_> = self
-            .stores
-            .par_iter_mut()
-            .map(|facts| facts.widen(self.inventory))
-            .collect();
-        self.errors.extend(read.into_iter().filter_map(Result::err));
+        self.is_whole = true;
+        for (store, facts) in &mut self.stores {
+            self.errors.extend(facts.widen(self.inventory, store).err());
+        }
         if self.only_agent.is_none() {
             self.backups = folder_size(backup_root);
-            self.folders = folders_in(&state.root);
-            self.neighbours = state.root.parent().map(folders_in).unwrap_or_default();
+            self.folders = folders_in(&self.state.root);
+            self.neighbours = folders_in(&self.state.root.join(".."));
         }
-    }
-
-    pub fn state(&self) -> &'a State {
-        &self.inventory.state
     }
 
     /// By key or id.
@@ -134,34 +126,27 @@ impl<'a> Survey<'a> {
 }
 
 fn examine(selected: Selected, now: Time) -> Result<Examined> {
-    let Selected {
-        inventory,
-        store,
-        session,
-        ..
-    } = selected;
-    let bytes = store.read_transcript(session)?;
+    let session = selected.session;
+    let bytes = selected.store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes)?;
     let branch = Branch::of(&transcript);
     let mut faults = damage::find(&branch, !session.entries.is_empty());
     if faults.iter().any(|fault| fault.may_be_in_flight) {
         // A store that ocm cannot write to still shows this much.
-        let as_listed = |_| Activity {
+        let activity = selected.store.activity(session).unwrap_or(Activity {
             rewritten: Time::default(),
             changed: session.modified,
             entries: session.entries.clone(),
             held: None,
-        };
-        let activity = store.activity(session).unwrap_or_else(as_listed);
-        if inventory
-            .ensure_idle(&activity, Tail::of(&transcript))
-            .is_err()
-        {
-            faults.retain(|fault| !fault.may_be_in_flight);
-        }
+        });
+        let idle = selected
+            .inventory
+            .ensure_idle(&activity, Tail::of(&transcript));
+        faults.retain(|fault| idle.is_ok() || !fault.may_be_in_flight);
     }
     Ok(Examined {
         selected,
+        session,
         vitals: Vitals::of(&branch, session, now),
         refusal: damage::refusal(&branch),
         has_heartbeats: transcript
@@ -174,8 +159,8 @@ fn examine(selected: Selected, now: Time) -> Result<Examined> {
 }
 
 fn folders_in(folder: &Path) -> Vec<String> {
-    let folders = paths_in(folder).filter(|path| path.is_dir() && !path.is_symlink());
-    let mut names: Vec<_> = folders.map(|path| name_of(&path).to_owned()).collect();
+    let folders = paths_in(folder).filter(|it| it.is_dir() && !it.is_symlink());
+    let mut names = Vec::from_iter(folders.map(|it| name_of(&it).to_owned()));
     names.sort();
     names
 }

@@ -60,14 +60,10 @@ impl Move {
     pub fn words(&self) -> Vec<&str> {
         let mut flags = vec!["--session", &self.after.target];
         if self.after.session_key != self.before.session_key {
-            flags.extend(
-                self.after
-                    .session_key
-                    .as_ref()
-                    .map_or(vec!["--clear-session-key"], |key| {
-                        vec!["--session-key", key]
-                    }),
-            );
+            match &self.after.session_key {
+                Some(key) => flags.extend(["--session-key", key]),
+                None => flags.push("--clear-session-key"),
+            }
         }
         edit_words(&self.id, &flags)
     }

@@ -1,11 +1,11 @@
 //! `doctor`'s findings, worst first, and what `--fix` did.
 use std::{
+    hash::Hash,
     io::{self, Write},
     path::PathBuf,
-    time::Duration,
 };
 
-use indexmap::IndexMap;
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{BOLD, DIM, GREEN, Notice, RED, Report, YELLOW, paint, write_undo};
@@ -49,13 +49,13 @@ pub struct Fix {
 impl Diagnosis {
     /// Worst first. Among equals jobs lead, as they explain the most, and each job's findings stay together.
     pub fn sort(&mut self) {
-        self.findings.sort_by_cached_key(|finding| {
+        self.findings.sort_by_cached_key(|it| {
             (
-                finding.severity,
-                finding.job.is_none(),
-                finding.job_name.clone(),
-                finding.check,
-                finding.subject(),
+                it.severity,
+                it.job.is_none(),
+                it.job_name.clone(),
+                it.check,
+                it.subject(),
             )
         });
     }
@@ -64,102 +64,83 @@ impl Diagnosis {
         self.fix.as_ref().map_or(&[], |fix| &fix.repairs)
     }
 
-    /// Each as its severity, its check, its text and its command.
-    fn finding_lines(&self) -> Vec<(Severity, &'static str, String, &str)> {
-        let mut kinds = IndexMap::<_, Vec<&Finding>>::new();
-        for finding in &self.findings {
-            kinds
-                .entry((finding.severity, finding.check))
-                .or_default()
-                .push(finding);
+    fn is_dry(&self) -> bool {
+        self.fix.as_ref().is_some_and(|fix| fix.dry_run)
+    }
+
+    /// Each item alone, but many of a kind together, in the place of the first.
+    fn grouped<'a, T, K: Eq + Hash>(
+        &self,
+        items: &'a [T],
+        kind_of: impl Fn(&'a T) -> K,
+    ) -> Vec<(&'a T, usize)> {
+        let mut counts = HashMap::<K, usize>::default();
+        for item in items {
+            *counts.entry(kind_of(item)).or_default() += 1;
         }
-        let text = |finding: &Finding| {
-            finding.subject().map_or(finding.message.clone(), |it| {
-                format!("{it}: {}", finding.message)
-            })
-        };
-        let mut lines = Vec::new();
-        let mut summed_up = foldhash::HashSet::default();
-        for finding in &self.findings {
-            let kind = &kinds[&(finding.severity, finding.check)];
-            if self.lists_all || kind.len() <= LISTED_AT_MOST {
-                lines.push((
-                    finding.severity,
-                    finding.check,
-                    text(finding),
-                    finding.fix.as_str(),
-                ));
-            } else if summed_up.insert((finding.severity, finding.check)) {
-                let fix = finding.fix_all.as_ref().unwrap_or(&finding.fix);
-                lines.push((
-                    finding.severity,
-                    finding.check,
-                    format!("{} of these, such as {}", count(kind.len()), text(finding)),
-                    fix,
-                ));
+        let mut groups = Vec::new();
+        for item in items {
+            match counts.get(&kind_of(item)) {
+                Some(&many) if many > LISTED_AT_MOST && !self.lists_all => {
+                    groups.push((item, many));
+                    counts.remove(&kind_of(item));
+                }
+                Some(_) => groups.push((item, 1)),
+                None => {}
             }
+        }
+        groups
+    }
+
+    /// Each with its text and its command.
+    fn finding_lines(&self) -> Vec<(&Finding, String, &str)> {
+        let groups = self.grouped(&self.findings, |it| (it.severity, it.check));
+        let lines = groups.into_iter().map(|(finding, many)| {
+            let subject = finding.subject().map(|it| it + ": ").unwrap_or_default();
+            let text = subject + &finding.message;
+            match many {
+                1 => (finding, text, &*finding.fix),
+                _ => (
+                    finding,
+                    format!("{} of these, such as {text}", count(many)),
+                    finding.fix_all.as_deref().unwrap_or(&finding.fix),
+                ),
+            }
+        });
+        lines.collect()
+    }
+
+    /// Each as its outcome and its text.
+    fn repair_lines(&self) -> Vec<(Outcome, String)> {
+        let mut lines = Vec::new();
+        for (repair, many) in self.grouped(self.repairs(), |it| (it.outcome, &it.checks, &it.job)) {
+            let verb = match repair.outcome {
+                Outcome::Unchanged => continue,
+                Outcome::Repaired if self.is_dry() => "would repair".to_owned(),
+                outcome => outcome.name(),
+            };
+            let mut text = format!("{verb} {}", repair.subject);
+            if many > 1 {
+                text += &format!(" and {} more", count(many - 1));
+            }
+            text += &format!(" ({})", Vec::from_iter(repair.checks.clone()).join(", "));
+            if let (Outcome::Skipped, Some(reason)) = (repair.outcome, &repair.reason) {
+                text += &format!(": {reason}");
+            }
+            lines.push((repair.outcome, text));
         }
         lines
     }
 
-    fn repair_lines(&self) -> Vec<(String, String)> {
-        let mut kinds = IndexMap::<_, Vec<&Repaired>>::new();
-        for repair in self
-            .repairs()
+    fn count(&self, severity: Severity) -> usize {
+        self.findings
             .iter()
-            .filter(|repair| repair.outcome != Outcome::Unchanged)
-        {
-            kinds
-                .entry((repair.outcome, &repair.checks, repair.job.as_ref()))
-                .or_default()
-                .push(repair);
-        }
-        let is_dry = self.fix.as_ref().is_some_and(|fix| fix.dry_run);
-        let mut lines = Vec::new();
-        for ((outcome, checks, _), kind) in kinds {
-            let shown = if self.lists_all || kind.len() <= LISTED_AT_MOST {
-                kind.len()
-            } else {
-                1
-            };
-            let more = if shown < kind.len() {
-                format!(" and {} more", count(kind.len() - 1))
-            } else {
-                String::new()
-            };
-            for repair in &kind[..shown] {
-                let reason = repair
-                    .reason
-                    .as_ref()
-                    .filter(|_| outcome == Outcome::Skipped)
-                    .map(|reason| format!(": {reason}"));
-                let verb = if is_dry && outcome == Outcome::Repaired {
-                    "would repair".to_owned()
-                } else {
-                    outcome.name()
-                };
-                lines.push((
-                    verb,
-                    format!(
-                        "{}{more} ({}){}",
-                        repair.subject,
-                        checks.join(", "),
-                        reason.unwrap_or_default()
-                    ),
-                ));
-            }
-        }
-        lines
+            .filter(|it| it.severity == severity)
+            .count()
     }
 
     fn summary(&self) -> String {
-        let number = |severity| {
-            self.findings
-                .iter()
-                .filter(|finding| finding.severity == severity)
-                .count()
-        };
-        let found = match (number(Severity::Error), number(Severity::Warning)) {
+        let found = match (self.count(Severity::Error), self.count(Severity::Warning)) {
             (0, 0) => "No errors or warnings".to_owned(),
             (errors, warnings) => format!(
                 "{} and {}",
@@ -181,41 +162,42 @@ impl Report for Diagnosis {
     }
 
     fn needs_attention(&self) -> bool {
-        self.findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error)
+        self.count(Severity::Error) > 0
             || self
                 .repairs()
                 .iter()
-                .any(|repair| repair.outcome == Outcome::Skipped)
+                .any(|it| it.outcome == Outcome::Skipped)
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
         let repairs = self.repair_lines();
-        for (verb, text) in &repairs {
-            writeln!(
-                out,
-                "{} {}",
-                paint(
-                    if verb.contains("repair") {
-                        GREEN
-                    } else {
-                        YELLOW
-                    },
-                    verb
-                ),
-                printable(text)
-            )?;
+        for (outcome, text) in &repairs {
+            let style = if *outcome == Outcome::Repaired {
+                GREEN
+            } else {
+                YELLOW
+            };
+            writeln!(out, "{}", paint(style, text))?;
         }
         if !repairs.is_empty() {
             writeln!(out)?;
         }
-        self.preflight
-            .iter()
-            .try_for_each(|preflight| render_preflight(preflight, out))?;
+        if let Some(preflight) = &self.preflight {
+            render_preflight(preflight, out)?;
+        }
 
         let lines = self.finding_lines();
-        for (at, (severity, check, text, fix)) in lines.iter().enumerate() {
+        for (
+            at,
+            (
+                Finding {
+                    severity, check, ..
+                },
+                text,
+                fix,
+            ),
+        ) in lines.iter().enumerate()
+        {
             let style = match severity {
                 Severity::Error => RED.bold(),
                 Severity::Warning => YELLOW,
@@ -228,7 +210,7 @@ impl Report for Diagnosis {
                 paint(BOLD, check),
                 printable(text)
             )?;
-            if lines.get(at + 1).is_none_or(|next| next.3 != *fix) {
+            if lines.get(at + 1).is_none_or(|next| next.2 != *fix) {
                 writeln!(out, "        {} {}\n", paint(DIM, "fix:"), printable(fix))?;
             }
         }
@@ -246,35 +228,31 @@ impl Report for Diagnosis {
     }
 }
 
+fn whole_seconds(seconds: f64) -> String {
+    format!("{} s", count(seconds.round() as u64))
+}
+
 fn render_preflight(job: &Preflight, out: &mut dyn Write) -> io::Result<()> {
-    let seconds = |seconds: f64| {
-        crate::doctor::seconds(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-    };
-    let session = match (
-        &job.session_key,
-        job.bytes.zip(job.turns).zip(job.context_tokens),
-    ) {
-        (Some(key), Some(((bytes, turns), tokens))) => {
-            format!(
-                "{key}: {}, {}, {}",
-                size(bytes),
-                plural(turns, "turn"),
-                plural(tokens, "token")
-            )
-        }
-        (Some(key), None) => format!("{key}, which holds nothing"),
-        (None, _) => "none that outlives a run".to_owned(),
+    let session = match (&job.session_key, job.bytes, job.turns, job.context_tokens) {
+        (Some(key), Some(bytes), Some(turns), Some(tokens)) => format!(
+            "{key}: {}, {}, {}",
+            size(bytes),
+            plural(turns, "turn"),
+            plural(tokens, "token")
+        ),
+        (Some(key), ..) => format!("{key}, which holds nothing"),
+        _ => "none that outlives a run".to_owned(),
     };
     let budget = job
         .max_tokens
         .map_or("none set, so the window".to_owned(), |tokens| {
             plural(tokens, "token")
         });
-    let limit = job.timeout_seconds.map_or("none".to_owned(), seconds);
+    let limit = job.timeout_seconds.map_or("none".to_owned(), whole_seconds);
     let took = job
         .expected_seconds
         .map_or("no past run to go by".to_owned(), |took| {
-            format!("its latest runs took {}", seconds(took))
+            format!("its latest runs took {}", whole_seconds(took))
         });
     let rows = [
         (
@@ -292,13 +270,11 @@ fn render_preflight(job: &Preflight, out: &mut dyn Write) -> io::Result<()> {
         paint(BOLD, &format!("Job {} ({})", job.name, job.job))
     )?;
     for (label, is_fine, text) in rows {
-        let verdict = is_fine.map_or("   ".to_owned(), |is_fine| {
-            if is_fine {
-                paint(GREEN, "ok ")
-            } else {
-                paint(RED, "bad")
-            }
-        });
+        let verdict = match is_fine {
+            Some(true) => paint(GREEN, "ok "),
+            Some(false) => paint(RED, "bad"),
+            None => "   ".to_owned(),
+        };
         writeln!(out, "  {label:<7}  {verdict}  {}", printable(&text))?;
     }
     writeln!(out)
@@ -306,25 +282,29 @@ fn render_preflight(job: &Preflight, out: &mut dyn Write) -> io::Result<()> {
 
 impl Notice for Diagnosis {
     fn news(&self) -> Vec<String> {
-        let is_dry = self.fix.as_ref().is_some_and(|fix| fix.dry_run);
-        let repairs = self
-            .repair_lines()
-            .into_iter()
-            .filter(|_| !is_dry)
-            .map(|(verb, text)| format!("{verb} {text}"));
-        let findings = self
-            .finding_lines()
-            .into_iter()
-            .filter(|line| self.needs_attention() && line.0 != Severity::Info);
-        let findings = findings.map(|(severity, check, text, fix)| {
-            format!("{} {check} {text}. Fix: {fix}", severity.name())
-        });
-        let undo = self
-            .fix
-            .iter()
-            .flat_map(|fix| &fix.undo)
-            .map(|undo| format!("Undo: {undo}"));
-        repairs.chain(findings).chain(undo).collect()
+        let mut news = Vec::new();
+        if !self.is_dry() {
+            news.extend(self.repair_lines().into_iter().map(|(_, text)| text));
+        }
+        for (
+            Finding {
+                severity, check, ..
+            },
+            text,
+            fix,
+        ) in self.finding_lines()
+        {
+            if self.needs_attention() && *severity != Severity::Info {
+                news.push(format!("{} {check} {text}. Fix: {fix}", severity.name()));
+            }
+        }
+        news.extend(
+            self.fix
+                .iter()
+                .flat_map(|it| &it.undo)
+                .map(|it| format!("Undo: {it}")),
+        );
+        news
     }
 
     fn errors_mut(&mut self) -> &mut Vec<Problem> {

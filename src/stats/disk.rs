@@ -9,7 +9,7 @@ use super::Scope;
 use crate::{
     history::catalogue,
     openclaw::store::{
-        Store,
+        OtherFile, Store,
         files::Stamp,
         sqlite::{Database, size_on_disk},
     },
@@ -18,6 +18,9 @@ use crate::{
         paths::name_of,
     },
 };
+
+pub const FREE_PAGES: &str = "free pages";
+pub const WAL: &str = "the write-ahead log";
 
 /// Bytes. Transcripts in a database count as the JSON Lines that they would be.
 #[derive(Debug, Default, Serialize)]
@@ -46,110 +49,119 @@ pub struct DatabaseLayout {
     pub tables: Vec<Share>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Share {
     pub name: String,
     pub bytes: u64,
 }
 
+impl Share {
+    /// Without the empty ones.
+    pub fn largest_first(parts: impl IntoIterator<Item = (impl Into<String>, u64)>) -> Vec<Self> {
+        let parts = parts.into_iter().filter(|(_, bytes)| *bytes > 0);
+        let mut shares: Vec<_> = parts
+            .map(|(name, bytes)| Self {
+                name: name.into(),
+                bytes,
+            })
+            .collect();
+        shares.sort_by(|a, b| (b.bytes, &a.name).cmp(&(a.bytes, &b.name)));
+        shares
+    }
+
+    pub fn sum<'a>(shares: impl IntoIterator<Item = &'a Self>) -> u64 {
+        shares.into_iter().map(|share| share.bytes).sum()
+    }
+}
+
 impl DatabaseLayout {
     pub fn of(agent: &str, database: &Database) -> Result<Self> {
         const TABLES: &str = "SELECT m.tbl_name, sum(s.pgsize) FROM dbstat('main', 1) s
-            JOIN sqlite_schema m USING (name) GROUP BY 1 ORDER BY 2 DESC, 1";
+            JOIN sqlite_schema m USING (name) GROUP BY 1 ";
         const FREE: &str =
             "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
-        let (tables, free): (Vec<_>, i64) = database.query(|connection| {
-            let table = |row: &rusqlite::Row| {
-                Ok(Share {
-                    name: row.get(0)?,
-                    bytes: row.get::<_, i64>(1)? as u64,
-                })
-            };
-            let tables = connection
-                .prepare(TABLES)?
-                .query_map([], table)?
-                .collect::<Result<_, _>>()?;
-            Ok((tables, connection.query_row(FREE, [], |row| row.get(0))?))
+        let (tables, free): (Vec<(String, u64)>, i64) = database.query(|connection| {
+            let mut tables = connection.prepare(TABLES)?;
+            let tables =
+                tables.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
+            Ok((
+                tables.collect::<Result<_, _>>()?,
+                connection.query_row(FREE, [], |row| row.get(0))?,
+            ))
         })?;
-        let (path, bytes) = (database.path.clone(), size_on_disk(&database.path));
-        let wal_bytes = bytes.saturating_sub(file_size(&path));
+        let bytes = size_on_disk(&database.path);
         Ok(Self {
             agent: agent.to_owned(),
-            path,
+            path: database.path.clone(),
             bytes,
-            wal_bytes,
+            wal_bytes: bytes.saturating_sub(file_size(&database.path)),
             free_bytes: free as u64,
-            tables,
+            tables: Share::largest_first(tables),
         })
     }
 
-    fn without_transcripts(&self) -> u64 {
-        let events = self
-            .tables
-            .iter()
-            .find(|table| table.name == "transcript_events");
-        self.bytes
-            .saturating_sub(events.map_or(0, |events| events.bytes))
+    /// The tables, and what lies beside them.
+    pub fn parts(&self) -> Vec<Share> {
+        let tables = self.tables.iter().map(|table| (&*table.name, table.bytes));
+        Share::largest_first(tables.chain([(FREE_PAGES, self.free_bytes), (WAL, self.wal_bytes)]))
     }
 }
 
+#[derive(Serialize)]
 pub struct Disk {
     pub storage: Storage,
     pub databases: Vec<DatabaseLayout>,
-    pub errors: Vec<Problem>,
 }
 
 impl Disk {
-    pub fn of(scope: &Scope) -> Self {
+    pub fn of(scope: &Scope, errors: &mut Vec<Problem>) -> Self {
         let mut storage = Storage::default();
         for session in scope.selected.iter().map(|one| one.session) {
-            *(if session.live {
-                &mut storage.live
+            if session.live {
+                storage.live += session.bytes;
             } else {
-                &mut storage.leftover
-            }) += session.bytes;
-            storage.side_files += session
-                .side_files
-                .iter()
-                .map(|file| file.bytes)
-                .sum::<u64>();
+                storage.leftover += session.bytes;
+            }
+            storage.side_files += bytes_of(&session.side_files);
         }
         let stores: Vec<_> = scope
             .stores()
             .filter(|store| scope.covers_store(store))
             .collect();
         for store in &stores {
-            storage.leftover += store.leftovers.iter().map(|file| file.bytes).sum::<u64>();
+            storage.leftover += bytes_of(&store.leftovers);
             storage.indexes += store
                 .files()
                 .and_then(|files| files.index.as_deref())
                 .map_or(0, file_size);
         }
+        let files = stores.iter().filter_map(|store| store.files());
+        let own: Vec<_> = files.flat_map(|files| &files.folders).collect();
         for folder in scope.inventories.iter().flat_map(catalogue::folders) {
-            let is_beside = |store: &&Store| {
-                store
-                    .files()
-                    .is_some_and(|files| files.folders.iter().any(|own| folder.starts_with(own)))
-            };
             // `ocm`'s own archive folders are named after their agent.
-            if stores.iter().any(is_beside) || scope.covers_agent(name_of(&folder)) {
+            if own.iter().any(|own| folder.starts_with(own)) || scope.covers_agent(name_of(&folder))
+            {
                 storage.archived += folder_size(&folder);
             }
         }
 
         let measure = |store: &&Store| Some(DatabaseLayout::of(&store.agent, store.database()?));
-        let (databases, errors) =
+        let (databases, unread) =
             partition(stores.par_iter().filter_map(measure).collect::<Vec<_>>());
-        storage.database_other = databases
-            .iter()
-            .map(DatabaseLayout::without_transcripts)
-            .sum();
-        Self {
-            storage,
-            databases,
-            errors,
+        for database in &databases {
+            let events = database
+                .tables
+                .iter()
+                .find(|it| it.name == "transcript_events");
+            storage.database_other += database.bytes.saturating_sub(Share::sum(events));
         }
+        errors.extend(unread);
+        Self { storage, databases }
     }
+}
+
+fn bytes_of(files: &[OtherFile]) -> u64 {
+    files.iter().map(|file| file.bytes).sum()
 }
 
 pub fn file_size(path: &Path) -> u64 {

@@ -18,25 +18,17 @@ pub struct Kinds {
 
 impl Kinds {
     pub fn new(sizes: &Sizes, whole: u64) -> Self {
-        let Sizes {
-            conversation,
-            thinking,
-            images,
-            details,
-            tool_calls,
-            ..
-        } = *sizes;
         let tool_output = sizes.tool_output.values().sum();
-        let structure = whole
-            .saturating_sub(conversation + tool_calls + tool_output + details + thinking + images);
+        let content =
+            sizes.conversation + sizes.tool_calls + sizes.details + sizes.thinking + sizes.images;
         Self {
-            conversation,
-            tool_calls,
+            conversation: sizes.conversation,
+            tool_calls: sizes.tool_calls,
             tool_output,
-            details,
-            thinking,
-            images,
-            structure,
+            details: sizes.details,
+            thinking: sizes.thinking,
+            images: sizes.images,
+            structure: whole.saturating_sub(content + tool_output),
         }
     }
 }

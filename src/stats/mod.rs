@@ -1,13 +1,15 @@
 //! Measures sessions, usage and disk. It only reads.
 pub mod disk;
 mod kinds;
+mod measure;
 mod savings;
-mod survey;
+mod scope;
 pub mod usage;
-pub mod usage_sources;
+mod usage_sources;
 mod vitals;
 
 pub use kinds::Kinds;
+pub use measure::{Measured, Measurements};
 pub use savings::{Saving, Savings};
-pub use survey::{Measured, Scope, Survey};
+pub use scope::Scope;
 pub use vitals::Vitals;

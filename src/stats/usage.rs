@@ -23,14 +23,14 @@ impl Cost {
         Self(i128::from((dollars * Self::PER_DOLLAR).round() as i64))
     }
 
-    pub fn dollars(self) -> f64 {
-        self.0 as f64 / Self::PER_DOLLAR
+    pub fn millionths(self) -> u64 {
+        (self.0 / 1_000_000).try_into().unwrap_or(0)
     }
 }
 
 impl Serialize for Cost {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_f64(self.dollars())
+        serializer.serialize_f64(self.0 as f64 / Self::PER_DOLLAR)
     }
 }
 
@@ -67,37 +67,21 @@ pub struct Usage {
     pub agents: HashMap<String, Spent>,
     /// By agent and id.
     pub sessions: HashMap<(String, String), Spent>,
-    since: Option<Time>,
+    pub since: Option<Time>,
     seen: HashSet<u64>,
 }
 
 impl Usage {
-    pub fn since(since: Option<Time>) -> Self {
-        Self {
-            since,
-            ..Self::default()
-        }
-    }
-
     pub fn add(&mut self, page: &Page) {
         let session = xxh3_64(page.id.as_bytes());
         let mut groups = BTreeMap::<(Time, u32, u32), Spent>::new();
-        for &UsageRow(
-            key,
-            at,
-            model,
-            source,
-            [input, output, cache_read, cache_write],
-            cost,
-            record,
-        ) in &page.rows
-        {
-            if self.since.is_some_and(|since| Time(at) < since)
-                || !self.is_first_sight(key, record, session)
-            {
+        for &UsageRow(key, at, model, source, tokens, cost, record) in &page.rows {
+            if Some(Time(at)) < self.since || !self.is_first_sight(key, record, session) {
                 continue;
             }
-            let spent = Spent {
+            let [input, output, cache_read, cache_write] = tokens;
+            let day = Time(at).start_of_day();
+            *groups.entry((day, model, source)).or_default() += Spent {
                 calls: 1,
                 tokens: Tokens {
                     input,
@@ -107,24 +91,22 @@ impl Usage {
                 },
                 cost: Cost::of(cost),
             };
-            *groups
-                .entry((Time(at).start_of_day(), model, source))
-                .or_default() += spent;
         }
 
         let mut whole = Spent::default();
-        let by_key = source_by_key(&page.keys);
+        let by_key = page.keys.iter().find_map(|key| source_by_key(key));
         for ((day, model, source), spent) in groups {
-            let source = by_key
-                .as_ref()
-                .or(page.sources.get(source as usize))
-                .unwrap_or(&Source::Chat);
+            let source = by_key.as_ref().or(page.sources.get(source as usize));
+            let model = page.models.get(model as usize);
             *self.days.entry(day).or_default() += spent;
             *self
                 .models
-                .entry(page.models.get(model as usize).cloned().unwrap_or_default())
+                .entry(model.cloned().unwrap_or_default())
                 .or_default() += spent;
-            *self.sources.entry(source.clone()).or_default() += spent;
+            *self
+                .sources
+                .entry(source.cloned().unwrap_or_default())
+                .or_default() += spent;
             whole += spent;
         }
         if whole.calls > 0 {
@@ -147,12 +129,12 @@ impl Usage {
 
 /// A session that exists for a job or a heartbeat says so in its key, which goes before the wording of its
 /// prompts: 2026.7 starts some jobs with the heartbeat's.
-fn source_by_key(keys: &[String]) -> Option<Source> {
-    let source = |key: &String| match keys::cron_job(key) {
+fn source_by_key(key: &str) -> Option<Source> {
+    match keys::cron_job(key) {
         Some(job) => Some(Source::Cron(job.to_owned())),
-        None => {
-            (key.ends_with(":heartbeat") && key.split(':').count() > 3).then_some(Source::Heartbeat)
+        None if key.ends_with(":heartbeat") && key.split(':').count() > 3 => {
+            Some(Source::Heartbeat)
         }
-    };
-    keys.iter().find_map(source)
+        None => None,
+    }
 }

@@ -24,7 +24,7 @@ const BLOB_TABLES: [&str; 2] = [
     "session_transcript_cold_archives",
 ];
 
-pub enum Holder<'a> {
+pub enum UsageSource<'a> {
     /// A transcript, plain or compressed.
     File {
         agent: &'a str,
@@ -40,66 +40,47 @@ pub enum Holder<'a> {
     Ledger(PathBuf),
 }
 
-impl<'a> Holder<'a> {
+impl<'a> UsageSource<'a> {
     pub fn all_in(store: &'a Store) -> Result<Vec<Self>> {
         let agent = &store.agent;
-        let side_files = store
-            .sessions
-            .iter()
-            .flat_map(|session| &session.side_files);
+        let side_files = store.sessions.iter().flat_map(|it| &it.side_files);
         let listed = store
             .leftovers
             .iter()
             .chain(side_files)
             .filter(|file| file.kind.holds_conversation());
-        let mut paths: Vec<_> = listed
-            .map(|file| file.path.clone())
-            .filter(|path| is_transcript(path))
-            .collect();
-        paths.extend(
-            store
-                .files()
-                .iter()
-                .flat_map(|files| &files.folders)
-                .flat_map(|folder| plain_archives(folder)),
-        );
-        let mut holders: Vec<_> = paths
+        let mut paths: Vec<_> = listed.map(|file| file.path.clone()).collect();
+        for folder in store.files().iter().flat_map(|files| &files.folders) {
+            paths.extend(plain_archives(folder));
+        }
+        paths.retain(|path| is_transcript(path));
+        let mut sources: Vec<_> = paths
             .into_iter()
             .map(|path| Self::File { agent, path })
             .collect();
 
         let Some(database) = store.database() else {
-            return Ok(holders);
+            return Ok(sources);
         };
         for table in BLOB_TABLES
             .into_iter()
             .filter(|table| database.schema.has_table(table))
         {
             let sql = format!("SELECT archive_name FROM {table} ORDER BY 1");
-            let blob = |row: &rusqlite::Row| {
-                Ok(Self::Blob {
-                    agent,
-                    database,
-                    table,
-                    name: row.get(0)?,
-                })
-            };
-            holders.extend(database.query(|connection| {
+            let names: Vec<String> = database.query(|connection| {
                 connection
                     .prepare(&sql)?
-                    .query_map([], blob)?
-                    .collect::<Result<Vec<_>, _>>()
-            })?);
+                    .query_map([], |row| row.get(0))?
+                    .collect()
+            })?;
+            sources.extend(names.into_iter().map(|name| Self::Blob {
+                agent,
+                database,
+                table,
+                name,
+            }));
         }
-        Ok(holders)
-    }
-
-    /// What its name shares with the session that it is a copy of. A ledger covers many sessions.
-    pub fn family(&self) -> Option<&str> {
-        match self {
-            Self::File { path, .. } => Some(family_of(name_of(path))),
-            Self::Blob { .. } | Self::Ledger(_) => None,
-        }
+        Ok(sources)
     }
 
     pub fn read(&self) -> Result<Vec<Page>> {
@@ -115,22 +96,20 @@ impl<'a> Holder<'a> {
                 let sql = format!("SELECT archive_blob FROM {table} WHERE archive_name = ?1");
                 let blob: Option<Vec<u8>> = database
                     .query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))?;
-                match blob {
-                    Some(blob) => page_of(agent, &blob, Path::new(name)).map_err(|problem| {
-                        Problem::new(&database.path, problem.to_string())
-                            .hint("check the database with `openclaw doctor`")
-                    }),
-                    None => {
-                        let agent_folder =
-                            database.path.ancestors().nth(2).unwrap_or(&database.path);
-                        page_of_file(
-                            agent,
-                            &agent_folder
-                                .join("sessions/cold")
-                                .join(name_of(Path::new(name))),
-                        )
-                    }
-                }
+                let name = Path::new(name);
+                let Some(blob) = blob else {
+                    return page_of_file(
+                        agent,
+                        &database
+                            .path
+                            .with_file_name("../sessions/cold")
+                            .join(name_of(name)),
+                    );
+                };
+                page_of(agent, &blob, name).map_err(|problem| {
+                    Problem::new(&database.path, problem.to_string())
+                        .hint("check the database with `openclaw doctor`")
+                })
             }
         }
     }
@@ -144,15 +123,12 @@ fn is_transcript(path: &Path) -> bool {
 
 /// What another tool has moved to `archived/`. The usage of `ocm`'s own, compressed archives is in the ledger.
 fn plain_archives(folder: &Path) -> Vec<PathBuf> {
-    let is_plain = |path: &PathBuf| {
-        let kind = FileKind::of(name_of(path), INDEX_NAME);
-        kind.is_some_and(FileKind::holds_conversation)
-            && is_transcript(path)
-            && !name_of(path).ends_with(".zst")
-    };
-    let mut paths: Vec<_> = paths_in(&folder.join("archived"))
-        .filter(is_plain)
-        .collect();
+    let mut paths: Vec<_> = paths_in(&folder.join("archived")).collect();
+    paths.retain(|path| {
+        let name = name_of(path);
+        FileKind::of(name, INDEX_NAME).is_some_and(FileKind::holds_conversation)
+            && !name.ends_with(".zst")
+    });
     paths.sort();
     paths
 }

@@ -610,9 +610,7 @@ fn the_manuals_recipes_give_what_it_says() {
                 .env("PATH", &path),
         )
     };
-    if shell("command -v jq").code != 0 {
-        return eprintln!("skipped: jq is not installed");
-    }
+    assert_eq!(shell("command -v jq").code, 0, "this test needs jq");
     let mut old = Conversation::starting("a", clock::parse("2020-03-01T12:00:00Z").unwrap());
     home.state.add(
         KEY,

@@ -1,4 +1,6 @@
 //! Jobs and their runs in `state/openclaw.sqlite`.
+use std::path::Path;
+
 use foldhash::HashMap;
 use rusqlite::{Connection, Row};
 use serde_json::Value;
@@ -21,39 +23,36 @@ pub fn jobs(state: &State) -> Result<Vec<Stored>> {
     if !path.exists() {
         return Ok(Vec::new());
     }
-    let connection = open_to_read(&path)?;
-    let read = || {
-        if !has_table(&connection, "cron_jobs")? {
-            return Ok(Vec::new());
-        }
-        let layout = if has_table(&connection, "cron_run_logs")? {
-            JobStore::RunLogs
-        } else {
-            JobStore::TaskRuns
-        };
-        let stored = |row: &Row| {
-            let (definition, mut state) = (json_in(row, "job_json")?, json_in(row, "state_json")?);
-            // Some versions keep this in a column alone.
-            if let (Ok(since), Some(state)) =
-                (row.get::<_, i64>("running_at_ms"), state.as_object_mut())
-            {
-                state.insert("runningAtMs".into(), since.into());
-            }
-            Ok(Stored {
-                path: path.clone(),
-                layout,
-                definition,
-                state,
-                fallback_id: row.get("job_id")?,
-            })
-        };
-        connection
-            .prepare("SELECT * FROM cron_jobs")?
-            .query_map([], stored)?
-            .collect()
+    read_jobs(&open_to_read(&path)?, &path).at(&path, "read the cron jobs")
+}
+
+fn read_jobs(connection: &Connection, path: &Path) -> rusqlite::Result<Vec<Stored>> {
+    if !has_table(connection, "cron_jobs")? {
+        return Ok(Vec::new());
+    }
+    let layout = if has_table(connection, "cron_run_logs")? {
+        JobStore::RunLogs
+    } else {
+        JobStore::TaskRuns
     };
-    let jobs: rusqlite::Result<Vec<_>> = read();
-    jobs.at(&path, "read the cron jobs")
+    let mut statement = connection.prepare("SELECT * FROM cron_jobs")?;
+    let jobs = statement.query_map([], |row| {
+        let mut state = json_in(row, "state_json")?;
+        // Some versions keep this in a column alone.
+        if let Ok(since) = row.get::<_, i64>("running_at_ms")
+            && state.is_object()
+        {
+            state["runningAtMs"] = since.into();
+        }
+        Ok(Stored {
+            path: path.to_owned(),
+            layout,
+            definition: json_in(row, "job_json")?,
+            state,
+            fallback_id: row.get("job_id")?,
+        })
+    })?;
+    jobs.collect()
 }
 
 pub fn add_runs(jobs: &mut [Job]) -> Result<()> {
@@ -73,14 +72,12 @@ fn runs(
     layout: JobStore,
 ) -> rusqlite::Result<HashMap<String, Vec<JobRun>>> {
     let mut runs = HashMap::<String, Vec<JobRun>>::default();
-    if layout == JobStore::TaskRuns && !has_table(connection, "task_runs")? {
-        return Ok(runs);
-    }
-    let mut statement = connection.prepare(if layout == JobStore::RunLogs {
-        RUN_LOGS
-    } else {
-        TASK_RUNS
-    })?;
+    let sql = match layout {
+        JobStore::RunLogs => RUN_LOGS,
+        _ if has_table(connection, "task_runs")? => TASK_RUNS,
+        _ => return Ok(runs),
+    };
+    let mut statement = connection.prepare(sql)?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let mut entry = json_in(row, 2)?;

@@ -13,7 +13,6 @@ const USUAL_INTERVAL: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Heartbeat {
-    pub agent: String,
     pub every: Duration,
     /// Of each day: its `activeHours`.
     pub active_for: Duration,
@@ -41,38 +40,40 @@ pub fn heartbeats(config: &Value) -> Vec<Heartbeat> {
     } else if agents.is_empty() || !defaults.is_object() {
         agents = vec![(routing.default_agent.clone(), &Value::Null)];
     }
-    let heartbeat = |(agent, settings): (String, &Value)| {
-        let own = &settings["heartbeat"];
-        let setting = |name: &str| own.get(name).unwrap_or(&defaults[name]);
-        let key = routing.key(&agent, text(setting("session")).unwrap_or("main"));
-        let listed = config["agents"]["list"]
-            .as_array()
-            .and_then(|list| list.iter().position(|listed| listed == settings));
-        let owner = match listed {
-            _ if own.get("isolatedSession").is_none() => "defaults".to_owned(),
-            Some(at) => format!("list[{at}]"),
-            None => format!("entries.{agent}"),
-        };
-        Some(Heartbeat {
-            active_for: active_span(setting("activeHours")).unwrap_or(DAY),
-            isolating_setting: format!("agents.{owner}.heartbeat.isolatedSession"),
-            every: interval(setting("every")).filter(|every| !every.is_zero())?,
-            bound_key: (flag(setting("isolatedSession")) != Some(true)).then_some(key),
-            is_configured: own.is_object() || defaults.is_object(),
-            agent,
+    agents
+        .into_iter()
+        .filter_map(|(agent, settings)| {
+            let own = &settings["heartbeat"];
+            let setting = |name: &str| own.get(name).unwrap_or(&defaults[name]);
+            let key = routing.key(&agent, text(setting("session")).unwrap_or("main"));
+            let listed = config["agents"]["list"]
+                .as_array()
+                .and_then(|list| list.iter().position(|listed| listed == settings));
+            let owner = match listed {
+                _ if own.get("isolatedSession").is_none() => "defaults".to_owned(),
+                Some(at) => format!("list[{at}]"),
+                None => format!("entries.{agent}"),
+            };
+            Some(Heartbeat {
+                active_for: active_span(setting("activeHours")).unwrap_or(DAY),
+                isolating_setting: format!("agents.{owner}.heartbeat.isolatedSession"),
+                every: interval(setting("every")).filter(|every| !every.is_zero())?,
+                bound_key: (flag(setting("isolatedSession")) != Some(true)).then_some(key),
+                is_configured: own.is_object() || defaults.is_object(),
+            })
         })
-    };
-    agents.into_iter().filter_map(heartbeat).collect()
+        .collect()
 }
 
 /// From `start` to `end`, each `HH:MM`, which may be across midnight.
 fn active_span(hours: &Value) -> Option<Duration> {
-    let minute_of = |name: &str| {
-        let (hour, minute) = text(&hours[name])?.split_once(':')?;
-        Some(i32::from(hour.parse::<u8>().ok()?) * 60 + i32::from(minute.parse::<u8>().ok()?))
-    };
-    let minutes = (minute_of("end")? - minute_of("start")?).rem_euclid(24 * 60);
+    let minutes = (minute_of(&hours["end"])? - minute_of(&hours["start"])?).rem_euclid(24 * 60);
     (minutes > 0).then(|| MINUTE * minutes as u32)
+}
+
+fn minute_of(time: &Value) -> Option<i32> {
+    let (hour, minute) = text(time)?.split_once(':')?;
+    Some(i32::from(hour.parse::<u8>().ok()?) * 60 + i32::from(minute.parse::<u8>().ok()?))
 }
 
 /// A bare number is minutes. OpenClaw takes a value that it cannot read as "off".

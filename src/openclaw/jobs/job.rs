@@ -96,11 +96,10 @@ impl Target {
 impl Job {
     pub(super) fn of(stored: Stored, routing: &Routing) -> Self {
         let Stored {
-            path,
-            layout,
             definition,
             state,
-            fallback_id,
+            layout,
+            ..
         } = stored;
         let state = if state.is_object() {
             &state
@@ -110,7 +109,7 @@ impl Job {
         let id = ["id", "jobId", "name"]
             .iter()
             .find_map(|field| text(&definition[field]))
-            .unwrap_or(&fallback_id);
+            .unwrap_or(&stored.fallback_id);
         let agent =
             text(&definition["agentId"]).map_or(routing.default_agent.clone(), str::to_lowercase);
         let target = Target::of(&definition);
@@ -140,7 +139,7 @@ impl Job {
             last_run: JobRun::last_of(state),
             runs: Vec::new(),
             agent,
-            path,
+            path: stored.path,
             layout,
             target,
             bound_key,
@@ -190,45 +189,40 @@ impl Job {
     /// The id of the session that the newest runs all used, although the job is not bound to one.
     pub fn reused_session(&self) -> Option<&str> {
         const RUNS_TO_BE_SURE: usize = 3;
-        let ids: Vec<_> = self
+        let mut ids = self
             .runs
             .iter()
             .rev()
-            .filter_map(|run| run.session_id.as_deref())
-            .take(RUNS_TO_BE_SURE)
-            .collect();
-        (self.bound_key.is_none()
-            && ids.len() == RUNS_TO_BE_SURE
-            && ids.iter().all(|id| *id == ids[0]))
-        .then(|| ids[0])
+            .filter_map(|it| it.session_id.as_deref());
+        let newest = ids.next()?;
+        let uses = 1 + ids.take_while(|id| *id == newest).count();
+        (self.bound_key.is_none() && uses >= RUNS_TO_BE_SURE).then_some(newest)
     }
 
     /// Its entry in the config's `job_budgets`.
     pub fn budget(&self, settings: &crate::config::Settings) -> Option<u64> {
-        let named = |name: &str| {
-            settings
-                .job_budgets
-                .iter()
-                .find(|(known, _)| known.eq_ignore_ascii_case(name))
-        };
-        named(&self.id)
-            .or_else(|| named(&self.name))
-            .map(|(_, tokens)| tokens.0)
+        [&self.id, &self.name].into_iter().find_map(|name| {
+            let mut budgets = settings.job_budgets.iter();
+            Some(
+                budgets
+                    .find(|(known, _)| known.eq_ignore_ascii_case(name))?
+                    .1
+                    .0,
+            )
+        })
     }
 }
 
 /// The payload's kind in lower case; empty where there is no payload.
 fn kind_of(job: &Value) -> String {
     let payload = &job["payload"];
-    let implied = || {
-        text(&payload["message"])
-            .map(|_| "agentTurn")
-            .or(text(&payload["text"]).map(|_| "systemEvent"))
-    };
-    text(&payload["kind"])
-        .or_else(implied)
-        .unwrap_or_default()
-        .to_ascii_lowercase()
+    match text(&payload["kind"]) {
+        Some(kind) => kind,
+        None if text(&payload["message"]).is_some() => "agentTurn",
+        None if text(&payload["text"]).is_some() => "systemEvent",
+        None => "",
+    }
+    .to_ascii_lowercase()
 }
 
 fn timeout_of(job: &Value) -> Option<Duration> {

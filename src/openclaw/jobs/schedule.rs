@@ -81,14 +81,10 @@ impl Schedule {
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cron {
-                expression,
-                zone: Some(zone),
-            } => write!(f, "{expression} ({zone})"),
-            Self::Cron {
-                expression,
-                zone: None,
-            } => f.write_str(expression),
+            Self::Cron { expression, zone } => match zone {
+                Some(zone) => write!(f, "{expression} ({zone})"),
+                None => f.write_str(expression),
+            },
             Self::Every { interval, .. } => {
                 write!(f, "every {}", humantime::format_duration(*interval))
             }

@@ -87,12 +87,8 @@ fn mend_calls(
         splices.update(call, &changes);
     }
     edit::drop_blocks(message, "a tool call", goes, splices);
-    if record.awaits_tools
-        && blocks
-            .iter()
-            .filter(|block| block::is_call(block))
-            .all(goes)
-    {
+    let mut calls = blocks.iter().filter(|it| block::is_call(it));
+    if record.awaits_tools && calls.all(goes) {
         splices.update(message, &[("stopReason", Some(r#""stop""#.to_owned()))]);
     }
 }

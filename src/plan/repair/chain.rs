@@ -3,7 +3,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Patch;
 use crate::transcript::{
-    Branch, Id, Kind,
+    Branch, Kind,
     damage::chain::{self, Break},
 };
 
@@ -11,28 +11,31 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let cut = chain::find(branch)?;
     let transcript = branch.transcript;
     let known: HashSet<_> = transcript.records.iter().map(|record| record.id).collect();
-    let id_of = |(index, field): (usize, &str)| transcript.field(index, field);
+
     let mut patch = Patch::of(transcript);
     let mut leaf = None;
     // Children of one lost record stay siblings.
-    let mut stand_ins = HashMap::<Id, Option<(usize, &str)>>::default();
+    let mut stand_ins = HashMap::default();
     for (index, record) in transcript
         .records
         .iter()
         .enumerate()
         .filter(|(_, record)| record.kind != Kind::Header)
     {
-        let parent = if record.parent.is_set() && !known.contains(&record.parent) {
-            Some(*stand_ins.entry(record.parent).or_insert(leaf))
-        } else {
-            ((index == cut.at && cut.kind != Break::Gap) || chain::lacks_parent(branch, index))
-                .then_some(leaf)
-        };
-        if let Some(parent) = parent {
-            patch.record(index).set(
-                "parentId",
-                parent.and_then(id_of).unwrap_or_else(|| "null".into()),
-            );
+        let is_lost = record.parent.is_set() && !known.contains(&record.parent);
+        if is_lost
+            || (index == cut.at && cut.kind != Break::Gap)
+            || chain::lacks_parent(branch, index)
+        {
+            let parent = if is_lost {
+                *stand_ins.entry(record.parent).or_insert(leaf)
+            } else {
+                leaf
+            };
+            let id = parent.and_then(|(index, field)| transcript.field(index, field));
+            patch
+                .record(index)
+                .set("parentId", id.unwrap_or("null".into()));
         }
         match record.kind {
             Kind::Leaf => leaf = Some((index, "targetId")),

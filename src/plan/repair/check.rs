@@ -2,15 +2,14 @@
 use super::Subject;
 use crate::{
     support::error::{Problem, Result},
-    transcript::{Branch, Role, Transcript, damage},
+    transcript::{Branch, Kind, Role, Transcript, damage},
 };
 
 pub fn check(before: &Branch, written: &Transcript, subject: Subject) -> Result<()> {
     let after = Branch::of(written);
-    let everywhere = |branch: &Branch| 0..branch.transcript.records.len();
     let broken = if !is_within(
-        said(before, everywhere(before)),
-        said(&after, everywhere(&after)),
+        said(before, 0..before.transcript.records.len()),
+        said(&after, 0..written.records.len()),
     ) {
         "it lacked something that was said".to_owned()
     } else if !is_within(
@@ -35,13 +34,13 @@ fn in_file_order(branch: &Branch) -> impl Iterator<Item = usize> + use<> {
 
 fn said(branch: &Branch, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = String> {
     let transcript = branch.transcript;
-    let is_spoken = |&index: &usize| {
-        [Role::User, Role::Assistant]
-            .iter()
-            .any(|&role| transcript.records[index].is(role))
-    };
     indices
-        .filter(is_spoken)
+        .filter(|&index| {
+            matches!(
+                transcript.records[index].kind,
+                Kind::Message(Role::User | Role::Assistant)
+            )
+        })
         .map(|index| transcript.said(index))
         .filter(|said| !said.is_empty())
 }

@@ -9,7 +9,8 @@ use crate::transcript::{Branch, damage};
 pub fn open_with_question<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let transcript = branch.transcript;
     let position = damage::chain::opening_answer(branch)?;
-    let (index, at) = (branch.path[position], branch.record(position).at);
+    let index = branch.path[position];
+    let at = branch.record(position).at;
     let id = records::new_id(transcript, index, usize::MAX);
     let parent = position
         .checked_sub(1)
@@ -30,11 +31,10 @@ pub fn open_with_question<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
 
 pub fn answer_first_turn<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
     let transcript = branch.transcript;
-    let leaf = branch
-        .path
-        .len()
-        .checked_sub(1)
-        .filter(|_| damage::lacks_answer(transcript))?;
+    if !damage::lacks_answer(transcript) {
+        return None;
+    }
+    let leaf = branch.path.len().checked_sub(1)?;
     let answer = records::assistant(
         "[ocm: this turn ended without an answer]",
         transcript,

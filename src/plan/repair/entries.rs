@@ -34,30 +34,27 @@ pub fn index(index: &[u8], mends: &[&(Entry, Mend)], drops_caches: bool) -> Vec<
     for member in &entries.members {
         let old = String::from_utf8_lossy(&index[json::span_in(&text, member.value)]);
         let now = Entry::parse(&member.name, &old);
-        let new = match by_key
+        let planned = by_key
             .get(&*member.name)
-            .filter(|(planned, _)| *planned == now)
-            .map(|(_, mend)| mend)
-        {
+            .filter(|(planned, _)| *planned == now);
+        let mut new = match planned.map(|(_, mend)| mend) {
             Some(Mend::PointAt(file)) => Some(updated(&old, |_| {
                 vec![(
                     "sessionFile".into(),
                     Some(json::encode(&file.to_string_lossy())),
                 )]
             })),
-            Some(Mend::Forget) => holds_settings(&member.name, &old).then(|| without_history(&old)),
+            Some(Mend::Forget) if holds_settings(&member.name, &old) => Some(without_history(&old)),
+            Some(Mend::Forget) => None,
             None => Some(old.to_string()),
         };
-        let lean = |entry: String| {
-            updated(&entry, |_| {
-                CACHED_FIELDS.map(|name| (name.to_owned(), None)).into()
-            })
-        };
-        let new = if drops_caches && !now.is_running {
-            new.map(lean)
-        } else {
-            new
-        };
+        if drops_caches && !now.is_running {
+            new = new.map(|entry| {
+                updated(&entry, |_| {
+                    CACHED_FIELDS.map(|name| (name.to_owned(), None)).into()
+                })
+            });
+        }
         if new.as_deref() != Some(&old) {
             changes.push((&member.name, new));
         }

@@ -11,6 +11,8 @@ mod lines;
 mod pairs;
 pub mod rebuild;
 mod records;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 
@@ -76,23 +78,25 @@ pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
             changes_context: false,
         }));
     }
-    let mut passes = 0..MOST_PASSES;
+    let mut passes = 0;
     loop {
         let transcript = Transcript::read(&bytes)?;
         let after = Branch::of(&transcript);
-        let Some(patch) = passes
-            .next()
-            .and_then(|_| STAGES.iter().find_map(|stage| stage(&after)))
-        else {
-            let renewed = first_change(before, &after)
-                .map(|first| without_stale_figures(&after, first))
-                .transpose()?;
-            return Ok(Some(Repair {
-                changes_context: renewed.is_some(),
-                transcript: renewed.unwrap_or(bytes),
-            }));
+        passes += 1;
+        bytes = match STAGES.iter().find_map(|stage| stage(&after)) {
+            Some(patch) if passes <= MOST_PASSES => spooled(|out| patch.write_to(out))?,
+            _ => {
+                let first = first_change(before, &after);
+                let transcript = match first {
+                    Some(first) => without_stale_figures(&after, first)?,
+                    None => bytes,
+                };
+                return Ok(Some(Repair {
+                    transcript,
+                    changes_context: first.is_some(),
+                }));
+            }
         };
-        bytes = spooled(|out| patch.write_to(out))?;
     }
 }
 

@@ -2,13 +2,13 @@
 use std::collections::BTreeMap;
 
 use super::{Patch, records};
-use crate::{
-    support::json::{self, Object},
-    transcript::{
-        Branch, Id, Kind, block,
-        damage::tools::{BrokenPairs, OpenCall},
-    },
+use crate::transcript::{
+    Branch, Id, Kind, block,
+    damage::tools::{BrokenPairs, OpenCall},
 };
+
+/// Format 1 counts records where later ones name them.
+const FIRST_KEPT: &str = "firstKeptEntryIndex";
 
 /// Messages, as JSON, by the position that they follow.
 pub type Additions = BTreeMap<usize, Vec<String>>;
@@ -84,17 +84,14 @@ pub fn with_additions<'t>(
             (None, _) => {}
         }
     }
-    // Format 1 counts records where later ones name them.
-    for index in (0..transcript.records.len())
-        .filter(|&index| transcript.records[index].kind == Kind::Compaction)
-    {
-        if let Some(first) = transcript.inspect(index, |record| {
-            json::number(record.get("firstKeptEntryIndex")?)
-        }) {
-            let moved = (first as usize).saturating_add(patch.shift_of(first as usize));
-            patch
-                .record(index)
-                .set("firstKeptEntryIndex", moved.to_string());
+
+    for (index, record) in transcript.records.iter().enumerate() {
+        if record.kind == Kind::Compaction
+            && let Some(first) = transcript.field(index, FIRST_KEPT)
+            && let Ok(first) = first.parse::<usize>()
+        {
+            let moved = first.saturating_add(patch.shift_of(first));
+            patch.record(index).set(FIRST_KEPT, moved.to_string());
         }
     }
     patch
@@ -107,9 +104,7 @@ fn move_leaf(branch: &Branch, patch: &mut Patch, old: usize, new_id: &str) {
         .filter(|&index| transcript.records[index].kind == Kind::Leaf)
     {
         for field in ["targetId", "appendParentId"] {
-            let named =
-                transcript.inspect(index, |record: &Object| Some(Id::of(record.get(field))));
-            if named == Some(transcript.records[old].id) {
+            if transcript.field(index, field) == transcript.field(old, "id") {
                 patch.record(index).set(field, new_id);
             }
         }

@@ -1,12 +1,12 @@
 //! Plans a new index in place of one that is torn, empty or gone.
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::{
     openclaw::{
         keys,
         store::{
-            Entry,
+            Entry, family_of,
             files::{
                 index_recovery::{IndexEvidence, TranscriptEvidence},
                 transcript_name,
@@ -26,70 +26,48 @@ pub fn index(torn: &[u8], evidence: &IndexEvidence, now: Time) -> Vec<u8> {
     let by_name: HashMap<_, _> = evidence
         .transcripts
         .iter()
-        .map(|clue| (name_of(&clue.session.path), clue))
+        .map(|found| (name_of(&found.session.path), found))
         .collect();
-    let named_by = |key: &str, entry: &str| {
-        by_name
-            .get(transcript_name(&Entry::parse(key, entry)).as_str())
-            .copied()
-    };
-    let placed = |entry: &str, clue: &TranscriptEvidence| {
-        reinstated(entry, None, clue.session.path.to_str(), Some(now))
-    };
-    let fresh = |settings: &str, clue: &TranscriptEvidence| {
-        let identity = [
-            ("sessionId", clue.id.as_str()),
-            ("sessionFile", &clue.session.path.to_string_lossy()),
-        ]
-        .map(|(name, value)| (name.to_owned(), Some(json::encode(value))));
-        placed(
-            &updated(&without_history(settings), |_| identity.into()),
-            clue,
-        )
-    };
-
+    let named_by = |key: &str, entry: &str| by_name.get(&*file_of(key, entry)).copied();
     let mut entries = IndexMap::<String, String>::new();
     for (key, entry) in evidence
         .backup
         .iter()
         .flat_map(|backup| whole_entries(backup))
     {
-        if let Some(clue) = named_by(&key, &entry) {
-            entries.insert(key, placed(&without_counters(&entry), clue));
+        if let Some(found) = named_by(&key, &entry) {
+            entries.insert(key, placed(&without_counters(&entry), found, now));
         } else if holds_settings(&key, &entry) {
             entries.insert(key, without_history(&entry));
         }
     }
-    // A job makes its own entry with its next run.
-    for (key, clue) in traced(evidence).filter(|(key, _)| !keys::is_cron(key)) {
-        let known = entries.get(key);
-        if known
-            .and_then(|entry| named_by(key, entry))
-            .is_none_or(|known| known.session.modified < clue.session.modified)
-        {
-            entries.insert(
-                key.to_owned(),
-                fresh(known.map_or("{}", String::as_str), clue),
-            );
+    for found in &evidence.transcripts {
+        // A job makes its own entry with its next run.
+        let Some(key) = found.key.as_ref().filter(|key| !keys::is_cron(key)) else {
+            continue;
+        };
+        let known = entries.get(key).map_or("{}", String::as_str);
+        if named_by(key, known).is_none_or(|it| it.session.modified < found.session.modified) {
+            entries.insert(key.clone(), fresh(known, found, now));
         }
     }
     entries.extend(whole_entries(torn));
 
     // No key is guessed: one chat's history must never open in another.
-    let claimed: foldhash::HashSet<_> = entries
+    let claimed: HashSet<_> = entries
         .iter()
-        .map(|(key, entry)| transcript_name(&Entry::parse(key, entry)))
+        .map(|(key, entry)| file_of(key, entry))
         .collect();
-    for clue in evidence
-        .transcripts
-        .iter()
-        .filter(|clue| clue.key.is_none() && !claimed.contains(name_of(&clue.session.path)))
-    {
-        let name = crate::openclaw::store::family_of(name_of(&clue.session.path));
-        entries.insert(
-            format!("agent:{}:recovered:{name}", clue.session.agent).to_lowercase(),
-            fresh("{}", clue),
-        );
+    for found in &evidence.transcripts {
+        let name = name_of(&found.session.path);
+        if found.key.is_none() && !claimed.contains(name) {
+            let key = format!(
+                "agent:{}:recovered:{}",
+                found.session.agent,
+                family_of(name)
+            );
+            entries.insert(key.to_lowercase(), fresh("{}", found, now));
+        }
     }
     let lines: Vec<_> = entries
         .iter()
@@ -98,14 +76,25 @@ pub fn index(torn: &[u8], evidence: &IndexEvidence, now: Time) -> Vec<u8> {
     format!("{{\n{}\n}}\n", lines.join(",\n")).into_bytes()
 }
 
-/// The transcripts whose key is known.
-fn traced<'c>(
-    evidence: &'c IndexEvidence,
-) -> impl Iterator<Item = (&'c str, &'c TranscriptEvidence<'c>)> {
-    evidence
-        .transcripts
-        .iter()
-        .filter_map(|clue| Some((clue.key.as_deref()?, clue)))
+fn file_of(key: &str, entry: &str) -> String {
+    transcript_name(&Entry::parse(key, entry))
+}
+
+fn placed(entry: &str, found: &TranscriptEvidence, now: Time) -> String {
+    reinstated(entry, None, found.session.path.to_str(), Some(now))
+}
+
+fn fresh(settings: &str, found: &TranscriptEvidence, now: Time) -> String {
+    let identity = [
+        ("sessionId", &*found.id),
+        ("sessionFile", &found.session.path.to_string_lossy()),
+    ]
+    .map(|(name, value)| (name.to_owned(), Some(json::encode(value))));
+    placed(
+        &updated(&without_history(settings), |_| identity.into()),
+        found,
+        now,
+    )
 }
 
 /// The entries before the place where an index stops being JSON.
@@ -118,14 +107,13 @@ fn whole_entries(index: &[u8]) -> Vec<(String, String)> {
     }
     let text = json::readable(json::without_bom(index));
     let mut rest = &*text;
-    let next = || {
-        Some((
-            json::string(value_after(&mut rest, &['{', ','])?)?,
-            value_after(&mut rest, &[':'])?,
-        ))
-    };
-    let entries = std::iter::from_fn(next).filter(|(_, entry)| Object::parse(entry).is_some());
+    let mut entries = Vec::new();
+    while let Some(key) = value_after(&mut rest, &['{', ',']).and_then(json::string)
+        && let Some(entry) = value_after(&mut rest, &[':'])
+    {
+        if Object::parse(entry).is_some() {
+            entries.push((key.into_owned(), entry.to_owned()));
+        }
+    }
     entries
-        .map(|(key, entry)| (key.into_owned(), entry.to_owned()))
-        .collect()
 }

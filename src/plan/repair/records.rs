@@ -10,12 +10,10 @@ use crate::{
 
 pub fn header(transcript: &Transcript, id: &str) -> Step<'static> {
     let began = transcript.started().unwrap_or_default();
-    let mut header =
-        json!({"type": "session", "version": 3, "id": id, "timestamp": began, "cwd": ""});
-    if !transcript.is_linked() {
-        // Format 1, which OpenClaw then gives ids.
-        header["version"] = json!(1);
-    }
+    // Format 1 has no ids, and OpenClaw then adds them.
+    let version = if transcript.is_linked() { 3 } else { 1 };
+    let header =
+        json!({"type": "session", "version": version, "id": id, "timestamp": began, "cwd": ""});
     Step::new(json::encode(&header).into())
 }
 
@@ -61,17 +59,23 @@ pub fn assistant(said: &str, transcript: &Transcript, before: usize, at: Time) -
         .rev()
         .chain(before..records.len())
         .find(|&index| records[index].is(Role::Assistant));
-    let field = |name: &str, otherwise: &str| {
-        let look =
-            |record: &json::Object| Some(record.object("message")?.string(name)?.into_owned());
-        neighbour
-            .and_then(|index| transcript.inspect(index, look))
-            .unwrap_or_else(|| otherwise.to_owned())
-    };
+    let [api, provider, model] = [
+        ("api", "openai-responses"),
+        ("provider", "openclaw"),
+        ("model", "ocm"),
+    ]
+    .map(|(name, usual)| {
+        let own = neighbour.and_then(|index| {
+            transcript.inspect(index, |it| {
+                Some(it.object("message")?.string(name)?.into_owned())
+            })
+        });
+        own.unwrap_or(usual.into())
+    });
     let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0});
     json::encode(&json!({
         "role": "assistant", "content": text(said),
-        "api": field("api", "openai-responses"), "provider": field("provider", "openclaw"), "model": field("model", "ocm"),
+        "api": api, "provider": provider, "model": model,
         "usage": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost},
         "stopReason": "stop", "timestamp": at.0,
     }))

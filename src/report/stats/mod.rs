@@ -1,21 +1,20 @@
-//! The report of `ocm stats`. `docs/stats.md` describes its JSON.
-mod grid;
+//! The report of `ocm stats`.
 mod overview;
 mod parts;
 mod rows;
 
 use std::io::{self, Write};
 
-use rows::{AgentRow, DayRow, JobRow, ModelRow, Sessions, SourceRow};
+use parts::View;
+use rows::{AgentRow, DayRow, JobRow, ModelRow, SessionList, SourceRow};
 use serde::Serialize;
 
 use super::Report;
 use crate::{
     cli::stats::{StatsArgs, StatsPart},
-    openclaw::{inventory::Inventory, jobs::Job},
     stats::{
-        Kinds, Savings, Scope, Survey,
-        disk::{DatabaseLayout, Disk, Share, Storage},
+        Kinds, Measurements, Savings, Scope,
+        disk::{Disk, Share},
         usage::Spent,
     },
     support::{env::Env, error::Problem, time::Time},
@@ -25,13 +24,13 @@ use crate::{
 pub struct StatsReport<'a> {
     since: Option<Time>,
     totals: Totals,
-    storage: Storage,
+    #[serde(flatten)]
+    disk: Disk,
     savings: Savings,
     kinds: Kinds,
     tools: Vec<Share>,
-    databases: Vec<DatabaseLayout>,
     agents: Vec<AgentRow>,
-    sessions: Sessions<'a>,
+    sessions: SessionList<'a>,
     jobs: Vec<JobRow<'a>>,
     days: Vec<DayRow>,
     models: Vec<ModelRow>,
@@ -50,63 +49,37 @@ struct Totals {
     spent: Spent,
 }
 
-/// Everything that was read.
-pub struct Findings<'a> {
-    pub scope: &'a Scope<'a>,
-    pub survey: &'a Survey,
-    pub disk: Disk,
-    pub savings: Savings,
-    pub jobs: Vec<(&'a Inventory, &'a Job)>,
-    pub errors: Vec<Problem>,
-}
-
 impl<'a> StatsReport<'a> {
-    pub fn new(findings: Findings<'a>, flags: &'a StatsArgs, now: Time) -> Self {
-        let Findings {
-            scope,
-            survey,
-            disk,
-            mut savings,
-            jobs,
-            errors,
-        } = findings;
-        let Survey {
-            sessions: measured,
-            sizes,
-            usage,
-            errors: unread,
-        } = survey;
-        let sessions = Sessions::new(scope.selected, measured, usage);
-        savings.cleanup.would_free = measured
-            .iter()
-            .flatten()
-            .map(|measured| measured.would_free)
-            .sum();
+    pub fn new(
+        scope: &'a Scope,
+        measured: &'a Measurements,
+        disk: Disk,
+        savings: Savings,
+        errors: Vec<Problem>,
+        flags: &'a StatsArgs,
+    ) -> Self {
+        let Measurements { sizes, usage, .. } = measured;
+        let sessions = SessionList::new(scope.selected, measured);
         let bytes = scope.selected.iter().map(|one| one.session.bytes).sum();
-        let live_sessions = scope.selected.iter().filter(|one| one.session.live).count();
         Self {
-            since: flags.since,
+            since: scope.since,
             totals: Totals {
-                sessions: measured.len(),
-                live_sessions,
+                sessions: scope.selected.len(),
+                live_sessions: scope.selected.iter().filter(|one| one.session.live).count(),
                 bytes,
                 spent: usage.total,
             },
-            storage: Storage {
-                backed_up: savings.backed_up,
-                ..disk.storage
-            },
-            savings,
             kinds: Kinds::new(sizes, bytes),
-            tools: rows::tools(sizes),
-            databases: disk.databases,
+            tools: Share::largest_first(sizes.tool_output.clone()),
             agents: AgentRow::all(scope.selected, usage),
             days: DayRow::all(usage),
             models: ModelRow::all(usage),
-            sources: SourceRow::all(usage, &jobs),
-            jobs: JobRow::all(scope, &jobs, &sessions, usage, flags.since, now),
+            sources: SourceRow::all(scope, usage),
+            jobs: JobRow::all(scope, &sessions),
+            disk,
+            savings,
             sessions,
-            errors: [errors, unread.clone(), disk.errors].concat(),
+            errors,
             flags,
         }
     }
@@ -119,35 +92,29 @@ impl Report for StatsReport<'_> {
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         const USUAL_ROWS: usize = 20;
-        let top = self
-            .flags
-            .top
-            .map(|top| if top == 0 { usize::MAX } else { top });
-        let mut view = parts::View {
+        let StatsArgs { top, show, .. } = self.flags;
+        let top = top.map(|top| if top == 0 { usize::MAX } else { top });
+        let mut view = View {
             report: self,
             out,
             env,
             top: top.unwrap_or(USUAL_ROWS),
             is_started: false,
         };
-        if self.flags.show.is_empty() {
+        if show.is_empty() {
             return view.overview(top);
         }
-        let shows = |part| {
-            self.flags
-                .show
-                .iter()
-                .any(|shown| [part, StatsPart::All].contains(shown))
-        };
         let parts: [(_, fn(&mut _) -> _); 4] = [
-            (StatsPart::Bytes, parts::View::bytes),
-            (StatsPart::Usage, parts::View::usage),
-            (StatsPart::Sessions, parts::View::sessions),
-            (StatsPart::Jobs, parts::View::jobs),
+            (StatsPart::Bytes, View::bytes),
+            (StatsPart::Usage, View::usage),
+            (StatsPart::Sessions, View::sessions),
+            (StatsPart::Jobs, View::jobs),
         ];
-        parts
-            .into_iter()
-            .filter(|(part, _)| shows(*part))
-            .try_for_each(|(_, write)| write(&mut view))
+        for (part, write) in parts {
+            if show.contains(&part) || show.contains(&StatsPart::All) {
+                write(&mut view)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,15 +1,15 @@
 //! The default view, which fits a screen of 80 by 24 together with the prompt.
 use std::io;
 
-use super::{
-    grid::{Cell, figure, name, sparkline},
-    parts::{
-        JOB_HEADINGS, SESSION_HEADINGS, View, dollars, job_row, session_row, share_bar, tokens,
-    },
+use super::parts::{
+    JOB_HEADINGS, SESSION_HEADINGS, View, dollars, job_row, session_row, share_bar, tokens,
 };
 use crate::{
-    report::{BOLD, paint},
-    stats::Saving,
+    report::{
+        BOLD, paint,
+        table::{Cell, name, sparkline},
+    },
+    stats::{Saving, disk::Share},
     support::{
         text::{count, plural, size},
         time::DAY,
@@ -36,15 +36,7 @@ impl View<'_> {
 
         let jobs = report.jobs.len().min(JOB_ROWS);
         self.top = top.unwrap_or(LIST_LINES - if jobs > 0 { jobs + 2 } else { 0 });
-        // Here a session's name matters more than its growth, which `--show sessions` always has.
-        let headings = SESSION_HEADINGS.map(|heading| {
-            if heading == ">GROWTH" {
-                ">GROWTH?"
-            } else {
-                heading
-            }
-        });
-        self.table(&headings, report.sessions.rows().map(session_row))?;
+        self.table(&SESSION_HEADINGS, report.sessions.rows().map(session_row))?;
         if jobs > 0 {
             self.top = top.unwrap_or(jobs);
             self.table(&JOB_HEADINGS, report.jobs.iter().map(job_row))?;
@@ -53,30 +45,18 @@ impl View<'_> {
     }
 
     fn summary(&mut self) -> io::Result<()> {
-        let (report, totals) = (self.report, &self.report.totals);
-        let (all, live, bytes) = (
-            count(totals.sessions),
-            count(totals.live_sessions),
-            size(totals.bytes),
-        );
-        let (agents, jobs) = (
+        let report = self.report;
+        let sessions = format!(
+            "{} ({} live) hold {}; {}, {}",
+            count(report.totals.sessions),
+            count(report.totals.live_sessions),
+            size(report.totals.bytes),
             plural(report.agents.len(), "agent"),
-            plural(report.jobs.len(), "job"),
+            plural(report.jobs.len(), "job")
         );
-        self.line(
-            "Sessions",
-            &format!("{all} ({live} live) hold {bytes}; {agents}, {jobs}"),
-        )?;
+        self.line("Sessions", &sessions)?;
         self.line("Disk", &self.places())?;
-
-        let saving = |saving: Saving| match saving.freed {
-            0 => size(saving.would_free),
-            freed => format!("{} ({} so far)", size(saving.would_free), size(freed)),
-        };
-        let (cleanup, archive) = (
-            saving(report.savings.cleanup),
-            saving(report.savings.archive),
-        );
+        let [cleanup, archive] = [report.savings.cleanup, report.savings.archive].map(saving);
         self.line("To free", &format!("cleanup {cleanup}, archive {archive}"))?;
         let spending = report.spending();
         let room = self.env.columns.map_or(0, |columns| {
@@ -96,13 +76,10 @@ impl View<'_> {
             .columns
             .unwrap_or(usize::MAX)
             .saturating_sub(LABEL_WIDTH);
-        let mut line = size(places.iter().map(|(_, bytes)| bytes).sum());
-        for (at, (place, bytes)) in places.iter().enumerate() {
-            let part = format!(
-                "{} {place} {}",
-                if at == 0 { ':' } else { ',' },
-                size(*bytes)
-            );
+        let mut line = size(Share::sum(&places));
+        for (at, place) in places.iter().enumerate() {
+            let mark = if at == 0 { ':' } else { ',' };
+            let part = format!("{mark} {} {}", place.name, size(place.bytes));
             if line.len() + part.len() > room {
                 break;
             }
@@ -121,15 +98,13 @@ impl View<'_> {
 
     /// The tokens of each of the last `days`; nothing where none were used.
     fn daily_trend(&self, days: u32) -> String {
-        let used = |ago: u32| {
-            let day = self.env.started.minus(ago * DAY).day();
-            self.report
-                .days
-                .iter()
-                .find(|row| row.day == day)
-                .map_or(0.0, |row| row.spent.tokens.total() as f64)
-        };
-        let trend: Vec<_> = (0..days).rev().map(used).collect();
+        let days_ago = (0..days)
+            .rev()
+            .map(|ago| self.env.started.minus(ago * DAY).day());
+        let trend: Vec<_> = days_ago
+            .map(|day| self.report.days.iter().find(|row| row.day == day))
+            .map(|row| row.map_or(0.0, |row| row.spent.tokens.total() as f64))
+            .collect();
         if trend.iter().all(|&tokens| tokens == 0.0) {
             String::new()
         } else {
@@ -138,38 +113,40 @@ impl View<'_> {
     }
 
     fn shares_side_by_side(&mut self) -> io::Result<()> {
-        let (report, totals) = (self.report, &self.report.totals);
+        let report = self.report;
         let contents = report.contents();
-        let row = |at: usize| {
-            let content = contents.get(at).map(|&(label, bytes)| {
-                [
-                    name(label),
-                    figure(size(bytes)),
-                    Cell::Bar(bytes, totals.bytes),
-                ]
-            });
-            let source = report.sources.get(at).map(|row| {
-                let (used, bar) = (
-                    tokens(row.spent.tokens.total()),
-                    share_bar(&row.spent, &totals.spent),
-                );
-                [
-                    name(&row.label()),
-                    figure(used),
-                    figure(dollars(&row.spent)),
-                    bar,
-                ]
-            });
-            let (content, source) = (
-                content.unwrap_or([const { Cell::Blank }; 3]),
-                source.unwrap_or([const { Cell::Blank }; 4]),
-            );
-            content.into_iter().chain(source).collect()
-        };
-        let headings = ["CONTENT", ">SIZE", "", "SOURCE", ">TOKENS", ">COST", ""];
+        let mut rows = Vec::new();
+        for at in 0..contents.len().max(report.sources.len()) {
+            let mut row = Vec::new();
+            if let Some(it) = contents.get(at) {
+                row.extend([
+                    name(&it.name),
+                    size(it.bytes).into(),
+                    Cell::Bar(it.bytes, report.totals.bytes),
+                ]);
+            }
+            row.resize_with(3, || name(""));
+            if let Some(it) = report.sources.get(at) {
+                row.extend([
+                    name(&it.label()),
+                    tokens(it.spent.tokens.total()).into(),
+                    dollars(&it.spent).into(),
+                    share_bar(&it.spent, &report.totals.spent),
+                ]);
+            }
+            row.resize_with(7, || name(""));
+            rows.push(row);
+        }
         self.table(
-            &headings,
-            (0..contents.len().max(report.sources.len())).map(row),
+            &["CONTENT", ">SIZE", "", "SOURCE", ">TOKENS", ">COST", ""],
+            rows,
         )
+    }
+}
+
+fn saving(saving: Saving) -> String {
+    match saving.freed {
+        0 => size(saving.would_free),
+        freed => format!("{} ({} so far)", size(saving.would_free), size(freed)),
     }
 }

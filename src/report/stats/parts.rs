@@ -1,17 +1,17 @@
 //! The four parts that `--show` prints.
 use std::io::{self, Write};
 
-use anstyle::Style;
-
 use super::{
     StatsReport,
-    grid::{self, Cell, figure, name},
-    rows::{JobRow, SessionRow},
+    rows::{JobRow, SessionStats},
 };
 use crate::{
     openclaw::jobs::RunStatus,
-    report::{DIM, RED, YELLOW, paint},
-    stats::{Saving, usage::Spent},
+    report::{
+        DIM, RED, YELLOW, paint,
+        table::{Cell, Table, name},
+    },
+    stats::{disk::Share, usage::Spent},
     support::{
         env::Env,
         text::{self, count, size},
@@ -37,12 +37,11 @@ impl View<'_> {
         if std::mem::replace(&mut self.is_started, true) {
             writeln!(self.out)?;
         }
-        grid::write(
-            self.out,
-            self.env.columns,
-            headings,
-            &rows.into_iter().take(self.top).collect::<Vec<_>>(),
-        )
+        let mut table = Table::within(self.env, headings);
+        for row in rows.into_iter().take(self.top) {
+            table.row(row);
+        }
+        table.write(self.out)
     }
 
     fn list(
@@ -53,142 +52,104 @@ impl View<'_> {
         let hidden = rows.len().saturating_sub(self.top);
         self.table(headings, rows)?;
         if hidden > 0 {
-            self.note(&format!("and {} more; --top 0 shows all", count(hidden)))
-        } else {
-            Ok(())
+            self.note(&format!("and {} more; --top 0 shows all", count(hidden)))?;
         }
+        Ok(())
     }
 
     pub fn note(&mut self, note: &str) -> io::Result<()> {
         writeln!(self.out, "{}", paint(DIM, note))
     }
 
-    fn shares(&mut self, heading: &str, shares: &[(&str, u64)]) -> io::Result<()> {
-        let whole = shares.iter().map(|(_, bytes)| bytes).sum();
-        let row = |&(label, bytes): &(&str, u64)| {
-            vec![
-                name(label),
-                figure(size(bytes)),
-                figure(percent(bytes as f64 / whole as f64)),
-                Cell::Bar(bytes, whole),
-            ]
-        };
+    fn shares(&mut self, heading: &str, shares: &[Share]) -> io::Result<()> {
+        let whole = Share::sum(shares);
         if whole == 0 {
-            Ok(())
-        } else {
-            self.list(&[heading, ">SIZE", ">SHARE", ""], shares.iter().map(row))
+            return Ok(());
         }
+        let rows = shares.iter().map(|share| {
+            vec![
+                name(&share.name),
+                size(share.bytes).into(),
+                percent(share.bytes as f64 / whole as f64).into(),
+                Cell::Bar(share.bytes, whole),
+            ]
+        });
+        self.list(&[heading, ">SIZE", ">SHARE", ""], rows)
     }
 
     pub fn bytes(&mut self) -> io::Result<()> {
         let report = self.report;
         self.shares("ON DISK", &report.places())?;
-        self.shares(
-            "AGENT",
-            &report
-                .agents
-                .iter()
-                .map(|row| (&*row.agent, row.bytes))
-                .collect::<Vec<_>>(),
-        )?;
+        let agents = report.agents.iter().map(|row| (&row.agent, row.bytes));
+        self.shares("AGENT", &Share::largest_first(agents))?;
         self.shares("IN TRANSCRIPTS", &report.contents())?;
-        self.shares(
-            "OUTPUT OF TOOL",
-            &report
-                .tools
-                .iter()
-                .map(|tool| (&*tool.name, tool.bytes))
-                .collect::<Vec<_>>(),
-        )?;
-        for database in &report.databases {
-            let tables = database
-                .tables
-                .iter()
-                .map(|table| (&*table.name, table.bytes));
-            let shares = tables.chain([
-                ("(free pages)", database.free_bytes),
-                ("(write-ahead log)", database.wal_bytes),
-            ]);
+        self.shares("OUTPUT OF TOOL", &report.tools)?;
+        for database in &report.disk.databases {
             self.shares(
                 &format!("DATABASE OF {}", text::fit(&database.agent, 20)),
-                &largest_first(shares),
+                &database.parts(),
             )?;
         }
-        let row = |label, saving: Saving| {
-            vec![
-                figure(label),
-                figure(size(saving.would_free)),
-                figure(size(saving.freed)),
-            ]
-        };
         let savings = [
-            row("cleanup", report.savings.cleanup),
-            row("archive", report.savings.archive),
+            ("cleanup", report.savings.cleanup),
+            ("archive", report.savings.archive),
         ];
-        self.table(&["COMMAND", ">WOULD FREE", ">HAS FREED"], savings)
+        let rows = savings.map(|(command, it)| {
+            vec![
+                name(command),
+                size(it.would_free).into(),
+                size(it.freed).into(),
+            ]
+        });
+        self.table(&["COMMAND", ">WOULD FREE", ">HAS FREED"], rows)
     }
 
-    fn spending(&mut self, heading: &str, rows: Vec<(String, Spent)>) -> io::Result<()> {
+    fn spending(
+        &mut self,
+        heading: &str,
+        rows: impl ExactSizeIterator<Item = (impl AsRef<str>, Spent)>,
+    ) -> io::Result<()> {
         let whole = self.report.totals.spent;
-        let row = |(label, spent): (String, Spent)| {
+        let rows = rows.map(|(label, spent)| {
             let used = spent.tokens;
-            let amounts = [used.input, used.output, used.cache_read, used.cache_write]
-                .map(|amount| figure(tokens(amount)));
-            let first = [name(&label), figure(count(spent.calls))];
-            first
-                .into_iter()
-                .chain(amounts)
-                .chain([figure(dollars(&spent)), share_bar(&spent, &whole)])
-                .collect()
-        };
-        let headings = [
-            heading,
-            ">CALLS?",
-            ">INPUT",
-            ">OUTPUT",
-            ">CACHE READ",
-            ">WRITE",
-            ">COST",
-            "",
-        ];
-        self.list(&headings, rows.into_iter().map(row))
+            let mut row = vec![name(label.as_ref()), count(spent.calls).into()];
+            row.extend(
+                [used.input, used.output, used.cache_read, used.cache_write]
+                    .map(|amount| tokens(amount).into()),
+            );
+            row.extend([dollars(&spent).into(), share_bar(&spent, &whole)]);
+            row
+        });
+        self.list(
+            &[
+                heading,
+                ">CALLS?",
+                ">INPUT",
+                ">OUTPUT",
+                ">CACHE READ",
+                ">WRITE",
+                ">COST",
+                "",
+            ],
+            rows,
+        )
     }
 
     pub fn usage(&mut self) -> io::Result<()> {
-        let report = self.report;
-        self.spending(
-            "DAY (UTC)",
-            report
-                .days
-                .iter()
-                .rev()
-                .map(|row| (row.day.clone(), row.spent))
-                .collect(),
-        )?;
-        self.spending(
-            "MODEL",
-            report
-                .models
-                .iter()
-                .map(|row| (row.model.clone(), row.spent))
-                .collect(),
-        )?;
-        self.spending(
-            "SOURCE",
-            report
-                .sources
-                .iter()
-                .map(|row| (row.label(), row.spent))
-                .collect(),
-        )?;
-        let mut agents: Vec<_> = report
-            .agents
-            .iter()
-            .map(|row| (row.agent.clone(), row.spent))
-            .collect();
+        let StatsReport {
+            days,
+            models,
+            sources,
+            agents,
+            ..
+        } = self.report;
+        self.spending("DAY (UTC)", days.iter().rev().map(|it| (&it.day, it.spent)))?;
+        self.spending("MODEL", models.iter().map(|it| (&it.model, it.spent)))?;
+        self.spending("SOURCE", sources.iter().map(|it| (it.label(), it.spent)))?;
+        let mut agents: Vec<_> = agents.iter().map(|it| (&it.agent, it.spent)).collect();
         agents.sort_by_key(|(_, spent)| std::cmp::Reverse(spent.weight()));
-        self.spending("AGENT", agents)?;
-        writeln!(self.out, "\n{}", report.spending())
+        self.spending("AGENT", agents.into_iter())?;
+        writeln!(self.out, "\n{}", self.report.spending())
     }
 
     pub fn sessions(&mut self) -> io::Result<()> {
@@ -205,9 +166,9 @@ impl View<'_> {
 }
 
 impl StatsReport<'_> {
-    pub(super) fn places(&self) -> Vec<(&'static str, u64)> {
-        let storage = &self.storage;
-        largest_first([
+    pub(super) fn places(&self) -> Vec<Share> {
+        let storage = &self.disk.storage;
+        Share::largest_first([
             ("live", storage.live),
             ("leftovers", storage.leftover),
             ("side files", storage.side_files),
@@ -218,9 +179,9 @@ impl StatsReport<'_> {
         ])
     }
 
-    pub(super) fn contents(&self) -> Vec<(&'static str, u64)> {
+    pub(super) fn contents(&self) -> Vec<Share> {
         let kinds = &self.kinds;
-        largest_first([
+        Share::largest_first([
             ("conversation", kinds.conversation),
             ("tool calls", kinds.tool_calls),
             ("tool output", kinds.tool_output),
@@ -244,12 +205,6 @@ impl StatsReport<'_> {
     }
 }
 
-fn largest_first<'a>(shares: impl IntoIterator<Item = (&'a str, u64)>) -> Vec<(&'a str, u64)> {
-    let mut shares: Vec<_> = shares.into_iter().filter(|(_, bytes)| *bytes > 0).collect();
-    shares.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
-    shares
-}
-
 pub const SESSION_HEADINGS: [&str; 10] = [
     "SESSION",
     ">SIZE",
@@ -258,38 +213,31 @@ pub const SESSION_HEADINGS: [&str; 10] = [
     "?",
     ">TURNS",
     ">S/TURN",
-    ">GROWTH",
+    ">GROWTH?",
     ">NEXT TIER",
     ">COST?",
 ];
 
-pub fn session_row(row: SessionRow) -> Vec<Cell> {
-    let session = row.selected.session;
+pub fn session_row(row: SessionStats) -> Vec<Cell> {
     let label = if row.live {
-        session.name().to_owned()
+        row.name.to_owned()
     } else {
-        format!("{} (old)", session.id)
+        format!("{} (old)", row.id)
     };
     let mark = if row.context_is_estimate == Some(true) {
         "~"
     } else {
         ""
     };
-    let fullness = row.window_share.unwrap_or_default();
-    let style = [(0.8, RED), (0.5, YELLOW)]
-        .into_iter()
-        .find(|(from, _)| fullness >= *from)
-        .map(|(_, style)| style);
     vec![
         name(&label),
-        figure(size(row.bytes)),
-        or_dash(
-            row.context_tokens
-                .map(|context| format!("{mark}{}", tokens(context))),
-        ),
-        row.window_share.map_or(or_dash(None), |share| {
-            Cell::Figure(percent(share), style.unwrap_or_default())
-        }),
+        size(row.bytes).into(),
+        or_dash(row.context_tokens.map(|it| format!("{mark}{}", tokens(it)))),
+        or_dash(row.window_share.map(|share| match share {
+            0.8.. => paint(RED, &percent(share)),
+            0.5.. => paint(YELLOW, &percent(share)),
+            _ => percent(share),
+        })),
         Cell::Bar(
             row.context_tokens.unwrap_or(0),
             row.context_window.unwrap_or(0),
@@ -301,14 +249,11 @@ pub fn session_row(row: SessionRow) -> Vec<Cell> {
                 .filter(|&bytes| bytes > 0)
                 .map(|bytes| format!("{}/d", size(bytes))),
         ),
-        or_dash(row.days_to_next_tier.map(|days| {
-            if days > 999 {
-                "years".into()
-            } else {
-                format!("in {days} d")
-            }
+        or_dash(row.days_to_next_tier.map(|days| match days {
+            1000.. => "years".into(),
+            _ => format!("in {days} d"),
         })),
-        figure(dollars(&row.spent)),
+        dollars(&row.spent).into(),
     ]
 }
 
@@ -326,61 +271,57 @@ pub const JOB_HEADINGS: [&str; 10] = [
 ];
 
 pub fn job_row(row: &JobRow) -> Vec<Cell> {
-    let ran = || {
-        row.history
-            .iter()
-            .filter(|run| run.outcome != RunStatus::Skipped)
-    };
-    let red_if = |is_bad: bool| if is_bad { RED } else { Style::new() };
-    let last = ran().next_back().and_then(|run| {
-        Some(Cell::Figure(
-            seconds(run.seconds?),
-            red_if(run.outcome != RunStatus::Ok),
-        ))
-    });
+    let ran = row
+        .history
+        .iter()
+        .filter(|run| run.outcome != RunStatus::Skipped);
+    let last = ran.clone().next_back();
+    let off = if row.enabled { "" } else { " (off)" };
     vec![
-        name(&format!(
-            "{}{}",
-            row.name,
-            if row.enabled { "" } else { " (off)" }
-        )),
+        name(&format!("{}{off}", row.name)),
         name(row.target.as_deref().unwrap_or("-")),
         or_dash(row.session_bytes.map(size)),
-        figure(count(row.runs)),
-        Cell::Figure(count(row.timeouts), red_if(row.timeouts > 0)),
-        last.unwrap_or(or_dash(None)),
-        Cell::Trend(ran().filter_map(|run| run.seconds).collect()),
+        count(row.runs).into(),
+        red_if(row.timeouts > 0, count(row.timeouts)).into(),
+        or_dash(
+            last.and_then(|run| Some(red_if(run.outcome != RunStatus::Ok, seconds(run.seconds?)))),
+        ),
+        Cell::Trend(ran.filter_map(|run| run.seconds).collect()),
         or_dash(row.timeout_seconds.map(seconds)),
-        figure(dollars(&row.spent)),
+        dollars(&row.spent).into(),
         name(&row.schedule),
     ]
 }
 
+fn red_if(is_bad: bool, text: String) -> String {
+    if is_bad { paint(RED, &text) } else { text }
+}
+
 /// Of the cost, or of the tokens where nothing has a price.
 pub fn share_bar(part: &Spent, whole: &Spent) -> Cell {
-    let microdollars = |spent: &Spent| (spent.cost.dollars() * 1e6) as u64;
-    match microdollars(whole) {
+    match whole.cost.millionths() {
         0 => Cell::Bar(part.tokens.total(), whole.tokens.total()),
-        cost => Cell::Bar(microdollars(part), cost),
+        cost => Cell::Bar(part.cost.millionths(), cost),
     }
 }
 
 fn or_dash(text: Option<String>) -> Cell {
-    figure(text.unwrap_or_else(|| "-".into()))
+    text.unwrap_or_else(|| "-".into()).into()
 }
 
 /// `950`, `12.8k`, `128k`, `1.5M`
 pub fn tokens(amount: u64) -> String {
-    let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]
-        .map(|(unit, name)| (amount as f64 / unit, name));
-    match units.into_iter().find(|(scaled, _)| *scaled >= 0.9995) {
-        Some((scaled, unit)) => format!("{scaled:.*}{unit}", usize::from(scaled < 99.95)),
-        None => amount.to_string(),
+    for (unit, name) in [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")] {
+        let scaled = amount as f64 / unit;
+        if scaled >= 0.9995 {
+            return format!("{scaled:.*}{name}", usize::from(scaled < 99.95));
+        }
     }
+    amount.to_string()
 }
 
 pub fn dollars(spent: &Spent) -> String {
-    let cents = (spent.cost.dollars() * 100.0).round() as u64;
+    let cents = spent.cost.millionths().saturating_add(5_000) / 10_000;
     format!("${}.{:02}", count(cents / 100), cents % 100)
 }
 

@@ -6,61 +6,43 @@ use serde::{Serialize, Serializer};
 
 use crate::{
     openclaw::{
-        inventory::Inventory,
         jobs::{Job, RunStatus},
         select::Selected,
         store::StoreKind,
     },
     stats::{
-        Kinds, Measured, Scope,
-        disk::Share,
+        Kinds, Measured, Measurements, Scope,
         usage::{Spent, Usage},
     },
     support::time::Time,
-    transcript::{Sizes, Source},
+    transcript::Source,
 };
 
-pub fn tools(sizes: &Sizes) -> Vec<Share> {
-    let mut tools: Vec<_> = sizes
-        .tool_output
-        .iter()
-        .map(|(name, &bytes)| Share {
-            name: name.clone(),
-            bytes,
-        })
-        .collect();
-    tools.sort_by(|a, b| (b.bytes, &a.name).cmp(&(a.bytes, &b.name)));
-    tools
-}
-
 /// Largest first. Rows are made as they are printed: 100,000 of them would not fit beside the listing.
-pub struct Sessions<'a> {
+pub struct SessionList<'a> {
     order: Vec<(&'a Selected<'a>, Option<&'a Measured>)>,
     usage: &'a Usage,
 }
 
-impl<'a> Sessions<'a> {
-    pub fn new(
-        selected: &'a [Selected<'a>],
-        measured: &'a [Option<Measured>],
-        usage: &'a Usage,
-    ) -> Self {
-        let mut order: Vec<_> = selected
-            .iter()
-            .zip(measured.iter().map(Option::as_ref))
-            .collect();
+impl<'a> SessionList<'a> {
+    pub fn new(selected: &'a [Selected<'a>], all: &'a Measurements) -> Self {
+        let measured = all.sessions.iter().map(Option::as_ref);
+        let mut order: Vec<_> = selected.iter().zip(measured).collect();
         order.sort_by_key(|(one, _)| Reverse(one.session.bytes));
-        Self { order, usage }
+        Self {
+            order,
+            usage: &all.usage,
+        }
     }
 
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = SessionRow<'a>> {
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = SessionStats<'a>> {
         self.order
             .iter()
-            .map(|&(one, measured)| SessionRow::new(one, measured, self.usage))
+            .map(|&(one, measured)| SessionStats::new(one, measured, self.usage))
     }
 }
 
-impl Serialize for Sessions<'_> {
+impl Serialize for SessionList<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.rows())
     }
@@ -68,7 +50,7 @@ impl Serialize for Sessions<'_> {
 
 /// What comes from reading the transcript is `null` where that failed.
 #[derive(Serialize)]
-pub struct SessionRow<'a> {
+pub struct SessionStats<'a> {
     pub agent: &'a str,
     pub id: &'a str,
     pub keys: Vec<&'a str>,
@@ -93,17 +75,18 @@ pub struct SessionRow<'a> {
     #[serde(flatten)]
     pub spent: Spent,
     #[serde(skip)]
-    pub selected: &'a Selected<'a>,
+    pub name: &'a str,
 }
 
-impl<'a> SessionRow<'a> {
+impl<'a> SessionStats<'a> {
     fn new(selected: &'a Selected<'a>, measured: Option<&Measured>, usage: &Usage) -> Self {
         let session = selected.session;
-        let vitals = measured.map(|measured| measured.vitals);
+        let vitals = measured.map(|it| it.vitals);
         let tiers = selected.inventory.state.settings.tiers_for(&session.agent);
-        let next_tier = vitals
-            .filter(|_| session.live)
-            .and_then(|vitals| vitals.next_tier(&tiers, session.bytes));
+        let next_tier = match vitals {
+            Some(vitals) if session.live => vitals.next_tier(&tiers, session.bytes),
+            _ => None,
+        };
         Self {
             agent: &session.agent,
             id: &session.id,
@@ -113,25 +96,25 @@ impl<'a> SessionRow<'a> {
             live: session.live,
             last_active: session.last_active(),
             bytes: session.bytes,
-            records: measured.map(|measured| measured.records),
-            messages: measured.map(|measured| measured.messages),
-            turns: vitals.map(|vitals| vitals.turns),
-            context_bytes: vitals.map(|vitals| vitals.context_bytes),
-            context_tokens: vitals.map(|vitals| vitals.context_tokens),
-            context_is_estimate: vitals.map(|vitals| vitals.is_estimate),
-            context_window: vitals.map(|vitals| vitals.context_window),
-            window_share: vitals.map(|vitals| vitals.window_share()),
+            records: measured.map(|it| it.records),
+            messages: measured.map(|it| it.messages),
+            turns: vitals.map(|it| it.turns),
+            context_bytes: vitals.map(|it| it.context_bytes),
+            context_tokens: vitals.map(|it| it.context_tokens),
+            context_is_estimate: vitals.map(|it| it.is_estimate),
+            context_window: vitals.map(|it| it.context_window),
+            window_share: vitals.map(|it| it.window_share()),
             seconds_per_turn: vitals.and_then(|vitals| vitals.seconds_per_turn),
-            bytes_per_day: vitals.map(|vitals| vitals.bytes_per_day),
+            bytes_per_day: vitals.map(|it| it.bytes_per_day),
             next_tier_bytes: next_tier.map(|(tier, _)| tier.over),
             days_to_next_tier: next_tier.and_then(|(_, days)| days),
-            kinds: measured.map(|measured| measured.kinds),
+            kinds: measured.map(|it| it.kinds),
             spent: usage
                 .sessions
                 .get(&(session.agent.clone(), session.id.clone()))
                 .copied()
                 .unwrap_or_default(),
-            selected,
+            name: session.name(),
         }
     }
 }
@@ -149,21 +132,21 @@ impl AgentRow {
     /// Largest first. An agent whose sessions are all archived still has its usage.
     pub fn all(selected: &[Selected], usage: &Usage) -> Vec<Self> {
         let mut agents = BTreeMap::<&str, Self>::new();
-        for session in selected.iter().map(|one| one.session) {
-            let row = agents.entry(&session.agent).or_default();
-            (row.sessions, row.bytes) = (row.sessions + 1, row.bytes + session.bytes);
+        for (agent, spent) in &usage.agents {
+            agents.entry(agent).or_default().spent = *spent;
         }
-        usage
-            .agents
-            .iter()
-            .for_each(|(agent, spent)| agents.entry(agent).or_default().spent = *spent);
-        let mut rows: Vec<_> = agents
-            .into_iter()
-            .map(|(agent, row)| Self {
-                agent: agent.to_owned(),
+        for Selected { session, .. } in selected {
+            let row = agents.entry(&session.agent).or_default();
+            row.sessions += 1;
+            row.bytes += session.bytes;
+        }
+        let mut rows = Vec::new();
+        for (agent, row) in agents {
+            rows.push(Self {
+                agent: agent.into(),
                 ..row
-            })
-            .collect();
+            });
+        }
         rows.sort_by_key(|row| Reverse(row.bytes));
         rows
     }
@@ -178,14 +161,11 @@ pub struct DayRow {
 
 impl DayRow {
     pub fn all(usage: &Usage) -> Vec<Self> {
-        usage
-            .days
-            .iter()
-            .map(|(start, spent)| Self {
-                day: start.known().map_or("undated".into(), Time::day),
-                spent: *spent,
-            })
-            .collect()
+        let rows = usage.days.iter().map(|(start, &spent)| Self {
+            day: start.known().map_or("undated".into(), Time::day),
+            spent,
+        });
+        rows.collect()
     }
 }
 
@@ -198,15 +178,11 @@ pub struct ModelRow {
 
 impl ModelRow {
     pub fn all(usage: &Usage) -> Vec<Self> {
-        let name = |model: &str| if model.is_empty() { "unknown" } else { model }.to_owned();
-        let mut rows: Vec<_> = usage
-            .models
-            .iter()
-            .map(|(model, spent)| Self {
-                model: name(model),
-                spent: *spent,
-            })
-            .collect();
+        let mut rows = Vec::new();
+        for (model, &spent) in &usage.models {
+            let model = if model.is_empty() { "unknown" } else { model }.to_owned();
+            rows.push(Self { model, spent });
+        }
         rows.sort_by_key(|row| (Reverse(row.spent.weight()), row.model.clone()));
         rows
     }
@@ -224,25 +200,25 @@ pub struct SourceRow {
 }
 
 impl SourceRow {
-    pub fn all(usage: &Usage, jobs: &[(&Inventory, &Job)]) -> Vec<Self> {
-        let names: HashMap<_, _> = jobs.iter().map(|(_, job)| (&job.id, &job.name)).collect();
-        let row = |(source, spent): (&Source, &Spent)| {
+    pub fn all(scope: &Scope, usage: &Usage) -> Vec<Self> {
+        let names: HashMap<_, _> = scope
+            .all_jobs()
+            .map(|(_, job)| (&job.id, &job.name))
+            .collect();
+        let mut rows = Vec::new();
+        for (source, &spent) in &usage.sources {
             let (source, job) = match source {
                 Source::Chat => ("chat", None),
                 Source::Heartbeat => ("heartbeat", None),
                 Source::Cron(id) => ("cron", Some(id).filter(|id| !id.is_empty())),
             };
-            let job_name = job
-                .and_then(|id| names.get(id))
-                .map(|name| name.to_string());
-            Self {
+            rows.push(Self {
                 source,
                 job: job.cloned(),
-                job_name,
-                spent: *spent,
-            }
-        };
-        let mut rows: Vec<_> = usage.sources.iter().map(row).collect();
+                job_name: job.and_then(|id| names.get(id).copied().cloned()),
+                spent,
+            });
+        }
         rows.sort_by_key(|row| (Reverse(row.spent.weight()), row.source, row.job.clone()));
         rows
     }
@@ -290,46 +266,27 @@ pub struct RunRow {
 
 impl<'a> JobRow<'a> {
     /// Those in trouble first, then the dearest.
-    pub fn all(
-        scope: &Scope,
-        jobs: &[(&'a Inventory, &'a Job)],
-        sessions: &Sessions<'a>,
-        usage: &Usage,
-        since: Option<Time>,
-        now: Time,
-    ) -> Vec<Self> {
-        // A key or an id, in lower case.
-        let wanted = |(inventory, job): &(&'a Inventory, &Job)| {
-            let newest = || {
-                job.runs
-                    .iter()
-                    .rev()
-                    .find_map(|run| run.session_id.as_ref())
-            };
-            Some((
-                &inventory.state.root,
-                job.bound_key.as_ref().or_else(newest)?.to_lowercase(),
-            ))
-        };
-        let mut found: HashMap<_, _> = jobs
-            .iter()
-            .filter_map(wanted)
-            .map(|name| (name, None))
-            .collect();
-        for &(one, measured) in sessions.order.iter().filter(|_| !jobs.is_empty()) {
+    pub fn all(scope: &'a Scope, sessions: &SessionList<'a>) -> Vec<Self> {
+        let mut by_name = HashMap::default();
+        for (inventory, job) in scope.all_jobs() {
+            by_name.insert((&inventory.state.root, session_name(job)), None);
+        }
+        for &(one, measured) in &sessions.order {
             for name in one.session.keys().chain([&*one.session.id]) {
-                let name = (&one.inventory.state.root, name.to_lowercase());
-                found
-                    .entry(name)
-                    .and_modify(|slot| *slot = Some(SessionRow::new(one, measured, usage)));
+                if let Some(slot) =
+                    by_name.get_mut(&(&one.inventory.state.root, Some(name.to_lowercase())))
+                {
+                    *slot = Some(SessionStats::new(one, measured, sessions.usage));
+                }
             }
         }
-        let row = |pair @ &(_, job): &(&'a Inventory, &'a Job)| {
-            let session = wanted(pair).and_then(|name| found[&name].as_ref());
-            (session.is_some() || scope.covers_agent(&job.agent))
-                .then(|| Self::new(job, session, usage, since, now))
-        };
-        let mut rows: Vec<_> = jobs.iter().filter_map(row).collect();
+        let mut rows = Vec::new();
+        for (inventory, job) in scope.all_jobs() {
+            let session = by_name[&(&inventory.state.root, session_name(job))].as_ref();
+            if session.is_some() || scope.covers_agent(&job.agent) {
+                rows.push(Self::new(job, session, sessions.usage, scope));
+            }
+        }
         rows.sort_by_key(|row| {
             (
                 Reverse((row.enabled, row.timeouts + row.failures, row.spent.weight())),
@@ -339,17 +296,11 @@ impl<'a> JobRow<'a> {
         rows
     }
 
-    fn new(
-        job: &'a Job,
-        session: Option<&SessionRow<'a>>,
-        usage: &Usage,
-        since: Option<Time>,
-        now: Time,
-    ) -> Self {
+    fn new(job: &'a Job, session: Option<&SessionStats<'a>>, usage: &Usage, scope: &Scope) -> Self {
         let runs = job
             .runs
             .iter()
-            .filter(|run| since.is_none_or(|since| run.started >= since));
+            .filter(|run| Some(run.started) >= scope.since);
         let history: Vec<_> = runs
             .map(|run| RunRow {
                 started: run.started,
@@ -364,7 +315,7 @@ impl<'a> JobRow<'a> {
             agent: &job.agent,
             enabled: job.is_enabled,
             schedule: job.schedule.to_string(),
-            next_run: job.next_run(now),
+            next_run: job.next_run(scope.now),
             target: job.target.spelling(),
             bound: job.bound_key.is_some() || job.reused_session().is_some(),
             session_key: job.bound_key.as_deref(),
@@ -383,4 +334,14 @@ impl<'a> JobRow<'a> {
                 .unwrap_or_default(),
         }
     }
+}
+
+/// The key of the session that a job is bound to, or else the id of its newest run's; in lower case.
+fn session_name(job: &Job) -> Option<String> {
+    let newest = job
+        .runs
+        .iter()
+        .rev()
+        .find_map(|run| run.session_id.as_ref());
+    Some(job.bound_key.as_ref().or(newest)?.to_lowercase())
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     support::json::Object,
-    transcript::{Branch, End, Id, Kind, Record, Role},
+    transcript::{Branch, End, Id, Kind, Record, Role, Transcript},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,13 +27,7 @@ pub fn find(branch: &Branch) -> Option<ChainCut> {
     let (&root, &earliest) = branch.path.first().zip(branch.path.iter().min())?;
 
     let (kind, at) = match branch.end {
-        End::Cycle => {
-            return Some(ChainCut {
-                kind: Break::Cycle,
-                at: earliest,
-                messages: transcript.messages_before(earliest),
-            });
-        }
+        End::Cycle => (Break::Cycle, earliest),
         End::Gap => (Break::Gap, root),
         End::Root if !transcript.is_linked() => return None,
         End::Root if is_stray_root(branch, root) => (Break::NewRoot, root),
@@ -50,7 +44,7 @@ pub fn find(branch: &Branch) -> Option<ChainCut> {
     } else {
         earliest
     });
-    (messages > 0).then_some(ChainCut { kind, at, messages })
+    (messages > 0 || kind == Break::Cycle).then_some(ChainCut { kind, at, messages })
 }
 
 /// The position of an assistant message that opens the context, which providers refuse.
@@ -76,23 +70,21 @@ pub fn lacks_parent(branch: &Branch, index: usize) -> bool {
 fn is_stray_root(branch: &Branch, root: usize) -> bool {
     let transcript = branch.transcript;
     let before = &transcript.records[..root];
-    // A job asks the same each time, so the words alone make no copy.
-    let identity = |index: usize| {
-        let sent = |record: &Object| Some(Id::of(record.object("message")?.get("timestamp")));
-        (transcript.said(index), transcript.inspect(index, sent))
-    };
-    let is_copy = || {
-        let first_now = branch
-            .messages()
-            .next()
-            .map(|position| branch.path[position]);
-        before.iter().position(Record::is_message).map(identity) == first_now.map(identity)
-    };
+    let first_before = before.iter().position(Record::is_message);
+    let first_now = branch.messages().next().map(|at| branch.path[at]);
     matches!(
         transcript.records[root].kind,
         Kind::Message(_) | Kind::Setting
     ) && !transcript.records[root].is_side
         && before.iter().any(|record| record.is(Role::Assistant))
         && !before.iter().any(|record| record.kind == Kind::Leaf)
-        && !is_copy()
+        && identity(transcript, first_before) != identity(transcript, first_now)
+}
+
+/// A job asks the same each time, so the words alone make no copy.
+fn identity(transcript: &Transcript, index: Option<usize>) -> Option<(String, Option<Id>)> {
+    let sent = transcript.inspect(index?, |it| {
+        Some(Id::of(it.object("message")?.get("timestamp")))
+    });
+    Some((transcript.said(index?), sent))
 }

@@ -34,7 +34,9 @@ pub fn pieces(line: &[u8]) -> Vec<Piece<'_>> {
             done = start + record.len();
             // A tool's `details` can hold what looks like a record, but then more of the outer one follows.
             let is_nested = matches!(line.get(done), Some(b',' | b']' | b'}'));
-            pieces.extend((!is_nested).then_some(Piece::Whole(&line[start..done])));
+            if !is_nested {
+                pieces.push(Piece::Whole(&line[start..done]));
+            }
         } else {
             done = starts.get(number + 1).copied().unwrap_or(line.len());
             tears += 1;
@@ -83,34 +85,24 @@ fn close(torn: &[u8]) -> Option<Piece<'static>> {
             _ => {}
         }
     }
-    let closers = |depth: usize| open[..depth.min(open.len())].iter().rev().copied();
-    let ended_at = |end: usize, quote: &str, depth: usize| -> Vec<u8> {
-        text[..end]
-            .bytes()
-            .chain(quote.bytes())
-            .chain(closers(depth))
-            .collect()
-    };
     let quote = if in_string { "\"" } else { "" };
-    let ends = [
-        Some((text.len(), quote, open.len())),
-        escape_at
-            .filter(|_| in_string)
-            .map(|at| (at, quote, open.len())),
-    ];
-    let mut ends = ends
-        .into_iter()
-        .flatten()
-        .chain(last_comma.map(|(at, depth)| (at, "", depth)));
-    let (closed, end, quote) = ends.find_map(|(end, quote, depth)| {
-        let closed = ended_at(end, quote, depth);
-        is_speech(&closed).then_some((closed, end, quote))
-    })?;
-    let text_end = last_text_end(&closed)?;
-    Some(Piece::Torn {
-        is_text_cut: !quote.is_empty() && text_end > end,
-        closed,
-    })
+    let mut ends = vec![(text.len(), quote, open.len())];
+    if in_string {
+        ends.extend(escape_at.map(|at| (at, quote, open.len())));
+    }
+    ends.extend(last_comma.map(|(at, depth)| (at, "", depth)));
+    for (end, quote, depth) in ends {
+        let mut closed = [&text[..end], quote].concat().into_bytes();
+        closed.extend(open.iter().take(depth).rev());
+        if is_speech(&closed) {
+            let is_text_cut = last_text_end(&closed)? > end && !quote.is_empty();
+            return Some(Piece::Torn {
+                closed,
+                is_text_cut,
+            });
+        }
+    }
+    None
 }
 
 /// Where the last thing that a message says ends; `None` where it says nothing.

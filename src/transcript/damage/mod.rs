@@ -48,74 +48,62 @@ pub fn find(branch: &Branch, is_indexed: bool) -> Vec<Fault> {
         transcript,
         faults: Vec::new(),
     };
-    let (torn, other): (Vec<_>, Vec<_>) = transcript
-        .unreadable
-        .iter()
-        .partition(|span| lines::holds_speech(&transcript.bytes[span.start..span.end]));
-    found.at_offsets(Flaw::TornMessage, torn.iter().map(|span| span.start));
-    found.at_offsets(Flaw::UnreadableLine, other.iter().map(|span| span.start));
+    for span in &transcript.unreadable {
+        let is_speech = lines::holds_speech(&transcript.bytes[span.clone()]);
+        found.at_offset(
+            if is_speech {
+                Flaw::TornMessage
+            } else {
+                Flaw::UnreadableLine
+            },
+            span.start,
+        );
+    }
     if !is_for_openclaw(transcript, is_indexed) {
         return found.faults;
     }
 
     let last = transcript.records.len() - 1;
-    let is_unended = transcript.form == Form::Lines
-        && transcript.records[last].span().end == transcript.bytes.len();
-    found.at_records(Flaw::NoFinalNewline, is_unended.then_some(last));
-    found.at_records(
-        Flaw::NotLines,
-        (is_indexed && transcript.form != Form::Lines).then_some(0),
-    );
-    found.at_records(
-        Flaw::NoHeader,
-        (transcript.form == Form::Lines && !transcript.has_header()).then_some(0),
-    );
-    found.at_records(Flaw::NoAnswer, lacks_answer(transcript).then_some(last));
+    if transcript.form == Form::Lines {
+        if transcript.records[last].span().end == transcript.bytes.len() {
+            found.at(Flaw::NoFinalNewline, last);
+        }
+        if !transcript.has_header() {
+            found.at(Flaw::NoHeader, 0);
+        }
+    } else if is_indexed {
+        found.at(Flaw::NotLines, 0);
+    }
+    if lacks_answer(transcript) {
+        found.at(Flaw::NoAnswer, last);
+    }
     if let Some(cut) = chain::find(branch) {
-        let (flaw, line) = (Flaw::Chain(cut.kind), transcript.line_of(cut.at));
-        found.faults.push(Fault {
-            flaw,
-            line,
-            count: cut.messages,
-            may_be_in_flight: false,
-        });
-    } else if branch.end == End::Gap {
-        found.at_records(
-            Flaw::LostStart,
-            chain::opening_answer(branch).map(|position| branch.path[position]),
-        );
+        found.at(Flaw::Chain(cut.kind), cut.at).count = cut.messages;
+    } else if branch.end == End::Gap
+        && let Some(position) = chain::opening_answer(branch)
+    {
+        found.at(Flaw::LostStart, branch.path[position]);
     }
 
-    let on_branch =
-        |positions: Vec<usize>| positions.into_iter().map(|position| branch.path[position]);
     let pairs = tools::BrokenPairs::of(branch);
-    found.at_records(Flaw::OrphanResult, on_branch(pairs.orphans));
-    for (flaw, is_late) in [(Flaw::UnansweredCall, false), (Flaw::LateResult, true)] {
-        let calls = pairs
-            .open
-            .iter()
-            .filter(|call| call.late_result.is_some() == is_late);
-        found.at_records(flaw, on_branch(calls.map(|call| call.position).collect()));
+    for position in pairs.orphans {
+        found.at(Flaw::OrphanResult, branch.path[position]);
     }
-    found.at_records(
-        Flaw::MalformedCall,
-        on_branch(tools::with_malformed_calls(branch)),
-    );
-    let bad_thinking = thinking::find(branch);
-    for flaw in [
-        Flaw::UnsignedThinking,
-        Flaw::MangledSignature,
-        Flaw::RefusedThinking,
-    ] {
-        found.at_records(
-            flaw,
-            bad_thinking
-                .iter()
-                .filter(|(_, its)| *its == flaw)
-                .map(|(index, _)| *index),
-        );
+    for call in pairs.open {
+        let flaw = call
+            .late_result
+            .map_or(Flaw::UnansweredCall, |_| Flaw::LateResult);
+        found.at(flaw, branch.path[call.position]);
     }
-    found.at_records(Flaw::LoneSurrogate, with_lone_surrogates(branch));
+    for position in tools::with_malformed_calls(branch) {
+        found.at(Flaw::MalformedCall, branch.path[position]);
+    }
+    for (index, flaw) in thinking::find(branch) {
+        found.at(flaw, index);
+    }
+    for index in with_lone_surrogates(branch) {
+        found.at(Flaw::LoneSurrogate, index);
+    }
     found.faults
 }
 
@@ -136,23 +124,21 @@ pub fn lacks_answer(transcript: &Transcript) -> bool {
 
 /// The indices of the records in the context that would send half a character. `details` are never sent.
 pub fn with_lone_surrogates(branch: &Branch) -> Vec<usize> {
-    let count = |json: &[u8]| json::lone_surrogates(json).count();
-    let is_sent = |&index: &usize| {
-        let text = branch.transcript.text(index);
-        let in_details = || {
-            let twin = json::readable(text);
-            let details = json::Object::parse(&twin)?
-                .object("message")?
-                .get("details")?;
-            Some(count(&text[json::span_in(&twin, details)]))
-        };
-        count(text) > 0 && count(text) > in_details().unwrap_or(0)
-    };
-    branch
-        .context()
-        .map(|position| branch.path[position])
-        .filter(is_sent)
+    let indices = branch.context().map(|position| branch.path[position]);
+    indices
+        .filter(|&index| sends_half_a_character(branch.transcript.text(index)))
         .collect()
+}
+
+fn sends_half_a_character(record: &[u8]) -> bool {
+    let mut halves = json::lone_surrogates(record).peekable();
+    if halves.peek().is_none() {
+        return false;
+    }
+    let twin = json::readable(record);
+    let details = json::Object::parse(&twin).and_then(|it| it.object("message")?.get("details"));
+    let details = details.map_or(0..0, |details| json::span_in(&twin, details));
+    halves.any(|at| !details.contains(&at))
 }
 
 /// The provider's words, in lower case, where it refused the newest request. They are matched, never shown.
@@ -160,16 +146,17 @@ pub fn refusal(branch: &Branch) -> Option<String> {
     let answer = branch
         .context()
         .rfind(|&position| branch.record(position).is(Role::Assistant))?;
-    branch.record(answer).is_failed.then_some(())?;
-    let said = |record: &json::Object| {
+    if !branch.record(answer).is_failed {
+        return None;
+    }
+    branch.transcript.inspect(branch.path[answer], |record| {
         Some(
             record
                 .object("message")?
                 .string("errorMessage")?
                 .to_lowercase(),
         )
-    };
-    branch.transcript.inspect(branch.path[answer], said)
+    })
 }
 
 struct Found<'t> {
@@ -178,35 +165,33 @@ struct Found<'t> {
 }
 
 impl Found<'_> {
-    fn at_records(&mut self, flaw: Flaw, indices: impl IntoIterator<Item = usize>) {
-        let records = &self.transcript.records;
-        self.at_offsets(
-            flaw,
-            indices.into_iter().map(|index| records[index].span().start),
-        );
+    fn at(&mut self, flaw: Flaw, index: usize) -> &mut Fault {
+        self.at_offset(flaw, self.transcript.records[index].span().start)
     }
 
-    fn at_offsets(&mut self, flaw: Flaw, mut offsets: impl Iterator<Item = usize>) {
-        let Some(first) = offsets.next() else { return };
-        let transcript = self.transcript;
-        let mut later = transcript
-            .records
-            .iter()
-            .rev()
-            .take_while(|record| record.span().start > first);
-        let may_be_in_flight = match flaw {
-            Flaw::NoFinalNewline | Flaw::NoAnswer => true,
-            Flaw::UnreadableLine | Flaw::TornMessage => {
-                memchr::memchr(b'\n', &transcript.bytes[first..]).is_none()
-            }
-            Flaw::UnansweredCall => !later.any(|record| record.is(Role::Assistant)),
-            _ => false,
-        };
-        self.faults.push(Fault {
-            flaw,
-            line: transcript.line_at(first),
-            count: 1 + offsets.count(),
-            may_be_in_flight,
-        });
+    fn at_offset(&mut self, flaw: Flaw, offset: usize) -> &mut Fault {
+        let known = self.faults.iter().position(|fault| fault.flaw == flaw);
+        let at = known.unwrap_or(self.faults.len());
+        if known.is_none() {
+            let Transcript { records, bytes, .. } = self.transcript;
+            let mut later = records
+                .iter()
+                .rev()
+                .take_while(|it| it.span().start > offset);
+            let may_be_in_flight = match flaw {
+                Flaw::NoFinalNewline | Flaw::NoAnswer => true,
+                Flaw::UnreadableLine | Flaw::TornMessage => !bytes[offset..].contains(&b'\n'),
+                Flaw::UnansweredCall => !later.any(|record| record.is(Role::Assistant)),
+                _ => false,
+            };
+            self.faults.push(Fault {
+                flaw,
+                line: self.transcript.line_at(offset),
+                count: 0,
+                may_be_in_flight,
+            });
+        }
+        self.faults[at].count += 1;
+        &mut self.faults[at]
     }
 }

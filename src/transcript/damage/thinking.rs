@@ -15,45 +15,46 @@ pub fn find(branch: &Branch) -> Vec<(usize, Flaw)> {
         said.contains("signature")
             || (said.contains("thinking") && said.contains("cannot be modified"))
     });
-    let flaw_of = |record: &Object| {
-        let message = record.object("message")?;
-        let is_claudes = is_claudes(&message);
-        blocks(&message)
-            .iter()
-            .filter(|block| is_thinking(block))
-            .find_map(|block| {
-                let fields = ["thinkingSignature", "signature", "data"];
-                match fields
-                    .iter()
-                    .find_map(|field| block.string(field).filter(|text| !text.trim().is_empty()))
-                {
-                    _ if was_refused => Some(Flaw::RefusedThinking),
-                    None => is_claudes.then_some(Flaw::UnsignedThinking),
-                    Some(signature) => {
-                        is_mangled(&signature, is_claudes).then_some(Flaw::MangledSignature)
-                    }
-                }
-            })
-    };
-    // An aborted or failed message is never sent.
-    let sent = branch.context().filter(|&position| {
+    let mut found = Vec::new();
+    for position in branch.context() {
         let record = branch.record(position);
-        record.has_thinking && !record.is_failed
-    });
-    let indices = sent.map(|position| branch.path[position]);
-    indices
-        .filter_map(|index| Some((index, branch.transcript.inspect(index, flaw_of)?)))
-        .collect()
+        let index = branch.path[position];
+        // An aborted or failed message is never sent.
+        if !record.has_thinking || record.is_failed {
+            continue;
+        }
+        let flaw = if was_refused {
+            Some(Flaw::RefusedThinking)
+        } else {
+            branch.transcript.inspect(index, flaw_of)
+        };
+        found.extend(flaw.map(|flaw| (index, flaw)));
+    }
+    found
+}
+
+fn flaw_of(record: &Object) -> Option<Flaw> {
+    let message = record.object("message")?;
+    let is_claudes = is_claudes(&message);
+    for block in blocks(&message).iter().filter(|block| is_thinking(block)) {
+        let mut signatures = ["thinkingSignature", "signature", "data"]
+            .iter()
+            .filter_map(|field| block.string(field));
+        match signatures.find(|text| !text.trim().is_empty()) {
+            None if is_claudes => return Some(Flaw::UnsignedThinking),
+            Some(signature) if is_mangled(&signature, is_claudes) => {
+                return Some(Flaw::MangledSignature);
+            }
+            _ => {}
+        }
+    }
+    None
 }
 
 /// Other models behind the same API sign nothing.
 fn is_claudes(message: &Object) -> bool {
-    let holds = |field, word| {
-        message
-            .string(field)
-            .is_some_and(|text| text.contains(word))
-    };
-    holds("model", "claude") && (holds("api", "anthropic") || holds("api", "bedrock"))
+    let [model, api] = ["model", "api"].map(|field| message.string(field).unwrap_or_default());
+    model.contains("claude") && (api.contains("anthropic") || api.contains("bedrock"))
 }
 
 /// Claude's is base64, and OpenAI's a JSON object.

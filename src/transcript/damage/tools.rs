@@ -26,24 +26,19 @@ pub struct OpenCall {
 
 impl BrokenPairs {
     pub fn of(branch: &Branch) -> Self {
-        let messages: Vec<_> = branch
+        let messages = branch
             .context()
-            .filter(|&position| branch.record(position).is_message())
-            .collect();
-        let spoken: Vec<_> = (0..messages.len())
-            .filter(|&at| !branch.record(messages[at]).is(Role::ToolResult))
-            .collect();
-        let exchange_end = |call: usize| {
-            let next = spoken.get(spoken.partition_point(|&at| messages[at] <= call));
-            messages[next.copied().unwrap_or(messages.len()) - 1]
-        };
+            .filter(|&at| branch.record(at).is_message());
+        let messages: Vec<_> = messages.collect();
+        let exchanges = messages.chunk_by(|_, &next| branch.record(next).is(Role::ToolResult));
+        let ends: Vec<_> = exchanges.map(|it| it[it.len() - 1]).collect();
         let mut broken = Self::default();
         for pair in pairs(branch, messages.iter().copied()) {
             let Some(position) = pair.call else {
                 broken.orphans.extend(pair.result);
                 continue;
             };
-            let exchange_end = exchange_end(position);
+            let exchange_end = ends[ends.partition_point(|&end| end < position)];
             // An aborted or failed message is never sent, and a call without an id is malformed instead.
             let needs_result = !branch.record(position).is_failed && pair.id.is_set();
             if needs_result && pair.result.is_none_or(|result| result > exchange_end) {
@@ -61,19 +56,19 @@ impl BrokenPairs {
 
 /// The positions of the messages that hold one.
 pub fn with_malformed_calls(branch: &Branch) -> Vec<usize> {
-    let holds_one = |&position: &usize| {
-        let record = branch.record(position);
-        let look = |fields: &Object| {
-            Some(
-                blocks(&fields.object("message")?)
+    let suspects = branch
+        .context()
+        .filter(|&at| branch.record(at).has_malformed_call);
+    suspects
+        .filter(|&at| {
+            let found = branch.transcript.inspect(branch.path[at], |record| {
+                blocks(&record.object("message")?)
                     .iter()
-                    .any(|block| is_malformed(block, record.awaits_tools)),
-            )
-        };
-        record.has_malformed_call
-            && branch.transcript.inspect(branch.path[position], look) == Some(true)
-    };
-    branch.context().filter(holds_one).collect()
+                    .position(|it| is_malformed(it, branch.record(at).awaits_tools))
+            });
+            found.is_some()
+        })
+        .collect()
 }
 
 pub fn is_named(call: &Object) -> bool {
@@ -90,16 +85,16 @@ pub fn has_arguments(call: &Object) -> bool {
 
 /// `is_finished`: the message stopped in order to use its tools.
 pub fn is_malformed(block: &Object, is_finished: bool) -> bool {
-    // OpenAI's transports leave the scratch field on a finished call, and OpenClaw expects that.
-    let is_openais = |field: &str| {
-        field == "partialArgs" || block.string("id").is_some_and(|id| id.contains('|'))
-    };
     let is_half_written = SCRATCH_FIELDS.iter().any(|field| {
-        block.string(field).is_some_and(|scratch| {
-            !(is_finished
-                && is_openais(field)
-                && (scratch.trim().is_empty() || Object::parse(&scratch).is_some()))
-        })
+        let Some(scratch) = block.string(field) else {
+            return false;
+        };
+        // OpenAI's transports leave the scratch field on a finished call, and OpenClaw expects that.
+        let is_openais =
+            *field == "partialArgs" || block.string("id").is_some_and(|id| id.contains('|'));
+        !(is_finished
+            && is_openais
+            && (scratch.trim().is_empty() || Object::parse(&scratch).is_some()))
     });
     is_call(block) && (!is_named(block) || !has_arguments(block) || is_half_written)
 }

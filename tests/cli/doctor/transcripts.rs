@@ -88,91 +88,6 @@ fn a_torn_answer_and_the_record_stuck_to_it_both_come_back() {
 }
 
 #[test]
-fn a_message_torn_in_its_text_keeps_its_words_and_says_so() {
-    let (home, session) = damaged(|lines| cut_before(&mut lines[6], " 3\""));
-    fix_and_undo(&home);
-    assert_eq!(
-        session.transcript().said()[5],
-        "answer [ocm: the rest of this message was lost]"
-    );
-}
-
-#[test]
-fn a_torn_message_that_is_written_with_spaces_keeps_its_words_too() {
-    let (home, session) = damaged(|lines| {
-        lines[6] = lines[6].replace("\":", "\": ");
-        cut_before(&mut lines[6], " 3\"");
-    });
-    fix_and_undo(&home);
-    assert!(session.transcript().said()[5].starts_with("answer [ocm:"));
-}
-
-#[test]
-fn a_record_torn_at_any_byte_costs_no_other_message() {
-    let (home, chat) = (
-        Home::new(),
-        Conversation::new("chat")
-            .turns(1)
-            .user("caf\u{e9} \"\\\u{1}")
-            .assistant("fine")
-            .clone(),
-    );
-    let (before, line, after) = (
-        jsonl(&chat.records[..3]),
-        jsonl(&chat.records[3..4]),
-        jsonl(&chat.records[4..]),
-    );
-    let add = |length: usize| {
-        let session = home.state.add_as(
-            &format!("agent:main:{length}"),
-            &format!("{length}.jsonl"),
-            &chat,
-        );
-        session.overwrite(
-            [
-                before.as_bytes(),
-                &line.as_bytes()[..length],
-                after.as_bytes(),
-            ]
-            .concat(),
-        );
-        session
-    };
-    let sessions: Vec<_> = (1..line.len()).map(add).collect();
-    assert_eq!(alarms(&doctor(&home, &["--fix"])), [""; 0]);
-    for said in sessions.iter().map(|session| session.transcript().said()) {
-        assert_eq!(
-            [&said[0], &said[1], &said[said.len() - 1]],
-            ["question 1", "answer 1", "fine"]
-        );
-    }
-}
-
-#[test]
-fn a_record_quoted_in_a_torn_line_does_not_join_the_conversation() {
-    let quoted =
-        json!({"type": "message", "message": {"role": "user", "content": "from another chat"}});
-    let (home, session) =
-        damaged(|lines| lines.push(format!("{{\"type\":\"custom\",\"data\":[{quoted},\n")));
-    fix_and_undo(&home);
-    assert_eq!(
-        (
-            session.transcript().said(),
-            session.transcript().records.len()
-        ),
-        (THREE_TURNS.map(Into::into).into(), 7)
-    );
-}
-
-#[test]
-fn a_missing_final_newline_is_added() {
-    let (home, session) = damaged(|lines| lines[6] = lines[6].trim_end().into());
-    found(&home, "unreadable-line", "warning", "no newline");
-    fix_and_undo(&home);
-    assert!(session.text().ends_with("}\n"));
-}
-
-#[test]
 fn blank_lines_and_a_line_that_is_being_written_are_no_fault() {
     let (home, session) = damaged(|lines| {
         lines.insert(2, "\r\n".into());
@@ -216,16 +131,6 @@ fn a_transcript_cut_with_tail_opens_with_a_question_again() {
     let transcript = session.transcript();
     assert_eq!(role(transcript.context()[0]), "user");
     assert_eq!(transcript.said()[1..], THREE_TURNS[1..]);
-}
-
-#[test]
-fn a_pretty_printed_transcript_becomes_lines_again() {
-    let pretty =
-        |line: &mut String| *line = format!("{:#}\n", serde_json::from_str::<Value>(line).unwrap());
-    let (home, session) = damaged(|lines| lines.iter_mut().for_each(pretty));
-    found(&home, "missing-header", "error", "one record a line");
-    fix_and_undo(&home);
-    assert_eq!(session.transcript().said(), THREE_TURNS);
 }
 
 #[test]
@@ -322,19 +227,6 @@ fn a_result_without_a_call_leaves_the_context() {
     mended_on_both(&chat, "orphan-result", "warning", &THREE_TURNS, |context| {
         assert_eq!(context.len(), 6)
     });
-}
-
-#[test]
-fn a_broken_pair_behind_a_compaction_is_never_sent() {
-    let mut chat = Conversation::with_turns("chat", 1);
-    let call = chat.call_block("exec", json!({}));
-    chat.result(
-        &json!({"id": "toolu_none"}),
-        vec![text_block("out")],
-        json!({}),
-    )
-    .assistant_blocks(vec![call]);
-    healthy_on_both(chat.compaction("so far", None).tool_turns(2, &["out"]));
 }
 
 #[test]
@@ -475,18 +367,6 @@ fn a_half_written_call_goes_with_its_result_and_the_words_beside_it_stay() {
     );
 }
 
-#[test]
-fn a_finished_openai_call_may_keep_its_scratch_field() {
-    let mut chat = Conversation::new("chat");
-    let call = json!({"type": "toolCall", "id": "call_1|fc_1", "name": "exec", "arguments": {}, "partialJson": "{}"});
-    chat.user("go").assistant_blocks(vec![call.clone()]).result(
-        &call,
-        vec![text_block("out")],
-        json!({}),
-    );
-    healthy_on_both(chat.assistant("done"));
-}
-
 fn thinking(signatures: &[&str]) -> Conversation {
     let mut chat = Conversation::new("chat");
     for signature in signatures {
@@ -540,27 +420,11 @@ fn thinking_that_the_provider_refused_goes_until_it_accepts_again() {
 }
 
 #[test]
-fn a_model_that_signs_nothing_needs_no_signature() {
-    let mut chat = thinking(&["c2ln", ""]);
-    chat.last()["message"]["model"] = json!("qwen3");
-    healthy_on_both(&chat);
-}
-
-#[test]
 fn half_a_character_is_replaced() {
     let (home, session) = damaged(|lines| lines[1] = lines[1].replace("question 1", r"cut \ud83d"));
     found(&home, "lone-surrogate", "warning", "line 2");
     fix_and_undo(&home);
     assert_eq!(session.transcript().said()[0], "cut \u{fffd}");
-}
-
-#[test]
-fn a_whole_pair_or_a_half_in_details_is_no_fault() {
-    let (home, _) = damaged(|lines| {
-        lines[1] = lines[1].replace("question 1", r"\ud83d\ude00 \\ud83d");
-        lines[2] = lines[2].replace(r#""api""#, r#""details":"\ud83d","api""#);
-    });
-    assert_healthy(&home);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use indicatif::ProgressBar;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
@@ -52,29 +53,11 @@ impl Backups {
         agent: &str,
         name: &str,
         bytes: &[u8],
-        on_progress: impl Fn(u64) + Sync + Send,
+        bar: &ProgressBar,
     ) -> Result<(Staged, Backup)> {
         let target = self.free_path(agent, name);
-        let write = || {
-            let mut out = Digesting::new(self.create()?);
-            frames::pack(bytes, &mut out, on_progress).at(&target, "write the backup")?;
-            let written = out.digest();
-            let staged = out
-                .into_inner()
-                .finish(&target, Attributes::private(self.state.owner))?;
-            if Digest::of(
-                &Bytes::read(staged.temporary_path()).at(&target, "read the backup back")?,
-            ) != written
-            {
-                return Err(Problem::new(
-                    &target,
-                    "the backup did not read back as it was written",
-                )
-                .hint("check that disk"));
-            }
-            Ok(staged)
-        };
-        let (staged, content) = rayon::join(write, || Digest::of(bytes));
+        let (staged, content) =
+            rayon::join(|| self.write(&target, bytes, bar), || Digest::of(bytes));
         Ok((
             staged?,
             Backup {
@@ -82,6 +65,28 @@ impl Backups {
                 content,
             },
         ))
+    }
+
+    fn write(&self, target: &Path, bytes: &[u8], bar: &ProgressBar) -> Result<Staged> {
+        disk::create_folders(&self.root, self.state.owner)?;
+        let mut out = Digesting::new(Writing::starting_with(
+            &temp_prefix(&self.state),
+            &self.root,
+        )?);
+        frames::pack(bytes, &mut out, |bytes| bar.inc(bytes)).at(target, "write the backup")?;
+        let written = out.digest();
+        let staged = out
+            .into_inner()
+            .finish(target, Attributes::private(self.state.owner))?;
+        if Digest::of(&Bytes::read(staged.temporary_path()).at(target, "read the backup back")?)
+            != written
+        {
+            return Err(
+                Problem::new(target, "the backup did not read back as it was written")
+                    .hint("check that disk"),
+            );
+        }
+        Ok(staged)
     }
 
     /// For a file that is parked.
@@ -96,13 +101,11 @@ impl Backups {
         file.finish(target, attributes)
     }
 
-    fn create(&self) -> Result<Writing> {
-        disk::create_folders(&self.root, self.state.owner)?;
-        Writing::starting_with(&temp_prefix(&self.state), &self.root)
-    }
-
     /// Gives synced backups their names, durably.
-    pub fn keep(&self, staged: impl IntoIterator<Item = Staged>) -> Result<()> {
+    pub fn keep(&self, staged: Vec<Staged>) -> Result<()> {
+        if staged.is_empty() {
+            return Ok(());
+        }
         disk::create_folders(&self.folder, self.state.owner)?;
         staged.into_iter().try_for_each(Staged::create)?;
         disk::sync(&self.folder)

@@ -2,15 +2,17 @@
 pub mod archive;
 pub mod audit;
 mod backup;
+mod catalogue;
 mod commit;
-pub mod copy;
 pub mod disk;
+mod edit;
 pub mod fault;
 pub mod files;
 pub mod isolate;
 mod names;
 pub mod repair;
 pub mod replace;
+pub mod restore;
 pub mod rewrite;
 mod rounds;
 pub mod run;

@@ -1,6 +1,8 @@
 //! Replaces, creates or removes a plain file, such as an index or a lock, backed up and recorded like any change.
 use std::path::Path;
 
+use indicatif::ProgressBar;
+
 use super::{
     disk::{self, Staged},
     run::Run,
@@ -12,6 +14,7 @@ use crate::{
         files::{Stamp, index},
     },
     support::{
+        bytes::Bytes,
         error::{Problem, Result},
         paths::{folder_of, name_of},
     },
@@ -27,10 +30,21 @@ pub fn replace_file(
 ) -> Result<bool> {
     let (before, stamp) = index::load(path)?.unzip();
     let after = plan(before.as_deref())?;
-    if after.as_deref() == before.as_deref() || run.dry_run {
-        return Ok(after.as_deref() != before.as_deref());
+    if after.as_deref() == before.as_deref() {
+        return Ok(false);
     }
+    run.unless_dry(|| replace(run, agent, path, before.zip(stamp), after))?;
+    Ok(true)
+}
 
+fn replace(
+    run: &Run,
+    agent: &str,
+    path: &Path,
+    before: Option<(Bytes, Stamp)>,
+    after: Option<Vec<u8>>,
+) -> Result<()> {
+    let (before, stamp) = before.unzip();
     let attributes = Attributes::renewing(path, run.state.owner);
     let staged = after
         .as_ref()
@@ -38,14 +52,17 @@ pub fn replace_file(
         .transpose()?;
     let name = name_of(path);
     let (staged_backup, backup) = before
-        .map(|bytes| run.backups.stage(agent, name, &bytes, |_| {}))
+        .map(|bytes| {
+            run.backups
+                .stage(agent, name, &bytes, &ProgressBar::hidden())
+        })
         .transpose()?
         .unzip();
     staged
         .iter()
         .chain(&staged_backup)
         .try_for_each(Staged::sync)?;
-    run.backups.keep(staged_backup)?;
+    run.backups.keep(Vec::from_iter(staged_backup))?;
     let change = FileChange {
         agent: agent.to_owned(),
         path: run.state.relative(path),
@@ -62,5 +79,5 @@ pub fn replace_file(
         run.withdraw(&[number]);
         return Err(Problem::changed_meanwhile().in_file(path));
     }
-    disk::sync(folder_of(path)).map(|()| true)
+    disk::sync(folder_of(path))
 }

@@ -1,32 +1,35 @@
-//! Replaces transcripts, in either store. For each session: read, let the caller
-//! plan, stage the result, check it, back up the original; then sync and commit.
-//! All but the commit happens outside any lock.
-use std::io::{self, Write};
+//! Replaces transcripts. For each session: read, let the caller plan, stage the
+//! result, check it and back up the original, all outside any lock; then commit.
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::{
-    commit::{self, Content, Ready},
-    disk::{self, Writing},
+    commit,
+    edit::{Action, Content, Edit, Seen, writer_for},
     files::parking::{BOOKKEEPING_BYTES, Place},
     rounds::{self, Fallible, Load},
     run::Run,
     state_lock,
 };
 use crate::{
-    history::{Digest, Digesting, Rewrite, frames, ledger},
+    history::{Change, Digest, Digesting, Rewrite, frames, ledger},
     openclaw::{
         busy::Tail,
         select::Selected,
-        store::{Attributes, Fingerprint, Snapshot, StoreKind, files},
+        store::{Snapshot, export::PartRole},
     },
-    plan::{entry::EntryEdit, restore::merge},
+    plan::{
+        entry::{EntryEdit, Swap},
+        restore::merge,
+    },
     support::{
         bytes::Bytes,
         error::{At, MAKE_ROOM, Problem, Result},
-        paths::folder_of,
-        spool::Spool,
         text::size,
     },
     transcript::Transcript,
@@ -44,8 +47,7 @@ pub struct Figures {
 pub struct Rewritten<N> {
     /// `None` where the transcript could not be read.
     pub before: Option<Figures>,
-    /// What the planner returned, and the change if it proposed one. An error
-    /// that is no failure (see `Problem::is_failure`) means the session was skipped.
+    /// What the planner returned, and the change if it proposed one.
     pub result: Result<(N, Option<Changed>)>,
 }
 
@@ -58,7 +60,7 @@ impl<N> Fallible for Rewritten<N> {
 pub struct Changed {
     pub after: Figures,
     /// `None` in a dry run.
-    pub backup: Option<std::path::PathBuf>,
+    pub backup: Option<PathBuf>,
 }
 
 pub type Out<'a> = &'a mut (dyn Write + Send);
@@ -79,12 +81,13 @@ pub struct ProposalSink<'a, 'd> {
     target: Selected<'a>,
     before: &'d Transcript<'d>,
     snapshot: &'d Snapshot,
-    progress: &'d (dyn Fn(u64) + Sync),
+    bar: &'d ProgressBar,
     changed: Option<Changed>,
-    ready: Option<Ready<'a>>,
+    /// With the ledger lines of the old transcript.
+    ready: Option<(Edit<'a>, Vec<u8>)>,
 }
 
-impl<'d> ProposalSink<'_, 'd> {
+impl<'a, 'd> ProposalSink<'a, 'd> {
     /// The transcript as stored, with its BOM if it has one.
     pub fn original(&self) -> &'d [u8] {
         &self.snapshot.transcript
@@ -97,66 +100,114 @@ impl<'d> ProposalSink<'_, 'd> {
     }
 
     fn make_ready(&mut self, proposal: Proposal) -> Result<()> {
-        let Selected { store, session, .. } = self.target;
+        let Selected {
+            inventory,
+            store,
+            session,
+            ..
+        } = self.target;
         let tail = Tail::of(self.before);
-        self.target
-            .inventory
-            .ensure_idle(&store.activity(session)?, tail)?;
-
-        let (content, written) = self.stage(proposal.write)?;
+        let activity = store.activity(session)?;
+        inventory.ensure_idle(&activity, tail)?;
+        let writer = writer_for(self.run, inventory, store);
+        let (staged, written) = writer.stage(session, proposal.write)?;
         let after = Transcript::read(&written)?;
         (proposal.check)(&after)?;
-        store.database().map_or(Ok(()), |database| {
-            super::sql::check_size(database, self.target.inventory.gateway, &after)
-        })?;
+        writer.accepts(&after)?;
         let figures = Figures {
             bytes: written.len() as u64,
             records: after.records.len(),
         };
-        if self.run.dry_run {
-            self.changed = Some(Changed {
-                after: figures,
-                backup: None,
-            });
-            return Ok(());
-        }
 
-        let keys: Vec<_> = session.keys().map(str::to_owned).collect();
-        let name = store.kind().file_name(&session.path, &session.id);
-        let back_up = |name: &str, bytes: &[u8], progress: &(dyn Fn(u64) + Sync)| {
-            self.run
-                .backups
-                .stage(&session.agent, name, bytes, progress)
-        };
-        let usage = || {
-            let mut lines = Vec::new();
-            ledger::Page::of(
-                &session.agent,
-                &session.id,
-                keys.clone(),
-                &self.before.tally,
-            )
-            .push_to(&mut lines);
-            frames::packed(&lines).at(ledger::path(&self.run.state, &self.run.id), "write to it")
-        };
-        let (backup, (usage, digest)) = rayon::join(
-            || back_up(&name, self.original(), self.progress),
-            || (usage(), Digest::of(&written)),
+        let mut edit = Edit::new(
+            store,
+            &session.id,
+            session.path.clone(),
+            Action::Replace(Content::default()),
         );
-        let (staged, backup) = backup?;
-        let rows = self
-            .snapshot
-            .rows
-            .as_ref()
-            .map(|rows| back_up(&format!("{}.rows", session.id), rows, &|_| {}))
-            .transpose()?;
-        let (staged_rows, rows) = rows.unzip();
-
+        edit.seen = Some(Seen {
+            session,
+            fingerprint: self.snapshot.fingerprint.clone(),
+            tail,
+        });
+        for key in activity.keys() {
+            let before = store.entry(key)?;
+            let after = before
+                .as_ref()
+                .map(|entry| proposal.entries.apply(key, entry));
+            edit.swaps.push(Swap {
+                key: key.to_owned(),
+                before,
+                after,
+            });
+        }
+        let usage = self
+            .run
+            .unless_dry(|| self.back_up(&mut edit, &written, &after))?;
         self.changed = Some(Changed {
             after: figures,
-            backup: Some(staged.target().to_owned()),
+            backup: edit
+                .backups
+                .first()
+                .map(|backup| backup.target().to_owned()),
         });
-        let change = Rewrite {
+
+        let mut content = Content::default();
+        match staged {
+            Some(staged) => content.files.push(staged),
+            None => content.parts.push((PartRole::Main, written)),
+        }
+        content.parts.extend(
+            proposal
+                .old_rows
+                .into_iter()
+                .map(|rows| (PartRole::Rows, rows)),
+        );
+        edit.action = Action::Replace(content);
+        self.ready = usage.map(|usage| (edit, usage));
+        Ok(())
+    }
+
+    /// Gives the edit its backups and its record, and returns the ledger lines.
+    fn back_up(&self, edit: &mut Edit, written: &[u8], after: &Transcript) -> Result<Vec<u8>> {
+        let Selected { store, session, .. } = self.target;
+        let backups = &self.run.backups;
+        let keys: Vec<_> = session.keys().map(str::to_owned).collect();
+        let mut usage = Vec::new();
+        let (backup, digest) = rayon::join(
+            || {
+                backups.stage(
+                    &session.agent,
+                    &store.file_name(session),
+                    self.original(),
+                    self.bar,
+                )
+            },
+            || {
+                ledger::Page::of(
+                    &session.agent,
+                    &session.id,
+                    keys.clone(),
+                    &self.before.tally,
+                )
+                .push_to(&mut usage);
+                Digest::of(written)
+            },
+        );
+        let (staged, backup) = backup?;
+        edit.backups.push(staged);
+        let mut rows = None;
+        if let Some(bytes) = &self.snapshot.rows {
+            let (staged, backup) = backups.stage(
+                &session.agent,
+                &format!("{}.rows", session.id),
+                bytes,
+                &ProgressBar::hidden(),
+            )?;
+            edit.backups.push(staged);
+            rows = Some(backup);
+        }
+        edit.change = Some(Change::Rewrite(Box::new(Rewrite {
             agent: session.agent.clone(),
             id: session.id.clone(),
             keys,
@@ -169,59 +220,26 @@ impl<'d> ProposalSink<'_, 'd> {
             rows,
             after: digest,
             header_id: after.session_id(),
-            written: merge::marks_of(&after),
-            entries: Vec::new(),
-        };
-        self.ready = Some(Ready {
-            target: self.target,
-            seen: self.snapshot.fingerprint.clone(),
-            tail,
-            content: content.map_or(
-                Content::Rows {
-                    transcript: written,
-                    known: proposal.old_rows,
-                },
-                Content::File,
-            ),
-            backups: [staged].into_iter().chain(staged_rows).collect(),
-            usage: usage?,
-            entries: proposal.entries,
-            change,
-        });
-        Ok(())
-    }
-
-    /// Beside the transcript that it will replace; for a database or a dry run, in a spool.
-    fn stage(&self, write: &dyn Fn(Out) -> Result<()>) -> Result<(Option<disk::Staged>, Bytes)> {
-        let path = &self.target.session.path;
-        if self.run.dry_run || self.target.store.kind() == StoreKind::Sqlite {
-            return Ok((None, Spool::of(|spool| write(spool))?));
-        }
-        let mut file = Writing::new_in(folder_of(path))?;
-        write(&mut file)?;
-        let staged = file.finish(path, Attributes::of(&path.metadata().at(path, "read it")?))?;
-        let written =
-            Bytes::read(staged.temporary_path()).at(path, "read the new transcript back")?;
-        Ok((Some(staged), written))
+            written: merge::marks_of(after),
+            // Unchanged ones too: a chat that is deleted later comes back with its settings.
+            entries: edit.swaps.iter().filter_map(Swap::recorded).collect(),
+        })));
+        frames::packed(&usage).at(ledger::path(&self.run.state, &self.run.id), "write to it")
     }
 
     fn room_needed(&self, write: &dyn Fn(Out) -> Result<()>) -> Option<String> {
-        let (mut new, mut backup) = (Digesting::new(io::sink()), Digesting::new(io::sink()));
+        let mut new = Digesting::new(io::sink());
+        let mut backup = Digesting::new(io::sink());
         write(&mut new).ok()?;
         for bytes in self.snapshot.rows.iter().chain([&self.snapshot.transcript]) {
             frames::pack(bytes, &mut backup, |_| {}).ok()?;
         }
-        let index = self
-            .target
-            .store
-            .files()
-            .map_or(0, |files| files.index_bytes);
-        let (whole, backup) = (
-            size(new.bytes() + index + backup.bytes() + BOOKKEEPING_BYTES),
-            size(backup.bytes()),
-        );
+        let whole =
+            new.bytes() + self.target.store.index_bytes() + backup.bytes() + BOOKKEEPING_BYTES;
         Some(format!(
-            "it needs about {whole}, of which {backup} for its backup; {MAKE_ROOM}"
+            "it needs about {}, of which {} for its backup; {MAKE_ROOM}",
+            size(whole),
+            size(backup.bytes())
         ))
     }
 }
@@ -235,8 +253,8 @@ pub fn rewrite<'a, N: Send>(
     bar: &ProgressBar,
     plan: impl Fn(usize, &Transcript, &mut ProposalSink<'a, '_>) -> Result<N> + Sync,
 ) -> Vec<Rewritten<N>> {
-    // A database's staged work waits in memory, a file's on disk.
-    let load = |(
+    let mut loads = Vec::new();
+    for (
         number,
         &Selected {
             inventory,
@@ -244,40 +262,52 @@ pub fn rewrite<'a, N: Send>(
             session,
             ..
         },
-    ): (usize, &Selected<'a>)| Load {
-        weight: session.bytes.max(grown(number))
-            * if store.kind() == StoreKind::Sqlite {
-                16
-            } else {
-                1
-            },
-        place: Some(Place {
+    ) in targets.iter().enumerate()
+    {
+        // Staged work weighs more where it waits in memory than on disk.
+        let factor = if store.holds_file(session) { 1 } else { 16 };
+        let place = Some(Place {
             inventory,
             store,
             path: &session.path,
             side_files: &[],
-        }),
-    };
-    let loads: Vec<_> = targets.iter().enumerate().map(load).collect();
-    let attempt = |numbers: &[usize], bar: &ProgressBar| {
-        let prepared = numbers.par_iter().with_max_len(16).map(|&number| {
-            prepare(run, targets[number], bar, |before, sink| {
-                plan(number, before, sink)
-            })
         });
-        let (mut outcomes, ready): (Vec<_>, Vec<_>) = prepared.unzip();
-        for ((outcome, committed), &number) in outcomes
+        loads.push(Load {
+            weight: session.bytes.max(grown(number)) * factor,
+            place,
+        });
+    }
+    rounds::until_settled(run, &loads, BATCH_BYTES, bar, |numbers, bar| {
+        let (mut outcomes, mut ready): (Vec<_>, Vec<_>) = numbers
+            .par_iter()
+            .with_max_len(16)
+            .map(|&number| {
+                prepare(run, targets[number], bar, |before, sink| {
+                    plan(number, before, sink)
+                })
+            })
+            .unzip();
+        let usage: Vec<_> = ready
             .iter_mut()
-            .zip(commit::all(run, ready))
-            .zip(numbers)
-        {
-            if let Some(problem) = committed.err().or(outcome.result.as_ref().err().cloned()) {
+            .flatten()
+            .flat_map(|(_, usage)| std::mem::take(usage))
+            .collect();
+        commit::all(
+            run,
+            targets[0].inventory,
+            ready.iter_mut().flatten().map(|(edit, _)| edit).collect(),
+            &usage,
+        );
+        for ((outcome, ready), &number) in outcomes.iter_mut().zip(ready).zip(numbers) {
+            if let Some(problem) = ready
+                .and_then(|(edit, _)| edit.result.err())
+                .or(outcome.problem().cloned())
+            {
                 outcome.result = Err(problem.in_file(&targets[number].session.path));
             }
         }
         outcomes
-    };
-    rounds::until_settled(run, &loads, BATCH_BYTES, bar, attempt)
+    })
 }
 
 fn prepare<'a, N>(
@@ -285,8 +315,9 @@ fn prepare<'a, N>(
     target: Selected<'a>,
     bar: &ProgressBar,
     plan: impl FnOnce(&Transcript, &mut ProposalSink<'a, '_>) -> Result<N>,
-) -> (Rewritten<N>, Option<Ready<'a>>) {
-    let snapshot = match state_lock::carry_on().and_then(|()| target.store.read(target.session)) {
+) -> (Rewritten<N>, Option<(Edit<'a>, Vec<u8>)>) {
+    let Selected { store, session, .. } = target;
+    let snapshot = match state_lock::carry_on().and_then(|()| store.read(session)) {
         Ok(snapshot) => snapshot,
         Err(problem) => {
             return (
@@ -298,19 +329,19 @@ fn prepare<'a, N>(
             );
         }
     };
-    let (mut figures, mut ready) = (None, None);
-    let result = Transcript::read(&snapshot.transcript).and_then(|before| {
+    let mut figures = None;
+    let mut ready = None;
+    let mut result = Transcript::read(&snapshot.transcript).and_then(|before| {
         figures = Some(Figures {
             bytes: snapshot.transcript.len() as u64,
             records: before.records.len(),
         });
-        let progress = &|bytes| bar.inc(bytes);
         let mut sink = ProposalSink {
             run,
             target,
             before: &before,
             snapshot: &snapshot,
-            progress,
+            bar,
             changed: None,
             ready: None,
         };
@@ -319,22 +350,25 @@ fn prepare<'a, N>(
         Ok((note, sink.changed))
     });
     match &mut ready {
-        Some(Ready {
-            content: Content::Rows { known, .. },
-            ..
-        }) => known.extend(snapshot.rows),
-        Some(_) => {}
-        None => bar.inc(target.session.bytes),
+        Some((
+            Edit {
+                action: Action::Replace(content),
+                ..
+            },
+            _,
+        )) => content
+            .parts
+            .extend(snapshot.rows.map(|rows| (PartRole::Rows, rows))),
+        _ => bar.inc(session.bytes),
     }
     // A file that changed while it was mapped can look damaged in any way.
-    let has_changed = || matches!(snapshot.fingerprint, Fingerprint::File(stamp) if files::Stamp::at(&target.session.path) != Some(stamp));
-    let result = result.map_err(|problem| {
-        if problem.is_failure() && has_changed() {
-            Problem::changed_meanwhile()
-        } else {
-            problem
-        }
-    });
+    if result.as_ref().is_err_and(Problem::is_failure)
+        && store
+            .look_at(&session.id, Some(session))
+            .is_ok_and(|(now, _)| now != Some(snapshot.fingerprint))
+    {
+        result = Err(Problem::changed_meanwhile());
+    }
     (
         Rewritten {
             before: figures,

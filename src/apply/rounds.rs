@@ -58,7 +58,13 @@ pub fn until_settled<T: Fallible>(
     rounds.pass(&(0..loads.len()).collect::<Vec<_>>(), bar);
     rounds.squeeze();
     let place_of = |&number: &usize| Some((number, loads[number].place?));
-    let parking = Parking::make_room(run, rounds.cramped().iter().rev().filter_map(place_of));
+    let parking = run.unless_dry(|| {
+        Ok(Parking::make_room(
+            run,
+            rounds.cramped().iter().rev().filter_map(place_of),
+        ))
+    });
+    let parking = parking.ok().flatten().unwrap_or_default();
     if !parking.numbers.is_empty() {
         rounds.pass(&parking.numbers, &ProgressBar::hidden());
         rounds.squeeze();
@@ -66,11 +72,9 @@ pub fn until_settled<T: Fallible>(
     rounds.wait_for_busy(run.wait, bar);
     parking.finish();
     for (number, load) in loads.iter().enumerate() {
-        rounds
-            .problem(number)
-            .zip(load.place)
-            .into_iter()
-            .for_each(|(problem, place)| parking.explain(problem, place));
+        if let Some((problem, place)) = rounds.problem(number).zip(load.place) {
+            parking.explain(problem, place);
+        }
     }
 
     rounds.outcomes.into_iter().flatten().collect()
@@ -78,14 +82,18 @@ pub fn until_settled<T: Fallible>(
 
 impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
     fn pass(&mut self, numbers: &[usize], bar: &ProgressBar) {
-        let (mut weight, mut count) = (0, 0);
-        let fits = |&a: &usize, &b: &usize| {
-            (weight, count) = (weight + self.loads[a].weight, count + 1);
-            let fits = weight + self.loads[b].weight <= self.batch_weight && count < BATCH_ITEMS;
-            (weight, count) = if fits { (weight, count) } else { (0, 0) };
-            fits
-        };
-        for batch in numbers.chunk_by(fits) {
+        let mut rest = numbers;
+        while let Some(&first) = rest.first() {
+            let mut weight = self.loads[first].weight;
+            let more = rest[1..]
+                .iter()
+                .take(BATCH_ITEMS - 1)
+                .take_while(|&&number| {
+                    weight += self.loads[number].weight;
+                    weight <= self.batch_weight
+                });
+            let batch;
+            (batch, rest) = rest.split_at(1 + more.count());
             for (&number, outcome) in batch.iter().zip((self.attempt)(batch, bar)) {
                 self.outcomes[number] = Some(outcome);
             }
@@ -134,18 +142,6 @@ impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {
             bar.set_message("waiting for a busy session");
             sleep(RETRY_AFTER);
             self.pass(&busy, &ProgressBar::hidden());
-        }
-    }
-}
-
-/// Takes each item that has not failed yet through one more step.
-pub fn sift<'s, T: 's>(
-    slots: impl IntoIterator<Item = &'s mut Result<T>>,
-    mut step: impl FnMut(&mut T) -> Result<()>,
-) {
-    for slot in slots {
-        if let Ok(Err(problem)) = slot.as_mut().map(&mut step) {
-            *slot = Err(problem);
         }
     }
 }

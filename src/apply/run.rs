@@ -55,9 +55,6 @@ struct Journal {
 impl Run {
     /// Clears what a killed run left. Unless it is a dry run, the caller holds the folder's `StateLock`.
     pub fn begin(options: Options, inventory: &Inventory, backup_root: PathBuf) -> Self {
-        if !options.dry_run {
-            tidy::after_dead_runs(inventory, &backup_root);
-        }
         let Options {
             id,
             command,
@@ -65,7 +62,7 @@ impl Run {
             wait,
         } = options;
         let backups = Backups::new(backup_root, &id, inventory.state.clone());
-        Self {
+        let run = Self {
             id,
             dry_run,
             state: inventory.state.clone(),
@@ -75,6 +72,20 @@ impl Run {
             command,
             journal: Mutex::default(),
             numbers: AtomicUsize::new(1),
+        };
+        let _ = run.unless_dry(|| {
+            tidy::after_dead_runs(inventory, &run.backups.root);
+            Ok(())
+        });
+        run
+    }
+
+    /// Decides a dry run: whatever writes goes through here, and is then left out.
+    pub fn unless_dry<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        if self.dry_run {
+            Ok(None)
+        } else {
+            write().map(Some)
         }
     }
 
@@ -103,28 +114,27 @@ impl Run {
     pub fn record(&self, changes: Vec<Change>, usage: &[u8]) -> Result<usize> {
         let mut journal = self.journal.lock();
         let first = journal.recorded;
-        if !usage.is_empty() {
-            self.append(
-                &mut journal.ledger,
-                &ledger::path(&self.state, &self.id),
-                usage,
-            )?;
-        }
-        let opening = (first == 0).then(|| RecordLine::Run {
-            version: FORMAT_VERSION,
-            command: self.command.to_owned(),
-            started: Time::now(),
-            state_dir: self.state.root.clone(),
-        });
+        self.append(
+            &mut journal.ledger,
+            &ledger::path(&self.state, &self.id),
+            usage,
+        )?;
         let count = changes.len();
-        if count > 0 {
-            self.append_lines(
-                &mut journal,
-                opening
-                    .into_iter()
-                    .chain(changes.into_iter().map(RecordLine::Change)),
-            )?;
+        let mut lines = Vec::new();
+        if first == 0 && count > 0 {
+            lines.push(RecordLine::Run {
+                version: FORMAT_VERSION,
+                command: self.command.to_owned(),
+                started: Time::now(),
+                state_dir: self.state.root.clone(),
+            });
         }
+        self.append_lines(
+            &mut journal,
+            lines
+                .into_iter()
+                .chain(changes.into_iter().map(RecordLine::Change)),
+        )?;
         journal.recorded += count;
         Ok(first)
     }
@@ -132,15 +142,14 @@ impl Run {
     /// Notes that recorded changes were not made. Should this fail, undoing them later changes nothing.
     pub fn withdraw(&self, numbers: &[usize]) -> bool {
         let mut journal = self.journal.lock();
-        let is_noted = numbers.is_empty()
-            || self
-                .append_lines(
-                    &mut journal,
-                    numbers.iter().copied().map(RecordLine::Withdrawn),
-                )
-                .is_ok();
-        journal.withdrawn += if is_noted { numbers.len() } else { 0 };
-        is_noted
+        let noted = self.append_lines(
+            &mut journal,
+            numbers.iter().copied().map(RecordLine::Withdrawn),
+        );
+        if noted.is_ok() {
+            journal.withdrawn += numbers.len();
+        }
+        noted.is_ok()
     }
 
     fn append_lines(
@@ -159,24 +168,28 @@ impl Run {
     }
 
     fn append(&self, log: &mut Option<File>, path: &Path, frames: &[u8]) -> Result<()> {
-        let is_new = log.is_none();
-        let file = log
-            .take()
-            .map_or_else(|| disk::open_own(path, self.state.owner), Ok)?;
         // Changes are known by their number, so none may stay that was not counted.
-        let synced = [path, folder_of(path)];
-        let written = disk::append(&file, path, frames, &synced[..=usize::from(is_new)]);
-        *log = Some(file).filter(|_| written.is_ok() || !is_new);
-        written
+        match log {
+            _ if frames.is_empty() => {}
+            Some(file) => disk::append(file, path, frames, &[path])?,
+            None => {
+                let file = disk::open_own(path, self.state.owner)?;
+                disk::append(&file, path, frames, &[path, folder_of(path)])?;
+                *log = Some(file);
+            }
+        }
+        Ok(())
     }
 }
 
 impl Drop for Run {
     /// A run that changed nothing leaves nothing.
     fn drop(&mut self) {
-        if !self.dry_run && !self.has_changed_anything() {
-            let _ = disk::remove(&RunRecord::path(&self.state, &self.id));
-            disk::remove_if_empty(self.backup_dir());
+        if !self.has_changed_anything() {
+            let _ = self.unless_dry(|| {
+                disk::remove_if_empty(self.backup_dir());
+                disk::remove(&RunRecord::path(&self.state, &self.id))
+            });
         }
     }
 }

@@ -23,7 +23,7 @@ pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
             .iter()
             .filter(|file| matches!(file.kind, FileKind::Unfinished | FileKind::Lock));
         suspects.for_each(|file| clear(&file.path));
-        if store.files().is_some_and(|files| files.index.is_none()) {
+        if !store.is_indexed() {
             unlisted.extend(
                 store
                     .sessions

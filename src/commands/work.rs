@@ -1,6 +1,4 @@
 //! How a command gets from its options to inventories and, if it writes, to runs.
-use std::sync::Arc;
-
 use super::Call;
 use crate::{
     apply::{
@@ -68,13 +66,6 @@ impl Call {
                 .state
                 .backup_root(flags.backup_dir.as_deref(), &self.env),
         )
-    }
-
-    /// Lists a state folder afresh, after a step has changed it.
-    pub fn list_again(&self, inventory: Inventory) -> Inventory {
-        let state = Arc::clone(&inventory.state);
-        drop(inventory);
-        Inventory::of(state, &self.env, self.agent())
     }
 
     pub fn agent(&self) -> Option<&str> {

@@ -137,13 +137,9 @@ impl Listed {
 
 /// Where a store's sessions are archived. Nothing goes where OpenClaw's importer looks.
 pub fn folder_for(inventory: &Inventory, store: &Store) -> PathBuf {
-    match store
-        .files()
-        .and_then(|files| files.folders.first())
-        .filter(|_| !store.is_superseded)
-    {
-        Some(sessions) => sessions.join("archived"),
-        None => inventory
+    match store.folders().first() {
+        Some(sessions) if !store.is_superseded => sessions.join("archived"),
+        _ => inventory
             .state
             .ocm_dir()
             .join("archived")
@@ -156,8 +152,7 @@ pub fn folders(inventory: &Inventory) -> BTreeSet<PathBuf> {
     let beside_sessions = inventory
         .stores
         .iter()
-        .filter_map(Store::files)
-        .flat_map(|files| &files.folders)
+        .flat_map(Store::folders)
         .map(|folder| folder.join("archived"));
     let own = paths_in(&inventory.state.ocm_dir().join("archived"));
     beside_sessions
@@ -225,7 +220,8 @@ impl Catalogue {
     }
 
     /// Adds the items that the file has gained since this was read. The others keep their places.
-    pub fn catch_up(&mut self, now: Self) {
+    pub fn catch_up(&mut self) -> Result<()> {
+        let now = Self::read(&self.folder)?;
         let known: BTreeSet<_> = self
             .items
             .iter()
@@ -237,6 +233,7 @@ impl Catalogue {
                 .filter(|item| !known.contains(&(item.run.clone(), item.number))),
         );
         self.is_foreign = now.is_foreign;
+        Ok(())
     }
 
     /// A file of this folder. A stored name cannot lead out of it.

@@ -12,7 +12,10 @@ use super::{
 use crate::{
     openclaw::{
         inventory::Inventory,
-        store::{Attributes, FileKind, INDEX_NAME, OtherFile, StoreKind, family_of, files},
+        store::{
+            Attributes, FileKind, INDEX_NAME, StoreKind, family_of,
+            files::{self, Stamp},
+        },
     },
     support::paths::{name_of, paths_in},
     transcript::Transcript,
@@ -20,11 +23,11 @@ use crate::{
 
 pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
     let sessions = catalogue.folder.parent().unwrap_or(&catalogue.folder);
-    let Some(store) = inventory.stores.iter().find(|store| {
-        store
-            .files()
-            .is_some_and(|files| files.has_folder(sessions))
-    }) else {
+    let Some(store) = inventory
+        .stores
+        .iter()
+        .find(|store| store.has_folder(sessions))
+    else {
         return Vec::new();
     };
     let ours: HashSet<_> = catalogue.items.iter().flat_map(Item::file_names).collect();
@@ -38,61 +41,49 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
     if paths.is_empty() {
         return Vec::new();
     }
-    let (entries, left_entries) = (
-        entries(&catalogue.folder),
-        files::by_transcript(store.unfiled.clone()),
-    );
+    let entries = entries(&catalogue.folder);
+    let left_entries = files::by_transcript(store.unfiled.clone());
 
-    let item = |path: &std::path::PathBuf| {
-        let (metadata, bytes) = (
-            path.symlink_metadata().ok()?,
-            files::read(path).ok()?.transcript,
-        );
-        let (file, transcript) = (
-            OtherFile::new(FileKind::Transcript, path.clone(), &metadata),
-            Transcript::read(&bytes).ok(),
-        );
+    let mut items = Vec::new();
+    for path in paths {
+        let Ok((bytes, metadata)) = files::read_with_metadata(&path) else {
+            continue;
+        };
+        let name = name_of(&path);
         // A script may have moved the file and left its entries.
-        let left = left_entries.get(file.name()).map_or(&[][..], Vec::as_slice);
+        let left = left_entries.get(name).map_or(&[][..], Vec::as_slice);
         let id = left
             .first()
-            .map_or(family_of(file.name()), |entry| &entry.session_id)
-            .to_owned();
-        let listed = entries.get(&id).into_iter().flatten().map(|(key, _)| key);
+            .map_or(family_of(name), |entry| &entry.session_id);
+        let listed = entries.get(id).into_iter().flatten().map(|(key, _)| key);
         let keys: BTreeSet<_> = left
             .iter()
             .map(|entry| &entry.key)
             .chain(listed)
             .cloned()
             .collect();
-        let part = Part {
-            role: PartRole::Main,
-            path: inventory.state.relative(&sessions.join(file.name())),
-            content: Digest::of(&bytes),
-            attributes: Some(Attributes::of(&metadata)),
-            offset: 0,
-            plain: Some(file.name().to_owned()),
-        };
-        Some(Item {
-            run: String::new(),
-            number: 0,
-            agent: store.agent.clone(),
-            keys: keys.into_iter().collect(),
-            id,
-            leftover: None,
-            store: StoreKind::File,
-            archived_at: file.modified,
-            started: transcript.as_ref().and_then(Transcript::started),
-            last_active: file.modified,
-            opening: transcript
-                .map(|transcript| transcript.opening())
-                .unwrap_or_default(),
-            frame: None,
-            parts: vec![part],
-            restored_at: None,
-        })
-    };
-    paths.iter().filter_map(item).collect()
+        let mut item = Item::new("", &store.agent, id, StoreKind::File);
+        item.keys.extend(keys);
+        item.archived_at = Stamp::of(&metadata).time();
+        item.last_active = item.archived_at;
+        if let Ok(transcript) = Transcript::read(&bytes) {
+            item.started = transcript.started();
+            item.opening = transcript.opening();
+        }
+        let place = inventory.state.relative(&sessions.join(name));
+        let part = Part::new(
+            PartRole::Main,
+            place,
+            Digest::of(&bytes),
+            Some(Attributes::of(&metadata)),
+        );
+        item.parts.push(Part {
+            plain: Some(name.to_owned()),
+            ..part
+        });
+        items.push(item);
+    }
+    items
 }
 
 /// An entry for each of an item's keys: the one in the script's own index, or else a bare one.

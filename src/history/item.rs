@@ -1,21 +1,22 @@
 //! One thing in an archive, as its catalogue describes it.
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::Digest;
+pub use crate::openclaw::store::export::PartRole;
 use crate::{
     openclaw::store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
     support::{
-        error::Result,
+        error::{At, Result},
         paths::{folder_of, name_of},
         time::Time,
     },
 };
 
 /// One thing that can be restored: a session with its side files and entries, or a leftover.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Item {
     /// With `number`, its name in the run's record. Empty for a file that another program archived.
     pub run: String,
@@ -65,16 +66,22 @@ pub struct Part {
     pub plain: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PartRole {
-    /// The transcript, or the leftover itself.
-    Main,
-    Side,
-    /// [`Saved`], as JSON.
-    Entries,
-    Rows,
-    Traces,
+impl Part {
+    pub fn new(
+        role: PartRole,
+        path: PathBuf,
+        content: Digest,
+        attributes: Option<Attributes>,
+    ) -> Self {
+        Self {
+            role,
+            path,
+            content,
+            attributes,
+            offset: 0,
+            plain: None,
+        }
+    }
 }
 
 /// The index entries of an archived session.
@@ -86,6 +93,16 @@ pub struct Saved {
     pub rows: Vec<SavedRow>,
 }
 
+impl Saved {
+    pub fn add(&mut self, key: &str, entry: String) -> Result<()> {
+        let entry = RawValue::from_string(entry)
+            .map_err(io::Error::from)
+            .at("", "read its entry")?;
+        self.entries.push((key.to_owned(), entry));
+        Ok(())
+    }
+}
+
 /// A list grows by more than it needs, and there can be 100,000 of them.
 fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
@@ -94,31 +111,33 @@ fn compact<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 impl Item {
+    pub fn new(run: &str, agent: &str, id: &str, store: StoreKind) -> Self {
+        Self {
+            run: run.to_owned(),
+            agent: agent.to_owned(),
+            id: id.to_owned(),
+            store,
+            ..Self::default()
+        }
+    }
+
     /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
     pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
+        let run = name_of(folder_of(&change.backup.path));
         Self {
-            run: name_of(folder_of(&change.backup.path)).to_owned(),
-            number: 0,
-            agent: change.agent.clone(),
-            id: change.id.clone(),
             keys: change.keys.clone(),
-            leftover: None,
-            store: change.store,
-            archived_at: change.last_active,
-            started: change.started,
-            last_active: change.last_active,
-            opening: change.opening.clone(),
-            frame: None,
-            parts: vec![Part {
-                role: PartRole::Main,
-                path: change.path.clone(),
+            parts: vec![Part::new(
+                PartRole::Main,
+                change.path.clone(),
                 content,
-                attributes: None,
-                offset: 0,
-                plain: None,
-            }],
-            restored_at: None,
+                None,
+            )],
+            ..Self::new(run, &change.agent, &change.id, change.store)
         }
+    }
+
+    pub fn position_of(&self, role: PartRole) -> Option<usize> {
+        self.parts.iter().position(|part| part.role == role)
     }
 
     pub fn part(&self, role: PartRole) -> Option<&Part> {

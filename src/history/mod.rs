@@ -7,8 +7,12 @@ pub mod ledger;
 pub mod packs;
 mod run;
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
+use catalogue::Catalogue;
 pub use run::{
     Backup, Change, EntryChange, FileChange, Marks, Move, Moved, Placement, RecordLine, Rewrite,
     RunRecord, read_runs, run_id, started_at,
@@ -17,10 +21,49 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::support::error::{Problem, Result};
+use crate::{
+    openclaw::inventory::Inventory,
+    support::{
+        error::{Problem, Result},
+        paths::name_of,
+    },
+};
 
 /// Of every format in this module.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The runs of one state folder.
+pub struct History {
+    pub root: PathBuf,
+    pub runs: Vec<RunRecord>,
+}
+
+impl History {
+    /// With the catalogues. The user may have moved the backups, and named their new folder as `backup_root`.
+    pub fn read(
+        inventory: &Inventory,
+        backup_root: &Path,
+        errors: &mut Vec<Problem>,
+    ) -> (Self, Vec<Catalogue>) {
+        let root = inventory.state.root.clone();
+        let (mut runs, unreadable_runs) = read_runs(&inventory.state);
+        let (catalogues, unreadable) = Catalogue::read_all(inventory);
+        errors.extend(unreadable_runs.into_iter().chain(unreadable));
+        for run in &mut runs {
+            for backup in run.changes.iter_mut().flat_map(Change::backups_mut) {
+                let moved = backup_root.join(&run.id).join(name_of(&backup.path));
+                if !root.join(&backup.path).exists() && moved.exists() {
+                    backup.path = moved;
+                }
+            }
+        }
+        let catalogues = catalogues
+            .into_iter()
+            .map(|catalogue| catalogue.with_foreign_files(inventory))
+            .collect();
+        (Self { root, runs }, catalogues)
+    }
+}
 
 pub fn check_version(version: u32) -> Result<()> {
     if version > FORMAT_VERSION {

@@ -160,6 +160,12 @@ pub struct Rewrite {
     pub entries: Vec<EntryChange>,
 }
 
+impl Rewrite {
+    pub fn is_of_a_file(&self) -> bool {
+        self.store == StoreKind::File
+    }
+}
+
 /// One hash for each record: see `plan::merge`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Marks {

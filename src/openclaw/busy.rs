@@ -12,6 +12,7 @@ use crate::{
 pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 /// What a store shows of a session at one moment.
+#[derive(Default)]
 pub struct Activity {
     pub changed: Time,
     /// Where the store keeps that apart from `changed`.
@@ -19,6 +20,15 @@ pub struct Activity {
     pub entries: Vec<Entry>,
     /// A sign that needs no weighing, such as a live lock.
     pub held: Option<&'static str>,
+}
+
+impl Activity {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries
+            .iter()
+            .map(|entry| entry.key.as_str())
+            .filter(|key| !key.is_empty())
+    }
 }
 
 /// How a transcript ends.

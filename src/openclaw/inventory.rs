@@ -53,6 +53,8 @@ pub struct Inventory {
     pub unindexed: Store,
     /// Stores that could not be listed.
     pub errors: Vec<Problem>,
+    pub env: Env,
+    only_agent: Option<String>,
     jobs: RunningJobs,
 }
 
@@ -128,21 +130,37 @@ impl Inventory {
             stores,
             unindexed,
             errors,
-            jobs: RunningJobs::new(env),
+            env: env.clone(),
+            only_agent: only_agent.map(str::to_owned),
+            jobs: RunningJobs::default(),
         }
+    }
+
+    /// After a step has changed the state folder.
+    pub fn list_again(&mut self) {
+        self.stores = Vec::new();
+        *self = Self::of(self.state.clone(), &self.env, self.only_agent.as_deref());
+    }
+
+    /// Whether OpenClaw would move a transcript from this folder into a database.
+    pub fn imports_from(&self, folder: &Path) -> bool {
+        self.stores.iter().any(|store| {
+            store.database().is_some()
+                && folder.starts_with(self.state.root.join("agents").join(&store.agent))
+        })
     }
 
     /// Fails as busy where a turn may be in flight.
     pub fn ensure_idle(&self, activity: &Activity, tail: Tail) -> Result<()> {
         let cause = busy::reason(activity, tail, self.gateway, Time::now());
         cause.map_or(Ok(()), |cause| Err(Problem::busy(cause)))?;
-        self.ensure_no_job_runs(activity.entries.iter().map(|entry| entry.key.as_str()))
+        self.ensure_no_job_runs(activity.keys())
     }
 
     pub fn ensure_no_job_runs<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Result<()> {
         let since = self
             .jobs
-            .running_since(&self.state, &keys.collect::<Vec<_>>());
+            .running_since(&self.state, &self.env, &keys.collect::<Vec<_>>());
         let is_running =
             since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
         if is_running {
@@ -167,11 +185,7 @@ impl Inventory {
                 .chain([&store.path])
                 .any(|known| known.starts_with(path))
         };
-        let is_listed = |store: &Store| {
-            store
-                .files()
-                .is_some_and(|files| files.index.is_some() && files.has_folder(folder))
-        };
+        let is_listed = |store: &Store| store.is_indexed() && store.has_folder(folder);
         if self
             .stores
             .iter()
@@ -343,8 +357,7 @@ fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Ve
     let own = [state.ocm_dir()];
     let listed: HashSet<&Path> = stores
         .iter()
-        .filter_map(Store::files)
-        .flat_map(|files| &files.folders)
+        .flat_map(Store::folders)
         .chain(&own)
         .map(PathBuf::as_path)
         .collect();

@@ -78,7 +78,7 @@ pub fn select<'a>(
             }
             for at in inside {
                 is_chosen[at] = true;
-                all[at].is_named |= path.is_file() && all[at].store.files().is_some();
+                all[at].is_named |= path.is_file() && all[at].store.holds_file(all[at].session);
             }
         } else {
             let at = find(name, &candidates)?;

@@ -11,9 +11,7 @@ use crate::{
         keys,
         select::Selected,
         state::State,
-        store::{
-            Entry, FileKind, INDEX_NAME, OtherFile, Session, Store, files::index::IndexHealth,
-        },
+        store::{Entry, FileKind, INDEX_NAME, OtherFile, Session, Store},
     },
     support::{
         paths::name_of,
@@ -152,7 +150,7 @@ impl<'a> Rules<'a> {
             .all
             .iter()
             .find(|job| job.is_enabled && job.is_bound_to(session));
-        Verdict::Spared(if has_lost_its_index(store) {
+        Verdict::Spared(if store.has_lost_its_index() {
             "its index is empty or unreadable, so it may be in use; run `ocm doctor`".into()
         } else if session
             .keys()
@@ -193,7 +191,7 @@ impl<'a> Rules<'a> {
             self.cutoff(&store.agent),
         ) {
             active
-        } else if has_lost_its_index(store)
+        } else if store.has_lost_its_index()
             && (file.kind == FileKind::Checkpoint || file.name().starts_with(INDEX_NAME))
         {
             Verdict::Spared(
@@ -218,7 +216,7 @@ impl<'a> Rules<'a> {
             )
             .is_none()
         };
-        store.files().is_some()
+        !store.needs_every_entry()
             && !store.is_superseded
             && keys::is_cron_run(&entry.key)
             && !entry.is_pinned
@@ -265,15 +263,6 @@ impl<'a> Rules<'a> {
         (reads_sessions && setting("/enabled") != false)
             || config["memory"]["qmd"]["sessions"]["enabled"] == true
     }
-}
-
-fn has_lost_its_index(store: &Store) -> bool {
-    store.files().is_some_and(|files| {
-        matches!(
-            files.health,
-            IndexHealth::NoEntries | IndexHealth::Unusable(_)
-        )
-    })
 }
 
 const SEARCHED: &str = "the agent's memory search reads it";
@@ -323,7 +312,7 @@ impl Candidate<'_> {
     /// Candidates of one family are near-identical, and are packed together.
     pub fn family(&self) -> &str {
         match &self.what {
-            What::Session(_) | What::Leftover(_) if self.store.files().is_some() => {
+            _ if self.path() != self.store.path => {
                 crate::openclaw::store::family_of(name_of(self.path()))
             }
             _ => self.id(),

@@ -21,6 +21,27 @@ const COUNTERS: [&str; 9] = [
     "transcriptByteCompactionLatch",
 ];
 
+/// An entry's JSON before and after; `None` for no entry.
+pub struct Swap {
+    pub key: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Swap {
+    pub fn is_change(&self) -> bool {
+        self.before != self.after
+    }
+
+    pub fn recorded(&self) -> Option<EntryChange> {
+        Some(EntryChange {
+            key: self.key.clone(),
+            before: self.before.clone()?,
+            after: Digest::of(self.after.as_ref()?.as_bytes()),
+        })
+    }
+}
+
 /// What happens to the entries of a rewritten session.
 #[derive(Debug, Clone)]
 pub enum EntryEdit {

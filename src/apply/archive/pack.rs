@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::gather::{Gathered, Gatherer};
+use super::gather::{Gathered, gather};
 use crate::{
     apply::{
         disk::{self, Staged, Writing},
@@ -23,9 +23,10 @@ use crate::{
         item::{Frame, Part},
         packs,
     },
-    openclaw::store::Attributes,
+    openclaw::{inventory::Inventory, store::Attributes},
     plan::archive::{Candidate, What},
     support::{
+        bytes::Bytes,
         error::{At, MAKE_ROOM, Problem, Result},
         paths::name_of,
         text,
@@ -55,7 +56,7 @@ pub struct Packed<'a> {
 struct Packer<'p> {
     run: &'p Run,
     folder: &'p Path,
-    gatherer: &'p Gatherer<'p>,
+    inventory: &'p Inventory,
     bar: &'p ProgressBar,
     /// The pack of the small families, once there is one, and its length.
     shared: Mutex<Option<(PathBuf, Writing, u64)>>,
@@ -64,50 +65,19 @@ struct Packer<'p> {
 
 pub fn all<'a>(
     run: &Run,
+    inventory: &Inventory,
     folder: &Path,
-    gatherer: &Gatherer,
-    batch: &[&'a Candidate<'a>],
+    batch: &[&Candidate<'a>],
     compress: bool,
     bar: &ProgressBar,
 ) -> Result<Packed<'a>> {
     let packer = Packer {
         run,
         folder,
-        gatherer,
+        inventory,
         bar,
         shared: Mutex::default(),
         plain_names: FreeNames::default(),
-    };
-    let pack = |family: &[&'a Candidate<'a>]| {
-        let mut packed = Packed::default();
-        let written = if run.dry_run {
-            packer.each(family, &mut packed, |_, _| Ok(()))
-        } else if !compress {
-            packer.plain(family, &mut packed)
-        } else if family
-            .iter()
-            .map(|candidate| candidate.bytes())
-            .sum::<u64>()
-            <= SMALL_FAMILY
-        {
-            packer.small(family, &mut packed)
-        } else {
-            packer.large(family, &mut packed)
-        };
-        written.map_or_else(
-            |problem| Packed {
-                slots: family
-                    .iter()
-                    .map(|_| {
-                        Err(problem
-                            .clone()
-                            .with_room_needed(|| room_needed(family, compress)))
-                    })
-                    .collect(),
-                ..Packed::default()
-            },
-            |()| packed,
-        )
     };
     let families: Vec<_> = batch.chunk_by(|a, b| a.family() == b.family()).collect();
     let needs_much_memory = |family: &[&Candidate]| window_log(family) >= LARGE_WINDOW_LOG;
@@ -122,7 +92,7 @@ pub fn all<'a>(
         let mut usage = Vec::new();
         for mut packed in some
             .par_iter()
-            .map(|family| pack(family))
+            .map(|family| packer.family(family, compress))
             .collect::<Vec<_>>()
         {
             whole.slots.append(&mut packed.slots);
@@ -146,20 +116,21 @@ pub fn all<'a>(
 
 /// A window of several files, since zstd finds long matches poorly in a tight one. A lone file needs none.
 fn window_log(family: &[&Candidate]) -> u32 {
-    let sizes = family.iter().flat_map(|candidate| match candidate.what {
-        What::Session(session) => session
-            .side_files
-            .iter()
-            .filter(|file| file.kind.holds_conversation())
-            .map(|file| file.bytes)
-            .chain([session.bytes])
-            .collect(),
-        _ => vec![candidate.bytes()],
-    });
-    let (count, largest) = sizes.fold((0, 0), |(count, largest), size| {
-        (count + 1, size.max(largest))
-    });
-    if count < 2 {
+    let mut sizes = Vec::new();
+    for candidate in family {
+        match candidate.what {
+            What::Session(session) => {
+                let copies = session
+                    .side_files
+                    .iter()
+                    .filter(|file| file.kind.holds_conversation());
+                sizes.extend(copies.map(|file| file.bytes).chain([session.bytes]));
+            }
+            _ => sizes.push(candidate.bytes()),
+        }
+    }
+    let largest = sizes.iter().max().unwrap_or(&0);
+    if sizes.len() < 2 {
         0
     } else {
         (largest * 8)
@@ -169,6 +140,19 @@ fn window_log(family: &[&Candidate]) -> u32 {
     }
 }
 
+fn encoder(
+    file: Writing,
+    window_log: u32,
+) -> io::Result<Digesting<zstd::Encoder<'static, Writing>>> {
+    let mut encoder = zstd::Encoder::new(file, frames::LEVEL)?;
+    encoder.include_checksum(true)?;
+    if window_log > 0 {
+        encoder.window_log(window_log)?;
+        encoder.long_distance_matching(true)?;
+    }
+    Ok(Digesting::new(encoder))
+}
+
 fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
     let sizes = family.iter().map(|candidate| candidate.bytes());
     let (bytes, advice) = if compress {
@@ -176,7 +160,7 @@ fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
     } else {
         (sizes.sum(), "free some room, or leave out --no-compress")
     };
-    let index = family[0].store.files().map_or(0, |files| files.index_bytes);
+    let index = family[0].store.index_bytes();
     Some(format!(
         "it needs about {}; {advice}",
         text::size(bytes + index + BOOKKEEPING_BYTES)
@@ -184,40 +168,63 @@ fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
 }
 
 impl Packer<'_> {
+    fn family<'a>(&self, family: &[&Candidate<'a>], compress: bool) -> Packed<'a> {
+        let mut packed = Packed::default();
+        let is_small = family
+            .iter()
+            .map(|candidate| candidate.bytes())
+            .sum::<u64>()
+            <= SMALL_FAMILY;
+        let written = self.run.unless_dry(|| match (compress, is_small) {
+            (false, _) => self.plain(family, &mut packed),
+            (true, true) => self.small(family, &mut packed),
+            (true, false) => self.large(family, &mut packed),
+        });
+        let written = written
+            .transpose()
+            .unwrap_or_else(|| self.each(family, &mut packed, |_, _| Ok(())));
+        if let Err(problem) = written {
+            let problem = problem.with_room_needed(|| room_needed(family, compress));
+            packed = Packed::default();
+            packed
+                .slots
+                .resize_with(family.len(), || Err(problem.clone()));
+        }
+        packed
+    }
+
     /// Gathers each member and hands its parts to `store`. A member that cannot be read fails alone.
     fn each<'a>(
         &self,
-        family: &[&'a Candidate<'a>],
+        family: &[&Candidate<'a>],
         packed: &mut Packed<'a>,
         mut store: impl FnMut(&mut Part, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut counted = HashSet::default();
         for candidate in family {
-            let (slot, contents) = match self.gatherer.gather(candidate) {
-                Ok(Some((gathered, contents))) => (Ok(Some(gathered)), contents),
-                other => (other.map(|_| None), Default::default()),
+            self.bar.inc(candidate.bytes());
+            let (mut gathered, contents) = match gather(self.run, self.inventory, candidate) {
+                Ok(Some(found)) => found,
+                other => {
+                    packed.slots.push(other.map(|_| None));
+                    continue;
+                }
             };
-            packed.slots.push(slot);
-            if let Some(Ok(Some(gathered))) = packed.slots.last_mut() {
-                gathered
-                    .item
-                    .parts
-                    .iter_mut()
-                    .zip(&contents.parts)
-                    .try_for_each(|(part, content)| store(part, content))?;
+            for (part, content) in gathered.item.parts.iter_mut().zip(&contents.parts) {
+                store(part, content)?;
             }
+            packed.slots.push(Ok(Some(gathered)));
             let may_repeat = family.len() > 1 || contents.usage.len() > 1;
             for mut page in contents.usage {
                 page.rows
                     .retain(|row| !may_repeat || counted.insert((row.0, row.6)));
                 page.push_to(&mut packed.usage);
             }
-            self.bar.inc(candidate.bytes());
         }
         Ok(())
     }
 
-    fn small<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+    fn small<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
         let mut tar = Vec::new();
         self.each(family, packed, |part, content| {
             append_member(&mut tar, |tar| tar.len() as u64, part, content)
@@ -246,18 +253,9 @@ impl Packer<'_> {
         Ok(())
     }
 
-    fn large<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+    fn large<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
         let path = self.pack_path();
-        let encoder = |file| {
-            let mut encoder = zstd::Encoder::new(file, frames::LEVEL)?;
-            encoder.include_checksum(true)?;
-            if window_log(family) > 0 {
-                encoder.window_log(window_log(family))?;
-                encoder.long_distance_matching(true)?;
-            }
-            io::Result::Ok(Digesting::new(encoder))
-        };
-        let mut tar = encoder(self.create()?).at(&path, "write the archive")?;
+        let mut tar = encoder(self.create()?, window_log(family)).at(&path, "write the archive")?;
         self.each(family, packed, |part, content| {
             append_member(&mut tar, |tar| tar.bytes(), part, content).at(&path, "write the archive")
         })?;
@@ -273,13 +271,9 @@ impl Packer<'_> {
             .finish(&path, Attributes::private(self.run.state.owner))?;
 
         let mut read_back = Digesting::new(io::sink());
-        let verify = |file: std::fs::File| {
-            zstd::stream::copy_decode(&file, &mut read_back).and_then(|()| file.metadata())
-        };
-        let bytes = std::fs::File::open(staged.temporary_path())
-            .and_then(verify)
-            .at(&path, "read the archive back")?
-            .len();
+        let file = Bytes::read(staged.temporary_path()).at(&path, "read the archive back")?;
+        zstd::stream::copy_decode(&*file, &mut read_back).at(&path, "read the archive back")?;
+        let bytes = file.len() as u64;
         if read_back.digest() != written {
             return Err(
                 Problem::new(&path, "the archive did not read back as it was written")
@@ -295,7 +289,7 @@ impl Packer<'_> {
         Ok(())
     }
 
-    fn plain<'a>(&self, family: &[&'a Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+    fn plain<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
         let mut files = Vec::new();
         self.each(family, packed, |part, content| {
             disk::create_folders(self.folder, self.run.state.owner)?;

@@ -1,16 +1,16 @@
 //! The only code that deletes a backup or an archive.
 use std::{
     collections::BTreeSet,
+    fs,
     path::{Path, PathBuf},
 };
 
-use super::save;
 use crate::{
-    apply::{disk, run::Run},
+    apply::{catalogue::save, disk, run::Run},
     history::{Backup, Change, RunRecord, catalogue::Catalogue, item::Item, started_at},
     openclaw::{select::covers, store::files::Stamp},
     support::{
-        error::{Problem, Result},
+        error::{At, Problem, Result},
         paths::{folder_of, name_of, paths_in},
         time::Time,
     },
@@ -48,12 +48,10 @@ impl Purge {
             .collect();
         for file in &files {
             self.delete(run, "backup", file);
+            let _ =
+                run.unless_dry(|| fs::remove_dir(folder_of(file)).at(file, "remove its folder"));
         }
-        if run.dry_run {
-            return;
-        }
-        let folders: BTreeSet<_> = files.iter().map(|file| folder_of(file)).collect();
-        folders.into_iter().for_each(disk::remove_if_empty);
+
         for record in old {
             // A backup elsewhere that cannot be seen may be on a disk that is not mounted.
             let is_gone = |backup: &Backup| {
@@ -66,8 +64,10 @@ impl Purge {
                     && change.backups().all(is_gone)
             };
             if record.changes.iter().all(is_spent) {
-                self.errors
-                    .extend(disk::remove(&RunRecord::path(&run.state, &record.id)).err());
+                self.errors.extend(
+                    run.unless_dry(|| disk::remove(&RunRecord::path(&run.state, &record.id)))
+                        .err(),
+                );
             }
         }
     }
@@ -109,9 +109,9 @@ impl Purge {
             .filter(|name| !needed.contains(*name))
             .map(|name| catalogue.file(name))
             .collect::<Result<BTreeSet<_>>>()?;
-        if !gone.is_empty() && !run.dry_run {
+        if !gone.is_empty() {
             catalogue.items = kept;
-            save(run, &mut catalogue)?;
+            run.unless_dry(|| save(run, &mut catalogue))?;
         }
         files
             .iter()
@@ -121,12 +121,8 @@ impl Purge {
 
     fn delete(&mut self, run: &Run, kind: &'static str, path: &Path) {
         let Some(stamp) = Stamp::at(path) else { return };
-        match if run.dry_run {
-            Ok(())
-        } else {
-            disk::remove(path)
-        } {
-            Ok(()) => self.purged.push(Purged {
+        match run.unless_dry(|| disk::remove(path)) {
+            Ok(_) => self.purged.push(Purged {
                 kind,
                 path: path.to_owned(),
                 bytes: stamp.bytes,

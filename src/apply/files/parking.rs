@@ -69,24 +69,13 @@ impl<'a> Parking<'a> {
                 .map(|found| found.dev())
         };
         let can_be_parked = |(_, place): &(usize, Place)| {
-            place
-                .store
-                .files()
-                .is_some_and(|files| files.has_folder(folder_of(place.path)))
+            place.store.has_folder(folder_of(place.path))
                 && disk_of(&run.backups.root) != disk_of(place.path)
                 && !lock::is_held(&lock::path_for(place.path))
         };
         let (mut chosen, mut bytes, mut index_bytes) = (Vec::new(), 0, 0);
-        for (number, place) in places
-            .filter(|_| !run.dry_run)
-            .filter(can_be_parked)
-            .take(PARKED_AT_MOST)
-        {
-            index_bytes = place
-                .store
-                .files()
-                .map_or(0, |files| files.index_bytes)
-                .max(index_bytes);
+        for (number, place) in places.filter(can_be_parked).take(PARKED_AT_MOST) {
+            index_bytes = place.store.index_bytes().max(index_bytes);
             for path in place
                 .side_files
                 .iter()

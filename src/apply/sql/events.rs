@@ -11,7 +11,7 @@ use crate::{
         rows::{self, Note},
         schema::Schema,
     },
-    support::{bytes::Bytes, time::Time},
+    support::time::Time,
     transcript::{Branch, Kind, Role, Transcript},
 };
 
@@ -36,8 +36,12 @@ struct Event {
 
 impl<'a> NewEvents<'a> {
     /// Of two notes for one event the first counts, so a backup's go before the current ones.
-    pub fn of(transcript: &'a Transcript, known: &'a [Bytes], schema: &Schema) -> Self {
-        let notes: Vec<_> = known.iter().flat_map(|rows| Note::read_all(rows)).collect();
+    pub fn of(
+        transcript: &'a Transcript,
+        known: impl Iterator<Item = &'a [u8]>,
+        schema: &Schema,
+    ) -> Self {
+        let notes: Vec<_> = known.flat_map(Note::read_all).collect();
         let by_text: HashMap<_, _> = notes
             .iter()
             .enumerate()
@@ -115,16 +119,16 @@ impl<'a> NewEvents<'a> {
         if self.events.is_empty() {
             return Ok(());
         }
-        (0..self.events.len()).try_for_each(|seq| {
-            deadline
-                .check()
-                .and_then(|()| Ok(self.insert_event(transaction, schema, id, seq)?))
-        })?;
+        for seq in 0..self.events.len() {
+            deadline.check()?;
+            self.insert_event(transaction, schema, id, seq)?;
+        }
 
         let records = &self.branch.transcript.records;
         let active = "INSERT INTO session_transcript_active_events (session_id, active_position, event_seq, message_position, context_eligible)
             VALUES (?1, ?2, ?3, ?4, ?5)";
-        let (mut position, mut messages) = (0, 0);
+        let mut position = 0;
+        let mut messages = 0;
         for &seq in self
             .branch
             .path
@@ -140,7 +144,8 @@ impl<'a> NewEvents<'a> {
                 message,
                 !records[seq].is_excluded
             ])?;
-            (position, messages) = (position + 1, messages + i64::from(message.is_some()));
+            position += 1;
+            messages += i64::from(message.is_some());
             if !self.events[seq].said.is_empty() {
                 self.insert_search_row(transaction, schema, id, seq)?;
             }
@@ -320,4 +325,21 @@ pub fn delete(transaction: &Transaction, id: &str, deadline: Deadline) -> Result
         deadline.check()?;
     }
     Ok(())
+}
+
+/// Tells the gateway's caches that the transcript is another, without making the session look newer.
+pub fn mark_rewritten(transaction: &Transaction, id: &str) -> rusqlite::Result<()> {
+    let generation = "INSERT INTO transcript_rewrite_watermarks (session_id, generation, updated_at) VALUES (?1, lower(hex(randomblob(16))), ?2)
+        ON CONFLICT (session_id) DO UPDATE SET generation = excluded.generation, updated_at = excluded.updated_at";
+    transaction
+        .prepare_cached(generation)?
+        .execute(params![id, Time::now().0])?;
+    // Left behind, `transcript_observed_at` gets a session whose last turn was aborted reset.
+    let observed = "UPDATE session_windows SET (transcript_updated_at, transcript_observed_at) =
+        (SELECT next, next FROM (SELECT max(coalesce(transcript_updated_at, 0), coalesce(transcript_observed_at, 0)) + 1 AS next))
+        WHERE session_id = ?1";
+    transaction
+        .prepare_cached(observed)?
+        .execute([id])
+        .map(drop)
 }

@@ -3,8 +3,8 @@ use rusqlite::{Transaction, params};
 
 use super::Abort;
 use crate::{
-    apply::files::index::Swap,
     openclaw::store::sqlite::SavedRow,
+    plan::entry::Swap,
     support::{error::Problem, json},
 };
 

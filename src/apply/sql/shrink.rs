@@ -1,7 +1,7 @@
 //! Gives a database's free pages back to the disk, in steps that each hold the write lock briefly.
 use std::time::{Duration, Instant};
 
-use super::Writer;
+use super::WriteConnection;
 use crate::{
     apply::state_lock,
     support::error::{At, Result},
@@ -16,8 +16,8 @@ const STEP: Duration = Duration::from_millis(200);
 const FREE_FOR: Duration = Duration::from_secs(60);
 const INCREMENTAL: u32 = 2;
 
-impl Writer<'_> {
-    pub(super) fn shrink(&mut self) -> Result<()> {
+impl WriteConnection<'_> {
+    pub fn shrink(&mut self) -> Result<()> {
         let freed = self.merge_search_index().and_then(|()| self.free_pages());
         // The first copies the pages without blocking the gateway, so the second has only to truncate.
         let checkpoint = "PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)";
@@ -47,7 +47,7 @@ impl Writer<'_> {
     }
 
     /// SQLite searches the whole free list for each page that it gives back, so the list is never left to grow long.
-    pub(super) fn keep_free_list_short(&mut self) -> Result<()> {
+    pub fn keep_free_list_short(&mut self) -> Result<()> {
         if self.is_free_list_long || self.number("freelist_count")? < LONG_FREE_LIST {
             return Ok(());
         }

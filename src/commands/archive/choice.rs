@@ -38,7 +38,6 @@ pub fn choose<'a>(
     }
     let taken: foldhash::HashSet<_> = candidates
         .iter()
-        .filter(|candidate| candidate.store.database().is_some())
         .map(|candidate| candidate.id().to_owned())
         .collect();
     let folders: Vec<_> = names.iter().filter_map(|name| path_named(name)).collect();
@@ -72,17 +71,13 @@ pub fn choose<'a>(
                 .filter(|entry| rules.takes_entry(store, entry))
                 .map(|entry| candidate(What::Entry(entry))),
         );
-        match store
-            .database()
-            .map(|database| database.old_traces(rules.cutoff(&store.agent)))
-            .transpose()
-        {
+        match store.old_traces(rules.cutoff(&store.agent)) {
             Ok(traces) => {
-                let stay = traces
-                    .into_iter()
-                    .flatten()
-                    .filter(|(id, _)| !taken.contains(id) && rules.takes_traces(&store.agent, id));
-                candidates.extend(stay.map(|(id, bytes)| candidate(What::Traces(id, bytes))));
+                for (id, bytes) in traces {
+                    if !taken.contains(&id) && rules.takes_traces(&store.agent, &id) {
+                        candidates.push(candidate(What::Traces(id, bytes)));
+                    }
+                }
             }
             Err(problem) => errors.push(problem),
         }

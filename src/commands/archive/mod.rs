@@ -10,8 +10,8 @@ use super::{Call, listing};
 use crate::{
     apply::{
         self,
-        archive::restore,
         audit::{self, Audit, Log},
+        restore::unarchive,
         run::Run,
     },
     cli::{archive::ArchiveArgs, write::WriteArgs},
@@ -110,15 +110,15 @@ pub fn run(call: &Call, flags: &ArchiveArgs) -> Result<Exit> {
         .collect();
     let mut report = ArchiveReport::new(&work.options);
     let mut catalogues = Vec::new();
-    for (inventory, run) in std::mem::take(&mut work.inventories).into_iter().zip(&runs) {
-        let (mut own, problems) = Catalogue::read_all(&inventory);
+    for (inventory, run) in work.inventories.iter_mut().zip(&runs) {
+        let (mut own, problems) = Catalogue::read_all(inventory);
         report.errors.extend(problems);
-        let is_stale = restore::settle(run, &inventory, &mut own, |_, _| false, &mut report.errors);
-        work.inventories.push(if is_stale {
-            call.list_again(inventory)
-        } else {
-            inventory
-        });
+        report.errors.extend(unarchive::settle(
+            run,
+            inventory,
+            &mut own,
+            &Default::default(),
+        ));
         catalogues.push(own);
     }
 

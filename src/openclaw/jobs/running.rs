@@ -13,22 +13,15 @@ use crate::{
 /// A planned run is left this much room, so that only one started by hand can meet a commit.
 const NEAR: Duration = Duration::from_secs(3);
 
+#[derive(Default)]
 pub struct RunningJobs {
-    env: Env,
     /// To tell which sessions are worth reading the jobs again for.
     listed: OnceLock<Jobs>,
 }
 
 impl RunningJobs {
-    pub fn new(env: &Env) -> Self {
-        Self {
-            env: env.clone(),
-            listed: OnceLock::new(),
-        }
-    }
-
     /// When a run under one of these keys started that has not finished, or is to start within moments.
-    pub fn running_since(&self, state: &State, keys: &[&str]) -> Option<Time> {
+    pub fn running_since(&self, state: &State, env: &Env, keys: &[&str]) -> Option<Time> {
         let uses = |job: &Job, key: &str| {
             job.bound_key
                 .as_ref()
@@ -37,7 +30,7 @@ impl RunningJobs {
         };
         let uses_it = |job: &&Job| keys.iter().any(|key| uses(job, key));
         self.listed
-            .get_or_init(|| Jobs::load(state, &self.env))
+            .get_or_init(|| Jobs::load(state, env))
             .all
             .iter()
             .find(uses_it)?;
@@ -49,7 +42,7 @@ impl RunningJobs {
                     .filter(|planned| job.is_enabled && is_near(planned)),
             )
         };
-        Jobs::load(state, &self.env)
+        Jobs::load(state, env)
             .all
             .iter()
             .filter(uses_it)

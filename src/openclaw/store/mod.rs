@@ -2,6 +2,7 @@
 //! Lines, so reading, planning and reporting never ask which kind it is.
 mod attributes;
 mod entry;
+pub mod export;
 pub mod files;
 pub mod names;
 pub mod sqlite;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use attributes::Attributes;
 pub use entry::Entry;
+use files::{index::IndexHealth, lock};
 pub use names::{FileKind, INDEX_NAME, TEMP_PREFIX, family_of};
 use serde::{Deserialize, Serialize};
 
@@ -19,9 +21,10 @@ use crate::{
     transcript::count_records,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StoreKind {
+    #[default]
     File,
     Sqlite,
 }
@@ -141,27 +144,120 @@ impl Store {
 
     /// The session with this key, or this place: the path of its file, or its id in a database.
     pub fn find(&self, name: &str) -> Option<&Session> {
-        let place = |session: &Session| {
-            if self.database().is_some() {
-                session.id.clone()
-            } else {
-                session.path.to_string_lossy().into_owned()
+        let by_name = self.by_name.get_or_init(|| {
+            let mut by_name = foldhash::HashMap::default();
+            for (at, session) in self.sessions.iter().enumerate() {
+                let place = self.place_name(&session.id, &session.path);
+                by_name.extend(
+                    session
+                        .keys()
+                        .chain(place)
+                        .map(|name| (name.to_owned(), at)),
+                );
             }
-        };
-        let names = |(at, session): (usize, &Session)| {
-            session
-                .keys()
-                .map(str::to_owned)
-                .chain([place(session)])
-                .map(|name| (name, at))
-                .collect::<Vec<_>>()
-        };
-        Some(
-            &self.sessions[*self
-                .by_name
-                .get_or_init(|| self.sessions.iter().enumerate().flat_map(names).collect())
-                .get(name)?],
-        )
+            by_name
+        });
+        Some(&self.sessions[*by_name.get(name)?])
+    }
+
+    pub fn find_at(&self, id: &str, path: &Path) -> Option<&Session> {
+        self.find(self.place_name(id, path)?)
+    }
+
+    fn place_name<'a>(&self, id: &'a str, path: &'a Path) -> Option<&'a str> {
+        if self.files().is_some() {
+            path.to_str()
+        } else {
+            Some(id)
+        }
+    }
+
+    pub fn file_name(&self, session: &Session) -> String {
+        self.kind().file_name(&session.path, &session.id)
+    }
+
+    /// Whether the session is a file of its own.
+    pub fn holds_file(&self, session: &Session) -> bool {
+        session.path != self.path
+    }
+
+    /// The entry of a key as it is now, as JSON.
+    pub fn entry(&self, key: &str) -> Result<Option<String>> {
+        match &self.backend {
+            Backend::Files(files) => match &files.index {
+                Some(path) => Ok(files.index_file(path)?.entry(key)),
+                None => Ok(None),
+            },
+            Backend::Sqlite(database) => database.entry(key),
+        }
+    }
+
+    /// Whether an entry has a conversation, or is about to.
+    pub fn has_history(&self, entry: &Entry) -> Result<bool> {
+        match &self.backend {
+            Backend::Files(_) => {
+                let transcript = self.path.with_file_name(files::transcript_name(entry));
+                Ok(transcript.exists() || lock::is_held(&lock::path_for(&transcript)))
+            }
+            Backend::Sqlite(database) => Ok(database.stored_bytes(&entry.session_id)? > 0),
+        }
+    }
+
+    /// The fingerprint and the activity right now, of a session or of the place where it will be.
+    pub fn look_at(
+        &self,
+        id: &str,
+        session: Option<&Session>,
+    ) -> Result<(Option<Fingerprint>, Activity)> {
+        match (&self.backend, session) {
+            (Backend::Files(_), None) => Ok((None, Activity::default())),
+            (Backend::Files(files), Some(session)) => files.look_at(session),
+            (Backend::Sqlite(database), _) => {
+                let status = database.writable_status(id)?;
+                Ok((
+                    Some(Fingerprint::Rows(status.version.clone())),
+                    status.activity(),
+                ))
+            }
+        }
+    }
+
+    /// False for transcripts that lie outside any store of OpenClaw's.
+    pub fn is_indexed(&self) -> bool {
+        self.files().is_none_or(|files| files.index.is_some())
+    }
+
+    /// Other tables of a database hang on its entries.
+    pub fn needs_every_entry(&self) -> bool {
+        self.database().is_some()
+    }
+
+    pub fn has_lost_its_index(&self) -> bool {
+        self.files().is_some_and(|files| {
+            matches!(
+                files.health,
+                IndexHealth::NoEntries | IndexHealth::Unusable(_)
+            )
+        })
+    }
+
+    pub fn index_bytes(&self) -> u64 {
+        self.files().map_or(0, |files| files.index_bytes)
+    }
+
+    /// Those of its transcripts; the first is where new ones go.
+    pub fn folders(&self) -> &[PathBuf] {
+        self.files().map_or(&[], |files| &files.folders)
+    }
+
+    pub fn has_folder(&self, folder: &Path) -> bool {
+        self.folders().iter().any(|known| known == folder)
+    }
+
+    /// For each session with trace rows from before `cutoff`: its id and their bytes.
+    pub fn old_traces(&self, cutoff: Time) -> Result<Vec<(String, u64)>> {
+        self.database()
+            .map_or(Ok(Vec::new()), |database| database.old_traces(cutoff))
     }
 
     pub fn unfiled_entry(&self, key: &str) -> Option<&Entry> {
@@ -190,25 +286,19 @@ impl Store {
     }
 
     pub fn count_records(&self, session: &Session) -> Result<usize> {
-        let count = || {
-            let peeked = self
-                .files()
-                .and_then(|files| files.peek(session))
-                .map(Bytes::Owned);
-            let bytes = peeked.map_or_else(|| self.read_transcript(session), Ok)?;
-            count_records(&bytes).map_err(|problem| problem.in_file(&session.path))
+        if let Some(records) = session.records {
+            return Ok(records);
+        }
+        let bytes = match self.files().and_then(|files| files.peek(session)) {
+            Some(bytes) => Bytes::Owned(bytes),
+            None => self.read_transcript(session)?,
         };
-        session.records.map_or_else(count, Ok)
+        count_records(&bytes).map_err(|problem| problem.in_file(&session.path))
     }
 
     /// What the store shows, right now, of a turn in flight. Fails where the session must not be written at all.
     pub fn activity(&self, session: &Session) -> Result<Activity> {
-        match &self.backend {
-            Backend::Files(files) => files.activity(session),
-            Backend::Sqlite(database) => database
-                .writable_status(&session.id)
-                .map(|status| status.activity()),
-        }
+        Ok(self.look_at(&session.id, Some(session))?.1)
     }
 
     pub fn files(&self) -> Option<&files::Files> {

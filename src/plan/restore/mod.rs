@@ -1,4 +1,5 @@
 //! Plans the undoing of a change.
 pub mod merge;
+pub mod request;
 pub mod rewind;
 pub mod undo;

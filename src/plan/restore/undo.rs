@@ -44,14 +44,12 @@ pub fn session_of<'a>(
     inventory: &'a Inventory,
 ) -> Option<(&'a Store, &'a Session)> {
     let path = inventory.state.root.join(&change.path);
-    let find = |store: &'a Store| match change.store {
-        StoreKind::File => store.find(path.to_str()?),
-        StoreKind::Sqlite => store.find(&change.id).filter(|_| store.path == path),
-    };
-    inventory
-        .stores
-        .iter()
-        .find_map(|store| Some((store, find(store)?)))
+    inventory.stores.iter().find_map(|store| {
+        let session = store
+            .find_at(&change.id, &path)
+            .filter(|session| session.path == path)?;
+        Some((store, session))
+    })
 }
 
 /// The store that an archived item goes back to.
@@ -59,44 +57,26 @@ pub fn home_of<'a>(item: &Item, inventory: &'a Inventory) -> Result<&'a Store> {
     let path = item
         .part(PartRole::Main)
         .map(|part| inventory.state.root.join(&part.path));
-    let has_folder = |store: &&Store| {
-        store
-            .files()
-            .zip(path.as_ref())
-            .is_some_and(|(files, path)| files.has_folder(folder_of(path)))
-    };
-    let of_agent = || {
-        inventory
-            .stores
-            .iter()
-            .filter(|store| store.kind() == item.store && store.agent == item.agent)
-    };
+    let stores = &inventory.stores;
+    let of_agent = stores
+        .iter()
+        .find(|store| store.kind() == item.store && store.agent == item.agent);
     let home = match (item.store, &path) {
-        (StoreKind::File, Some(_)) => inventory
-            .stores
+        (StoreKind::File, Some(path)) => stores
             .iter()
-            .find(has_folder)
+            .find(|store| store.has_folder(folder_of(path)))
             .or(Some(&inventory.unindexed)),
-        (StoreKind::File, None) => of_agent().next().or(inventory.stores.first()),
-        (StoreKind::Sqlite, _) => of_agent().next(),
+        (StoreKind::File, None) => of_agent.or(stores.first()),
+        (StoreKind::Sqlite, _) => of_agent,
     };
     let is_importable = item
         .leftover
         .is_none_or(|kind| kind == FileKind::Transcript);
-    let has_moved = |store: &Store| {
-        let sessions = inventory
-            .state
-            .root
-            .join("agents")
-            .join(&store.agent)
-            .join("sessions");
-        store.database().is_some()
-            && item.store == StoreKind::File
-            && path.as_ref().is_some_and(|path| path.starts_with(sessions))
-    };
     match home {
         Some(store)
-            if is_importable && (store.is_superseded || inventory.stores.iter().any(has_moved)) =>
+            if is_importable
+                && (store.is_superseded
+                    || path.is_some_and(|path| inventory.imports_from(&path))) =>
         {
             Err(moved_to_sqlite())
         }
@@ -128,23 +108,15 @@ pub fn successors<'a>(
     store: &'a Store,
     inventory: &Inventory,
 ) -> impl Iterator<Item = &'a Session> {
-    let place = item.part(PartRole::Main).map(|part| {
-        if store.database().is_some() {
-            item.id.clone()
-        } else {
-            inventory
-                .state
-                .root
-                .join(&part.path)
-                .to_string_lossy()
-                .into_owned()
-        }
-    });
-    let mut found: Vec<_> = place
+    let at_its_place = item
+        .part(PartRole::Main)
+        .and_then(|part| store.find_at(&item.id, &inventory.state.root.join(&part.path)));
+    let with_its_keys = item
+        .keys
         .iter()
-        .chain(item.keys.iter().filter(|key| !keys::is_cron(key)))
-        .filter_map(|name| store.find(name))
-        .collect();
+        .filter(|key| !keys::is_cron(key))
+        .filter_map(|key| store.find(key));
+    let mut found: Vec<_> = at_its_place.into_iter().chain(with_its_keys).collect();
     found.dedup_by_key(|session| session.place());
     found.into_iter()
 }

@@ -1,5 +1,7 @@
 //! Reads `sessions.json`.
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, ops::Range, path::Path};
+
+use foldhash::HashMap;
 
 use super::Stamp;
 use crate::{
@@ -7,7 +9,7 @@ use crate::{
     support::{
         bytes::Bytes,
         error::{At, Problem, Result},
-        json::{self, Scanner},
+        json::{self, Object, Scanner},
     },
 };
 
@@ -67,30 +69,69 @@ impl Index {
     }
 }
 
+/// The text of each entry at one moment. A missing index reads as an empty one.
+pub struct IndexFile {
+    pub bytes: Bytes,
+    pub stamp: Option<Stamp>,
+    pub spans: HashMap<String, Range<usize>>,
+}
+
+impl IndexFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let (bytes, stamp) = load(path)?.unzip();
+        let bytes = bytes.unwrap_or(Bytes::Owned(b"{}\n".into()));
+        let text = json::readable(&bytes);
+        let members = parse(&text, path)?.members.into_iter();
+        let spans = members
+            .map(|member| (member.name.into_owned(), json::span_in(&text, member.value)))
+            .collect();
+        Ok(Self {
+            bytes,
+            stamp,
+            spans,
+        })
+    }
+
+    pub fn entry(&self, key: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.bytes[self.spans.get(key)?.clone()]).into_owned())
+    }
+}
+
+pub fn parse<'a>(text: &'a str, path: &Path) -> Result<Object<'a>> {
+    Object::parse(text).ok_or_else(|| {
+        Problem::new(path, json::why_not_an_object(text)).hint("mend it with `ocm doctor --fix`")
+    })
+}
+
 /// `None` where there is no index.
 pub fn load(path: &Path) -> Result<Option<(Bytes, Stamp)>> {
-    let read = || {
-        let file = File::open(path)?;
-        let stamp = Stamp::of(&file.metadata()?);
-        io::Result::Ok((Bytes::of(&file, stamp.bytes)?, stamp))
+    let file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        file => file.at(path, "read the index")?,
     };
-    match read() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result.map(Some).at(path, "read the index"),
-    }
+    let stamp = Stamp::of(&file.metadata().at(path, "read the index")?);
+    Ok(Some((
+        Bytes::of(&file, stamp.bytes).at(path, "read the index")?,
+        stamp,
+    )))
 }
 
 /// `None` where the text is not a JSON object.
 fn entries(text: &str) -> Option<Vec<Entry>> {
-    let (mut scanner, mut entries) = (Scanner::new(text), Vec::new());
-    (scanner.peek()? == b'{').then_some(())?;
+    let mut scanner = Scanner::new(text);
+    let mut entries = Vec::new();
+    if scanner.peek()? != b'{' {
+        return None;
+    }
     scanner.members(|key, scanner| {
-        let entry = Entry::read(key, scanner)?;
-        entries.extend(
-            (!entry.session_id.is_empty() || entry.session_file.is_some()).then_some(entry),
-        );
+        entries.push(Entry::read(key, scanner)?);
         Some(())
     })?;
+    entries.retain(|entry| !entry.session_id.is_empty() || entry.session_file.is_some());
     entries.shrink_to_fit();
-    scanner.is_at_end().then_some(entries)
+    if scanner.is_at_end() {
+        Some(entries)
+    } else {
+        None
+    }
 }

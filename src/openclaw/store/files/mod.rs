@@ -13,7 +13,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use index::{Index, IndexHealth};
+use index::{Index, IndexFile, IndexHealth};
 use parked::Parked;
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
@@ -72,6 +72,7 @@ pub struct Files {
     /// The index for which the listed entries hold.
     listed_index: Mutex<Option<Stamp>>,
     reread: Mutex<Option<Reread>>,
+    index_file: Mutex<Option<Arc<IndexFile>>>,
     open_folder: OnceLock<Option<File>>,
 }
 
@@ -195,6 +196,7 @@ impl Files {
             parked,
             listed_index: Mutex::new(stamp),
             reread: Mutex::default(),
+            index_file: Mutex::default(),
             open_folder: OnceLock::new(),
         }
     }
@@ -220,24 +222,31 @@ impl Files {
         (length as u64 == session.bytes).then_some(bytes)
     }
 
-    pub fn has_folder(&self, folder: &Path) -> bool {
-        self.folders.iter().any(|known| known == folder)
+    pub fn look_at(&self, session: &Session) -> Result<(Option<Fingerprint>, Activity)> {
+        let stamp = Stamp::at(&session.path);
+        let mut activity = Activity {
+            changed: stamp.map_or(session.modified, Stamp::time),
+            entries: self.entries_now(session)?,
+            ..Activity::default()
+        };
+        if lock::is_held(&lock::path_for(&session.path)) {
+            activity.held = Some("the gateway holds its lock");
+        }
+        Ok((stamp.map(Fingerprint::File), activity))
     }
 
-    pub fn activity(&self, session: &Session) -> Result<Activity> {
-        let is_locked = lock::is_held(&lock::path_for(&session.path));
-        let changed = Stamp::at(&session.path).map_or(session.modified, Stamp::time);
-        let held = is_locked.then_some("the gateway holds its lock");
-        Ok(Activity {
-            changed,
-            rewritten: Time::default(),
-            entries: self.entries_now(session)?,
-            held,
-        })
+    pub fn index_file(&self, path: &Path) -> Result<Arc<IndexFile>> {
+        let stamp = Stamp::at(path);
+        let mut known = self.index_file.lock();
+        let current = match known.take().filter(|index| index.stamp == stamp) {
+            Some(index) => index,
+            None => Arc::new(IndexFile::read(path)?),
+        };
+        Ok(known.insert(current).clone())
     }
 
     /// The entries that name a session's transcript at this moment.
-    pub fn entries_now(&self, session: &Session) -> Result<Vec<Entry>> {
+    fn entries_now(&self, session: &Session) -> Result<Vec<Entry>> {
         let Some(by_name) = self.index_if_changed()? else {
             return Ok(session.entries.clone());
         };
@@ -251,6 +260,7 @@ impl Files {
 
     /// `ocm` only edits the entries of sessions that it is done with, so its own write is no reason to read the index again.
     pub fn note_own_write(&self, before: Option<Stamp>, after: Option<Stamp>) {
+        *self.index_file.lock() = None;
         let mut listed = self.listed_index.lock();
         if *listed == before {
             *listed = after;

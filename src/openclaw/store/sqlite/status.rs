@@ -45,7 +45,7 @@ pub struct Status {
     pub version: RowVersion,
     /// The key and `entry_json` of each node whose current transcript this is.
     pub entries: Vec<(String, String)>,
-    pub has_window: bool,
+
     changed: Time,
     rewritten: Time,
     is_running: bool,
@@ -76,7 +76,7 @@ impl Status {
             entries: nodes
                 .query_map([id], |row| Ok((row.get(0)?, row.get(1)?)))?
                 .collect::<Result<_, _>>()?,
-            has_window: any("session_windows", "session_id = ?1")?,
+
             changed: Time(
                 connection
                     .prepare_cached(changed)?

@@ -12,6 +12,9 @@ use crate::support::{
     time::Time,
 };
 
+/// A row's `seq` and `created_at`.
+pub type TraceKey = (i64, i64);
+
 const TABLE: &str = "trajectory_runtime_events";
 
 #[derive(Serialize, Deserialize)]
@@ -32,7 +35,6 @@ impl<'a> TraceRow<'a> {
 }
 
 impl Database {
-    /// For each session with trace rows from before `cutoff`: its id and their bytes.
     pub fn old_traces(&self, cutoff: Time) -> Result<Vec<(String, u64)>> {
         if !self.schema.has_table(TABLE) {
             return Ok(Vec::new());
@@ -50,8 +52,8 @@ impl Database {
         })
     }
 
-    /// A session's rows from before `cutoff`, and the `seq` and `created_at` of each.
-    pub fn traces(&self, id: &str, cutoff: Time) -> Result<(Bytes, Vec<(i64, i64)>)> {
+    /// A session's rows from before `cutoff`.
+    pub fn traces(&self, id: &str, cutoff: Time) -> Result<(Bytes, Vec<TraceKey>)> {
         let (mut spool, mut keys) = (Spool::default(), Vec::new());
         let sql = format!(
             "SELECT seq, run_id, created_at, event_json FROM {TABLE} WHERE session_id = ?1 AND created_at < ?2 ORDER BY seq"

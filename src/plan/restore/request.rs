@@ -1,13 +1,13 @@
 //! Turns `SESSION` and `--run` into the recorded changes to take back.
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    cli::restore::RestoreArgs,
     history::{
-        self, Change, FileChange, Move, Moved, Rewrite, RunRecord, catalogue::Catalogue,
-        item::PartRole,
+        Change, FileChange, History, Move, Moved, Rewrite,
+        catalogue::Catalogue,
+        item::{Item, PartRole},
     },
     openclaw::{
         inventory::Inventory,
@@ -20,51 +20,6 @@ use crate::{
         paths::{in_real_folder, name_of},
     },
 };
-
-/// The runs of one state folder.
-pub struct Stored {
-    root: PathBuf,
-    runs: Vec<RunRecord>,
-}
-
-impl Stored {
-    pub fn read(
-        inventory: &Inventory,
-        backup_root: &Path,
-        errors: &mut Vec<Problem>,
-    ) -> (Self, Vec<Catalogue>) {
-        let ((mut runs, unreadable_runs), (catalogues, unreadable_catalogues)) = (
-            history::read_runs(&inventory.state),
-            Catalogue::read_all(inventory),
-        );
-        errors.extend(unreadable_runs.into_iter().chain(unreadable_catalogues));
-        // The user may have moved the backups, and named their new folder.
-        for run in &mut runs {
-            for backup in run
-                .changes
-                .iter_mut()
-                .flat_map(Change::backups_mut)
-                .filter(|backup| !inventory.state.root.join(&backup.path).exists())
-            {
-                let moved = backup_root.join(&run.id).join(name_of(&backup.path));
-                if moved.exists() {
-                    backup.path = moved;
-                }
-            }
-        }
-        let catalogues = catalogues
-            .into_iter()
-            .map(|catalogue| catalogue.with_foreign_files(inventory))
-            .collect();
-        (
-            Self {
-                root: inventory.state.root.clone(),
-                runs,
-            },
-            catalogues,
-        )
-    }
-}
 
 /// An item, by its place among a state folder's catalogues.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -97,10 +52,10 @@ struct Choice<'a, 'c> {
     /// As it is stored.
     path: Option<&'c Path>,
     is_leftover: bool,
-    step: Step<'a>,
+    step: Undo<'a>,
 }
 
-enum Step<'a> {
+enum Undo<'a> {
     Returned(&'a Moved),
     Job(&'a Move),
     Archived(Archived),
@@ -111,33 +66,29 @@ enum Step<'a> {
 
 /// One request for each state folder.
 pub fn resolve<'a>(
-    stored: &'a [Stored],
+    history: &'a [History],
     catalogues: &[Vec<Catalogue>],
-    flags: &RestoreArgs,
+    names: &[String],
+    run: Option<&str>,
     agent: Option<&str>,
 ) -> Result<Vec<Request<'a>>> {
-    let run = flags
-        .run
-        .as_deref()
-        .map(|name| find_run(stored, name, agent))
-        .transpose()?;
+    let run = run.map(|name| find_run(history, name, agent)).transpose()?;
     let mut choices = Vec::new();
-    for (state, (stored, catalogues)) in stored.iter().zip(catalogues).enumerate() {
+    for (state, (history, catalogues)) in history.iter().zip(catalogues).enumerate() {
         let chooser = Chooser {
             state,
-            stored,
+            history,
             catalogues,
         };
         choices.extend(run.map_or_else(|| chooser.newest(), |run| chooser.of_run(run)));
     }
     choices.retain(|choice| covers(agent, choice.agent));
-    let chosen = flags
-        .sessions
+    let chosen = names
         .iter()
-        .map(|name| choose(name, &choices, stored))
+        .map(|name| choose(name, &choices, history))
         .collect::<Result<HashSet<_>>>()?;
 
-    let mut requests: Vec<_> = stored.iter().map(|_| Request::default()).collect();
+    let mut requests: Vec<_> = history.iter().map(|_| Request::default()).collect();
     for (_, choice) in choices
         .into_iter()
         .enumerate()
@@ -145,28 +96,27 @@ pub fn resolve<'a>(
     {
         let request = &mut requests[choice.state];
         match choice.step {
-            Step::Returned(moved) => request.returned.push(moved),
-            Step::Archived(archived) => request.archived.push(archived),
-            Step::Unlisted(moved) => request.unlisted.push(moved),
-            Step::Rewrites(chain) => request.rewrites.push(chain),
-            Step::Job(change) => request.jobs.push(change),
-            Step::File(change, is_after) => if is_after {
-                &mut request.files_after
-            } else {
-                &mut request.files_before
-            }
-            .insert(0, change),
+            Undo::Returned(moved) => request.returned.push(moved),
+            Undo::Archived(archived) => request.archived.push(archived),
+            Undo::Unlisted(moved) => request.unlisted.push(moved),
+            Undo::Rewrites(chain) => request.rewrites.push(chain),
+            Undo::Job(change) => request.jobs.push(change),
+            Undo::File(change, true) => request.files_after.insert(0, change),
+            Undo::File(change, false) => request.files_before.insert(0, change),
         }
     }
     Ok(requests)
 }
 
-fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result<&'a str> {
-    let runs = stored.iter().flat_map(|stored| &stored.runs).filter(|run| {
-        run.changes
-            .iter()
-            .any(|change| covers(agent, change.agent()))
-    });
+fn find_run<'a>(history: &'a [History], name: &str, agent: Option<&str>) -> Result<&'a str> {
+    let runs = history
+        .iter()
+        .flat_map(|history| &history.runs)
+        .filter(|run| {
+            run.changes
+                .iter()
+                .any(|change| covers(agent, change.agent()))
+        });
     let mut ids: Vec<_> = runs.map(|run| run.id.as_str()).collect();
     ids.sort_unstable();
     ids.dedup();
@@ -190,7 +140,7 @@ fn find_run<'a>(stored: &'a [Stored], name: &str, agent: Option<&str>) -> Result
 }
 
 /// Choices are in order of preference, so of several with one id or key, the first has it.
-fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
+fn choose(name: &str, choices: &[Choice], history: &[History]) -> Result<usize> {
     if let Some(path) = looks_like_path(name)
         .then(|| in_real_folder(Path::new(name)))
         .flatten()
@@ -198,7 +148,7 @@ fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
         let is_there = |choice: &Choice| {
             choice
                 .path
-                .is_some_and(|own| stored[choice.state].root.join(own) == path)
+                .is_some_and(|own| history[choice.state].root.join(own) == path)
         };
         if let Some(at) = choices.iter().position(is_there) {
             return Ok(at);
@@ -243,7 +193,7 @@ fn choose(name: &str, choices: &[Choice], stored: &[Stored]) -> Result<usize> {
 
 struct Chooser<'a, 'c> {
     state: usize,
-    stored: &'a Stored,
+    history: &'a History,
     catalogues: &'c [Catalogue],
 }
 
@@ -255,7 +205,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
             .collect();
         archived.sort_by_key(|(_, item)| std::cmp::Reverse((item.archived_at, item.last_active)));
         let changes = self
-            .stored
+            .history
             .runs
             .iter()
             .rev()
@@ -273,7 +223,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
     }
 
     fn of_run(&self, id: &str) -> Vec<Choice<'a, 'c>> {
-        let runs = &self.stored.runs;
+        let runs = &self.history.runs;
         let Some(at) = runs.iter().position(|run| run.id == id) else {
             return Vec::new();
         };
@@ -297,12 +247,12 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
                         &moved.keys,
                         None,
                         moved.is_leftover,
-                        Step::Unlisted(moved),
+                        Undo::Unlisted(moved),
                     )),
                 },
                 Change::Unarchived(moved) => choices.push(self.returned(moved)),
                 Change::Job(job) => {
-                    choices.push(self.choice(&job.agent, &job.id, &[], None, true, Step::Job(job)))
+                    choices.push(self.choice(&job.agent, &job.id, &[], None, true, Undo::Job(job)))
                 }
                 Change::File(file) => {
                     let id = name_of(&file.path);
@@ -312,7 +262,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
                         &[],
                         Some(&file.path),
                         true,
-                        Step::File(file, is_after_rewrites),
+                        Undo::File(file, is_after_rewrites),
                     ));
                 }
             }
@@ -329,7 +279,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
             &item.keys,
             path,
             item.leftover.is_some(),
-            Step::Archived(archived),
+            Undo::Archived(archived),
         )
     }
 
@@ -340,7 +290,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
             &moved.keys,
             Some(&moved.path),
             moved.is_leftover,
-            Step::Returned(moved),
+            Undo::Returned(moved),
         )
     }
 
@@ -352,7 +302,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
             &change.keys,
             Some(&change.path),
             false,
-            Step::Rewrites(chain),
+            Undo::Rewrites(chain),
         )
     }
 
@@ -363,7 +313,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
         keys: &'c [String],
         path: Option<&'c Path>,
         is_leftover: bool,
-        step: Step<'a>,
+        step: Undo<'a>,
     ) -> Choice<'a, 'c> {
         Choice {
             state: self.state,
@@ -377,7 +327,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
     }
 }
 
-fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &history::item::Item)> {
+fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &Item)> {
     catalogues
         .iter()
         .enumerate()
@@ -391,6 +341,14 @@ fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &histo
 }
 
 impl Request<'_> {
+    /// The numbers of the wanted items in one catalogue.
+    pub fn items_of(&self, catalogue: usize) -> impl Iterator<Item = usize> {
+        self.archived
+            .iter()
+            .filter(move |archived| archived.catalogue == catalogue)
+            .map(|archived| archived.item)
+    }
+
     /// A session that has been archived since its rewrite must come back before that can be undone.
     pub fn add_archived_since(&mut self, inventory: &Inventory, catalogues: &[Catalogue]) {
         let sessions =

@@ -1,0 +1,129 @@
+//! Transactions that never hold the write lock for longer than a gateway can wait.
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use crate::{
+    apply::fault,
+    openclaw::store::sqlite::{self, Database, schema::Schema},
+    support::error::{At, Problem, Result},
+};
+
+/// The gateway rejects a message after 5 s without the write lock. With the commit, this stays under 1 s.
+const HOLD_AT_MOST: Duration = Duration::from_millis(800);
+/// Longer than the gateway's longest pause between tries for the lock, so that it gets its turn.
+const PAUSE: Duration = Duration::from_millis(120);
+const PAUSE_AFTER: Duration = Duration::from_millis(300);
+
+pub struct WriteConnection<'a> {
+    pub database: &'a Database,
+    pub connection: Connection,
+    pub has_less_to_search: bool,
+    /// Too long to be given back in this run.
+    pub is_free_list_long: bool,
+    is_shared: bool,
+    held: Duration,
+}
+
+/// Why a transaction was rolled back.
+pub enum Abort {
+    Sqlite(rusqlite::Error),
+    Refused(Problem),
+}
+
+impl From<rusqlite::Error> for Abort {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<Problem> for Abort {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
+}
+
+/// When a transaction must give up the lock; never, where nobody else wants it.
+#[derive(Clone, Copy)]
+pub struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub fn check(self) -> Result<()> {
+        match self.0 {
+            Some(deadline) if Instant::now() > deadline => Err(too_long("this write")),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn too_long(what: &str) -> Problem {
+    Problem::new("", format!("{what} would lock the database for longer than a running gateway can wait, so nothing was changed"))
+        .hint("stop the gateway (`openclaw gateway stop`), then run the command again")
+}
+
+impl<'a> WriteConnection<'a> {
+    pub fn open(database: &'a Database, is_shared: bool) -> Result<Self> {
+        let connection = sqlite::open(&database.path)?;
+        // The schema check knows every table that refers to the rows deleted here, and those go
+        // first, so no cascade is needed. Syncs and checkpoints wait until the lock is released.
+        let pragmas = "PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -16000";
+        connection
+            .execute_batch(pragmas)
+            .at(&database.path, "open the database")?;
+        Ok(Self {
+            database,
+            connection,
+            is_shared,
+            held: Duration::ZERO,
+            has_less_to_search: false,
+            is_free_list_long: false,
+        })
+    }
+
+    pub fn transact<T>(
+        &mut self,
+        work: impl FnOnce(&Transaction, Deadline) -> Result<T, Abort>,
+    ) -> Result<T> {
+        if self.is_shared && self.held > PAUSE_AFTER {
+            sleep(PAUSE);
+            self.held = Duration::ZERO;
+        }
+        let path = &self.database.path;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)
+            .at(path, "lock the database")?;
+        let started = Instant::now();
+        let deadline = Deadline(if self.is_shared {
+            Some(started + HOLD_AT_MOST)
+        } else {
+            None
+        });
+        let result = commit(self.database, transaction, |transaction| {
+            work(transaction, deadline)
+        });
+        self.held += started.elapsed();
+        match result {
+            Ok(done) => Ok(done),
+            Err(Abort::Refused(problem)) => Err(problem),
+            Err(Abort::Sqlite(error)) => Err(error).at(path, "write to the database"),
+        }
+    }
+}
+
+fn commit<T>(
+    database: &Database,
+    transaction: Transaction,
+    work: impl FnOnce(&Transaction) -> Result<T, Abort>,
+) -> Result<T, Abort> {
+    if !database.schema.is_current(&transaction)? {
+        Schema::of(&transaction)?.check_writable()?;
+    }
+    let done = work(&transaction)?;
+    fault::point().at(&database.path, "commit")?;
+    transaction.commit()?;
+    Ok(done)
+}

@@ -120,25 +120,26 @@ impl<'a> Audit<'a> {
 }
 
 /// A crash between the two steps leaves the lines in both files, never in neither.
-fn compress_and_empty(mut log: &File, path: &Path, owner: Owner) -> Result<()> {
+fn compress_and_empty(log: &File, path: &Path, owner: Owner) -> Result<()> {
     let folder = folder_of(path);
     let target = path.with_extension(format!(
         "{}.jsonl.zst",
         Time::now().format("%Y%m%dT%H%M%S%3fZ")
     ));
-    let mut compress = |into: Writing| {
-        let mut encoder = zstd::Encoder::new(into, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-        encoder.include_checksum(true)?;
-        log.rewind()?;
-        io::copy(&mut log, &mut encoder)?;
-        encoder.finish()
-    };
-    let written = compress(Writing::new_in(folder)?).at(&target, "write it")?;
+    let written = compress(log, Writing::new_in(folder)?).at(&target, "write it")?;
     let staged = written.finish(&target, Attributes::private(owner))?;
     staged.sync()?;
     staged.create()?;
     disk::sync(folder)?;
     disk::empty(log, path)
+}
+
+fn compress(mut log: &File, into: Writing) -> io::Result<Writing> {
+    let mut encoder = zstd::Encoder::new(into, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+    encoder.include_checksum(true)?;
+    log.rewind()?;
+    io::copy(&mut log, &mut encoder)?;
+    encoder.finish()
 }
 
 fn ends_mid_line(log: &File) -> io::Result<bool> {

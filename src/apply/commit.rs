@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{
     disk::{self, Staged},
-    edit::{Action, Edit, writer_for},
+    edit::{EditKind, StoreEdit, writer_for},
     run::Run,
     state_lock,
 };
@@ -12,7 +12,7 @@ use crate::{openclaw::inventory::Inventory, support::error::Result};
 
 /// Leaves each edit's result in it. One that fails a step drops out, and the others go on.
 /// `usage` is the ledger lines of their transcripts, packed.
-pub fn all(run: &Run, inventory: &Inventory, mut edits: Vec<&mut Edit>, mut usage: &[u8]) {
+pub fn all(run: &Run, inventory: &Inventory, mut edits: Vec<&mut StoreEdit>, mut usage: &[u8]) {
     edits.sort_by_key(|edit| edit.store.id());
     for edits in edits.chunk_by_mut(|a, b| a.store.id() == b.store.id()) {
         if let Err(problem) = run.unless_dry(|| of_store(run, inventory, edits, &mut usage)) {
@@ -26,7 +26,7 @@ pub fn all(run: &Run, inventory: &Inventory, mut edits: Vec<&mut Edit>, mut usag
 fn of_store(
     run: &Run,
     inventory: &Inventory,
-    edits: &mut [&mut Edit],
+    edits: &mut [&mut StoreEdit],
     usage: &mut &[u8],
 ) -> Result<()> {
     sync(edits);
@@ -69,7 +69,7 @@ fn of_store(
     written
 }
 
-fn sync(edits: &mut [&mut Edit]) {
+fn sync(edits: &mut [&mut StoreEdit]) {
     let files: Vec<_> = edits.iter().flat_map(|edit| staged_files(edit)).collect();
     let mut synced = disk::sync_each(&files, |file| file.sync()).into_iter();
     for edit in edits {
@@ -81,16 +81,16 @@ fn sync(edits: &mut [&mut Edit]) {
     }
 }
 
-fn staged_files<'e>(edit: &'e Edit) -> impl Iterator<Item = &'e Staged> {
-    let content = match &edit.action {
-        Action::Replace(content) | Action::Add(content) => &content.files[..],
-        Action::Remove(_) => &[],
+fn staged_files<'e>(edit: &'e StoreEdit) -> impl Iterator<Item = &'e Staged> {
+    let content = match &edit.kind {
+        EditKind::Replace(content) | EditKind::Add(content) => &content.files[..],
+        EditKind::Remove(_) => &[],
     };
     edit.backups.iter().chain(content)
 }
 
 /// Returns the number of the first change.
-fn record(run: &Run, edits: &mut [&mut Edit], usage: &[u8]) -> Result<usize> {
+fn record(run: &Run, edits: &mut [&mut StoreEdit], usage: &[u8]) -> Result<usize> {
     run.backups.keep(
         edits
             .iter_mut()
@@ -106,7 +106,7 @@ fn record(run: &Run, edits: &mut [&mut Edit], usage: &[u8]) -> Result<usize> {
     )
 }
 
-fn discard_backups(run: &Run, edit: &Edit) {
+fn discard_backups(run: &Run, edit: &StoreEdit) {
     for backup in edit.change.iter().flat_map(|change| change.backups()) {
         run.backups.discard(backup);
     }

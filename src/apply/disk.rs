@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rayon::{ThreadPoolBuilder, prelude::*};
 use rustix::fs::{CWD, RenameFlags};
 use serde::Serialize;
 use tempfile::TempPath;
@@ -146,15 +147,15 @@ impl Staged {
 
     /// A link to `file`. It takes no block of the disk.
     pub fn linking(file: &Path, target: &Path, attributes: Attributes) -> Result<Self> {
-        let create = || -> io::Result<TempPath> {
-            fault::point()?;
-            let link = tempfile::Builder::new()
+        let link = fault::point().and_then(|()| {
+            tempfile::Builder::new()
                 .prefix(TEMP_PREFIX)
-                .make_in(folder_of(target), |link| symlink(file, link))?;
-            lchown(link.path(), Some(attributes.uid), None).map(|()| link.into_temp_path())
-        };
+                .make_in(folder_of(target), |link| symlink(file, link))
+        });
+        let path = link.at(target, "link it")?.into_temp_path();
+        lchown(&path, Some(attributes.uid), None).at(target, "link it")?;
         Ok(Self {
-            path: create().at(target, "link it")?,
+            path,
             target: target.to_owned(),
         })
     }
@@ -182,25 +183,15 @@ impl Staged {
     /// The two are swapped, so no write can slip in between the look and the rename.
     pub fn replace_if(self, seen: Option<Stamp>) -> Result<bool> {
         let is_expected = |file: &Path| Stamp::at(file) == seen;
-        let swap = || {
-            fault::point()?;
-            io::Result::Ok(rustix::fs::renameat_with(
-                CWD,
-                &*self.path,
-                CWD,
-                &self.target,
-                RenameFlags::EXCHANGE,
-            )?)
-        };
         if !is_expected(&self.target) {
             return Ok(false);
         }
         if seen.is_none() {
             return self.create().map(|()| true);
         }
-        match swap() {
+        match self.swap() {
             Ok(()) if is_expected(&self.path) => Ok(true),
-            Ok(()) => swap().map(|()| false).at(&self.target, "put it back"),
+            Ok(()) => self.swap().map(|()| false).at(&self.target, "put it back"),
             // Network filesystems cannot swap.
             Err(error)
                 if matches!(
@@ -212,6 +203,17 @@ impl Staged {
             }
             Err(error) => Err(error).at(&self.target, "put it in place"),
         }
+    }
+
+    fn swap(&self) -> io::Result<()> {
+        fault::point()?;
+        Ok(rustix::fs::renameat_with(
+            CWD,
+            &*self.path,
+            CWD,
+            &self.target,
+            RenameFlags::EXCHANGE,
+        )?)
     }
 
     /// As [`Self::replace`], but fails where the target exists.
@@ -260,18 +262,18 @@ pub fn create_folders(path: &Path, owner: Owner) -> Result<()> {
 /// Opens a file of `ocm`'s own for appending or locking, and creates it and its folder where missing.
 pub fn open_own(path: &Path, owner: Owner) -> Result<File> {
     create_folders(folder_of(path), owner)?;
-    let open = || -> io::Result<File> {
-        let file = OpenOptions::new()
-            .read(true)
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(libc::O_NOFOLLOW)
-            .open(path)?;
-        Attributes::private(owner).give_to(&file)?;
-        Ok(file)
-    };
-    open().at(path, "open it")
+    let file = OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+        .at(path, "open it")?;
+    Attributes::private(owner)
+        .give_to(&file)
+        .at(path, "open it")?;
+    Ok(file)
 }
 
 /// Appends all of `bytes` and syncs these files and folders or, as far as the disk allows, appends none.
@@ -303,32 +305,13 @@ fn sync_quietly(path: &Path) -> io::Result<()> {
 
 /// Runs many syncs at once, so that the filesystem commits them together.
 pub fn sync_each<T: Sync>(items: &[T], sync: impl Fn(&T) -> Result<()> + Sync) -> Vec<Result<()>> {
-    const THREADS: usize = 32;
-    if items.len() < 2 {
-        return items.iter().map(sync).collect();
+    let threads = ThreadPoolBuilder::new()
+        .num_threads(items.len().clamp(1, 32))
+        .stack_size(256 << 10);
+    match threads.build() {
+        Ok(threads) => threads.install(|| items.par_iter().with_max_len(8).map(&sync).collect()),
+        Err(_) => items.iter().map(sync).collect(),
     }
-    let share = |share: &[T]| share.iter().map(&sync).collect::<Vec<_>>();
-    std::thread::scope(|scope| {
-        let spawn = |items| {
-            std::thread::Builder::new()
-                .stack_size(128 << 10)
-                .spawn_scoped(scope, move || share(items))
-                .map_err(|_| items)
-        };
-        let threads: Vec<_> = items
-            .chunks(items.len().div_ceil(THREADS))
-            .map(spawn)
-            .collect();
-        let finish = |thread: std::thread::ScopedJoinHandle<_>| {
-            thread
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.map_or_else(share, finish))
-            .collect()
-    })
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {

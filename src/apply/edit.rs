@@ -23,14 +23,14 @@ use crate::{
     transcript::Transcript,
 };
 
-pub struct Edit<'a> {
+pub struct StoreEdit<'a> {
     pub store: &'a Store,
     pub id: String,
     /// The transcript or leftover; else the store's own path.
     pub path: PathBuf,
     /// `None` where no session is there yet, or it stays as it is.
     pub seen: Option<Seen<'a>>,
-    pub action: Action,
+    pub kind: EditKind,
     pub swaps: Vec<Swap>,
     /// For the run's record.
     pub change: Option<Change>,
@@ -47,7 +47,7 @@ pub struct Seen<'a> {
     pub tail: Tail,
 }
 
-pub enum Action {
+pub enum EditKind {
     Replace(Content),
     Remove(Originals),
     Add(Content),
@@ -81,12 +81,12 @@ pub trait Writer {
     }
 
     /// Keeps the gateway away until the writer is dropped, where there is a way to.
-    fn lock(&mut self, _: &Edit) -> Result<()> {
+    fn lock(&mut self, _: &StoreEdit) -> Result<()> {
         Ok(())
     }
 
     /// Makes each edit, provided that its session is still as it was seen.
-    fn write(&mut self, edits: &mut [&mut Edit]) -> Result<()>;
+    fn write(&mut self, edits: &mut [&mut StoreEdit]) -> Result<()>;
 }
 
 pub fn writer_for<'a>(
@@ -109,14 +109,14 @@ pub fn writer_for<'a>(
     }
 }
 
-impl<'a> Edit<'a> {
-    pub fn new(store: &'a Store, id: &str, path: PathBuf, action: Action) -> Self {
+impl<'a> StoreEdit<'a> {
+    pub fn new(store: &'a Store, id: &str, path: PathBuf, kind: EditKind) -> Self {
         Self {
             store,
             id: id.to_owned(),
             path,
             seen: None,
-            action,
+            kind,
             swaps: Vec::new(),
             change: None,
             backups: Vec::new(),
@@ -143,7 +143,7 @@ impl<'a> Edit<'a> {
                 return Err(Problem::changed_meanwhile());
             }
         }
-        if let Action::Remove(originals) = &self.action
+        if let EditKind::Remove(originals) = &self.kind
             && originals
                 .files
                 .iter()

@@ -11,12 +11,12 @@ impl FreeNames {
     /// `name`, or else `2.name` and so on. Letter case does not tell two apart, since macOS ignores it.
     pub fn take(&self, folder: &Path, name: &str) -> String {
         let mut taken = self.0.lock();
-        let mut names = [name.to_owned()]
-            .into_iter()
-            .chain((2..).map(|number| format!("{number}.{name}")));
-        let is_free = |name: &String| {
-            taken.insert(name.to_lowercase()) && folder.join(name).symlink_metadata().is_err()
-        };
-        names.find(is_free).unwrap_or_default()
+        let mut free = name.to_owned();
+        let mut number = 1;
+        while !taken.insert(free.to_lowercase()) || folder.join(&free).symlink_metadata().is_ok() {
+            number += 1;
+            free = format!("{number}.{name}");
+        }
+        free
     }
 }

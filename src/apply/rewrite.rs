@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::{
     commit,
-    edit::{Action, Content, Edit, Seen, writer_for},
+    edit::{Content, EditKind, Seen, StoreEdit, writer_for},
     files::parking::{BOOKKEEPING_BYTES, Place},
     rounds::{self, Fallible, Load},
     run::Run,
@@ -84,7 +84,7 @@ pub struct ProposalSink<'a, 'd> {
     bar: &'d ProgressBar,
     changed: Option<Changed>,
     /// With the ledger lines of the old transcript.
-    ready: Option<(Edit<'a>, Vec<u8>)>,
+    ready: Option<(StoreEdit<'a>, Vec<u8>)>,
 }
 
 impl<'a, 'd> ProposalSink<'a, 'd> {
@@ -119,11 +119,11 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
             records: after.records.len(),
         };
 
-        let mut edit = Edit::new(
+        let mut edit = StoreEdit::new(
             store,
             &session.id,
             session.path.clone(),
-            Action::Replace(Content::default()),
+            EditKind::Replace(Content::default()),
         );
         edit.seen = Some(Seen {
             session,
@@ -163,13 +163,13 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
                 .into_iter()
                 .map(|rows| (PartRole::Rows, rows)),
         );
-        edit.action = Action::Replace(content);
+        edit.kind = EditKind::Replace(content);
         self.ready = usage.map(|usage| (edit, usage));
         Ok(())
     }
 
     /// Gives the edit its backups and its record, and returns the ledger lines.
-    fn back_up(&self, edit: &mut Edit, written: &[u8], after: &Transcript) -> Result<Vec<u8>> {
+    fn back_up(&self, edit: &mut StoreEdit, written: &[u8], after: &Transcript) -> Result<Vec<u8>> {
         let Selected { store, session, .. } = self.target;
         let backups = &self.run.backups;
         let keys: Vec<_> = session.keys().map(str::to_owned).collect();
@@ -315,7 +315,7 @@ fn prepare<'a, N>(
     target: Selected<'a>,
     bar: &ProgressBar,
     plan: impl FnOnce(&Transcript, &mut ProposalSink<'a, '_>) -> Result<N>,
-) -> (Rewritten<N>, Option<(Edit<'a>, Vec<u8>)>) {
+) -> (Rewritten<N>, Option<(StoreEdit<'a>, Vec<u8>)>) {
     let Selected { store, session, .. } = target;
     let snapshot = match state_lock::carry_on().and_then(|()| store.read(session)) {
         Ok(snapshot) => snapshot,
@@ -351,8 +351,8 @@ fn prepare<'a, N>(
     });
     match &mut ready {
         Some((
-            Edit {
-                action: Action::Replace(content),
+            StoreEdit {
+                kind: EditKind::Replace(content),
                 ..
             },
             _,

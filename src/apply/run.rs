@@ -94,7 +94,7 @@ impl Run {
     }
 
     /// A number that nothing else in this run has.
-    pub(super) fn next_number(&self) -> usize {
+    pub fn next_number(&self) -> usize {
         self.numbers.fetch_add(1, Ordering::Relaxed)
     }
 

@@ -58,22 +58,18 @@ impl From<Item> for Checked {
 /// `None` for a file that is another program's, or damaged.
 fn parse<Items: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<Option<Items>> {
     let bytes = json::without_bom(bytes);
-    let (version, items) = match serde_json::from_slice::<Stored<Items>>(bytes) {
-        Ok(stored) => (
-            (stored.format == FORMAT).then_some(stored.version),
-            Some(stored.items),
-        ),
-        Err(_) => (
-            serde_json::from_slice::<Stored<IgnoredAny>>(bytes)
-                .ok()
-                .filter(|stored| stored.format == FORMAT)
-                .map(|stored| stored.version),
-            None,
-        ),
+    let (format, version, items) = match serde_json::from_slice::<Stored<Items>>(bytes) {
+        Ok(stored) => (stored.format, stored.version, Some(stored.items)),
+        Err(_) => match serde_json::from_slice::<Stored<IgnoredAny>>(bytes) {
+            Ok(stored) => (stored.format, stored.version, None),
+            Err(_) => return Ok(None),
+        },
     };
-    version
-        .map_or(Ok(None), |version| check_version(version).map(|()| items))
-        .map_err(|problem| problem.in_file(path))
+    if format != FORMAT {
+        return Ok(None);
+    }
+    check_version(version).map_err(|problem| problem.in_file(path))?;
+    Ok(items)
 }
 
 /// The items of a catalogue as text, so that more can be added without holding these in memory.

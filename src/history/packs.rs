@@ -40,19 +40,7 @@ pub fn read_each<T: Send>(
     });
     let same_frame =
         |a: &usize, b: &usize| items[*a].frame.is_some() && items[*a].frame == items[*b].frame;
-    let read_group = |group: &[usize]| -> Vec<_> {
-        let mut stream = None;
-        let mut read = |item: &Item| {
-            item.parts
-                .iter()
-                .map(|part| read_part(catalogue, item, part, &mut stream))
-                .collect::<Result<Vec<_>>>()
-        };
-        group
-            .iter()
-            .map(|&at| (at, read(items[at]).and_then(|contents| visit(at, contents))))
-            .collect()
-    };
+    let read_group = |group| read_frame(catalogue, items, group, &visit);
     // A large frame may need the largest window, and only one of those fits in memory.
     let is_large = |group: &&[usize]| {
         group
@@ -65,6 +53,25 @@ pub fn read_each<T: Send>(
     results.extend(large.into_iter().flat_map(read_group));
     results.sort_by_key(|(at, _)| *at);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+fn read_frame<T>(
+    catalogue: &Catalogue,
+    items: &[&Item],
+    group: &[usize],
+    visit: impl Fn(usize, Vec<Bytes>) -> Result<T>,
+) -> Vec<(usize, Result<T>)> {
+    let mut stream = None;
+    let mut results = Vec::new();
+    for &at in group {
+        let parts: Result<_> = items[at]
+            .parts
+            .iter()
+            .map(|part| read_part(catalogue, items[at], part, &mut stream))
+            .collect();
+        results.push((at, parts.and_then(|parts| visit(at, parts))));
+    }
+    results
 }
 
 fn read_part(
@@ -108,13 +115,12 @@ struct Stream {
 
 impl Stream {
     fn open(pack: &Path, frame: &Frame) -> Result<Self> {
-        let open = || {
-            let mut file = File::open(pack)?;
-            file.seek(SeekFrom::Start(frame.offset))?;
-            zstd::Decoder::new(file.take(frame.bytes))
-        };
+        let mut file = File::open(pack).at(pack, "read the archive")?;
+        let decoder = file
+            .seek(SeekFrom::Start(frame.offset))
+            .and_then(|_| zstd::Decoder::new(file.take(frame.bytes)));
         Ok(Self {
-            decoder: open().at(pack, "read the archive")?,
+            decoder: decoder.at(pack, "read the archive")?,
             position: 0,
         })
     }

@@ -181,6 +181,7 @@ pub struct EntryChange {
     pub after: Digest,
 }
 
+#[derive(Default)]
 pub struct RunRecord {
     pub id: String,
     pub command: String,
@@ -247,10 +248,7 @@ impl RunRecord {
         let id = name_of(path).trim_end_matches(ENDING).to_owned();
         let mut run = Self {
             id,
-            command: String::new(),
-            started: Time::default(),
-            state_dir: PathBuf::new(),
-            changes: Vec::new(),
+            ..Self::default()
         };
         let mut changes = Vec::new();
         let lines = frames::read_log(path)?;
@@ -263,7 +261,12 @@ impl RunRecord {
                     state_dir,
                 } => {
                     check_version(version)?;
-                    (run.command, run.started, run.state_dir) = (command, started, state_dir);
+                    run = Self {
+                        command,
+                        started,
+                        state_dir,
+                        ..run
+                    };
                 }
                 RecordLine::Change(change) => changes.push(Some(change)),
                 RecordLine::Withdrawn(number) => drop(changes.get_mut(number).map(Option::take)),

@@ -75,15 +75,6 @@ pub fn reason(
 ) -> Option<&'static str> {
     let is_recent = |sign| is_recent(sign, gateway, now);
     let has_ended = |entry: &Entry| !entry.is_running && entry.ended >= activity.changed;
-    let is_running = |entry: &Entry| {
-        // A job that timed out leaves `running` behind its closing message. Counters follow a reply within moments.
-        let has_replied = !tail.is_open
-            && entry
-                .started
-                .known()
-                .is_some_and(|started| tail.at >= started && now.since(tail.at) > MINUTE);
-        entry.is_running && is_recent(activity.changed.max(entry.started)) && !has_replied
-    };
     if activity.held.is_some() {
         activity.held
     } else if gateway.holds_state && now.since(activity.rewritten) < QUIET_PERIOD {
@@ -106,11 +97,23 @@ pub fn reason(
     } else if tail.is_open && is_recent(activity.changed) && !activity.entries.iter().any(has_ended)
     {
         Some("its last turn has no answer yet")
+    } else if activity.entries.iter().any(|entry| {
+        entry.is_running
+            && is_recent(activity.changed.max(entry.started))
+            && !has_replied(entry, tail, now)
+    }) {
+        Some("a turn is running")
     } else {
-        activity
-            .entries
-            .iter()
-            .any(is_running)
-            .then_some("a turn is running")
+        None
     }
+}
+
+/// A job that timed out leaves `running` behind its closing message. Counters follow a reply within moments.
+fn has_replied(entry: &Entry, tail: Tail, now: Time) -> bool {
+    !tail.is_open
+        && entry
+            .started
+            .known()
+            .is_some_and(|started| tail.at >= started)
+        && now.since(tail.at) > MINUTE
 }

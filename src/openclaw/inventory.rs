@@ -20,7 +20,7 @@ use super::{
         files::{
             self,
             index::Index,
-            listing::{Listing, assemble},
+            listing::{FolderContents, assemble},
         },
         names, sqlite,
     },
@@ -28,7 +28,7 @@ use super::{
 use crate::support::{
     env::Env,
     error::{Problem, Result},
-    paths::{in_real_folder, name_of, paths_in},
+    paths::{folder_of, in_real_folder, name_of, paths_in},
     time::Time,
 };
 
@@ -194,7 +194,7 @@ impl Inventory {
             return Ok(());
         }
         let index = folder.join(INDEX_NAME);
-        let mut files = Listing::of(&[folder.to_owned()], INDEX_NAME)?.files;
+        let mut files = FolderContents::of(&[folder.to_owned()], INDEX_NAME)?.files;
         // Nothing else in a folder that is not OpenClaw's is a leftover.
         files.retain(|file| {
             file.path == path || (path == folder && file.kind == FileKind::Transcript)
@@ -240,50 +240,39 @@ fn agents(state: &State) -> BTreeSet<String> {
 }
 
 #[derive(Default)]
-struct Place {
+struct Location {
     agents: Vec<String>,
     folders: Vec<PathBuf>,
 }
 
 /// Each index, with the agents and folders that it covers. `session.store` can give all agents the same one.
-fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathBuf, Place> {
+fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathBuf, Location> {
     let template = state.openclaw["session"]["store"]
         .as_str()
         .map(str::trim)
         .filter(|template| !template.is_empty());
-    let mut places = BTreeMap::<PathBuf, Place>::new();
+    let mut places = BTreeMap::<PathBuf, Location>::new();
     let mut claimed = HashSet::default();
-    let mut add = |agent: &str, index: PathBuf, usual: PathBuf| {
-        let folders = index
-            .parent()
-            .map(Path::to_owned)
-            .into_iter()
-            .chain([usual]);
-        let folders: Vec<_> = folders
-            .filter(|folder| folder.canonicalize().is_ok_and(|real| claimed.insert(real)))
-            .collect();
-        if !folders.is_empty() || index.exists() {
-            let place = places.entry(index).or_default();
-            place.agents.push(agent.to_owned());
-            place.folders.extend(folders);
-        }
-    };
     for agent in agents {
         let usual = state.root.join("agents").join(agent).join("sessions");
-        let configured = template
-            .map(|template| inside_this_state(state, env, &template.replace("{agentId}", agent)));
-        add(
-            agent,
-            configured.unwrap_or_else(|| usual.join(INDEX_NAME)),
-            usual,
-        );
+        let index = match template {
+            Some(template) => inside_this_state(state, env, &template.replace("{agentId}", agent)),
+            None => usual.join(INDEX_NAME),
+        };
+        let mut folders = vec![folder_of(&index).to_owned(), usual];
+        folders.retain(|folder| folder.canonicalize().is_ok_and(|real| claimed.insert(real)));
+        if !folders.is_empty() || index.exists() {
+            let place = places.entry(index).or_default();
+            place.agents.push(agent.clone());
+            place.folders.extend(folders);
+        }
     }
     // From before OpenClaw had agents.
     let legacy = state.root.join("sessions");
     if legacy.is_dir() && !places.values().any(|place| place.folders.contains(&legacy)) {
         places.insert(
             legacy.join(INDEX_NAME),
-            Place {
+            Location {
                 agents: vec![DEFAULT_AGENT.to_owned()],
                 folders: vec![legacy],
             },
@@ -302,12 +291,12 @@ pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf 
         .map_or(path.clone(), |rest| state.root.join(rest))
 }
 
-fn list(index_path: PathBuf, place: Place) -> Result<(Store, Vec<PathBuf>)> {
+fn list(index_path: PathBuf, place: Location) -> Result<(Store, Vec<PathBuf>)> {
     let (index, listing) = rayon::join(
         || Index::read(&index_path),
-        || Listing::of(&place.folders, name_of(&index_path)),
+        || FolderContents::of(&place.folders, name_of(&index_path)),
     );
-    let Listing { files, subfolders } = listing?;
+    let FolderContents { files, subfolders } = listing?;
     let agent = place
         .agents
         .iter()

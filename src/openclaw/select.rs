@@ -60,12 +60,14 @@ pub fn select<'a>(
         return Ok(all);
     }
     let mut is_chosen = vec![false; all.len()];
-    let names_of = |one: &Selected<'a>| Names {
-        id: &one.session.id,
-        keys: one.session.keys().collect(),
-        is_preferred: one.session.live,
-    };
-    let candidates: Vec<_> = all.iter().map(names_of).collect();
+    let candidates: Vec<_> = all
+        .iter()
+        .map(|one| Names {
+            id: &one.session.id,
+            keys: one.session.keys().collect(),
+            is_preferred: one.session.live,
+        })
+        .collect();
     for name in names {
         if let Some(path) = path_named(name) {
             let inside: Vec<_> = (0..all.len())
@@ -82,14 +84,13 @@ pub fn select<'a>(
             }
         } else {
             let at = find(name, &candidates)?;
-            (is_chosen[at], all[at].is_named) = (true, true);
+            is_chosen[at] = true;
+            all[at].is_named = true;
         }
     }
-    Ok(all
-        .into_iter()
-        .zip(is_chosen)
-        .filter_map(|(one, is_chosen)| is_chosen.then_some(one))
-        .collect())
+    let mut is_chosen = is_chosen.into_iter();
+    all.retain(|_| is_chosen.next() == Some(true));
+    Ok(all)
 }
 
 /// Names are typed in any letter case.
@@ -165,32 +166,16 @@ pub fn find_as(
     name: &str,
     candidates: &[Names],
 ) -> Result<usize> {
-    let matching = |test: &dyn Fn(&str) -> bool| -> Vec<usize> {
-        (0..candidates.len())
-            .filter(|&at| candidates[at].all().any(test))
-            .collect()
-    };
-    let mut found = matching(&|known| known == name);
+    let mut found = matching(candidates, |known| known == name);
     if found.is_empty() {
-        found = matching(&|known| known.eq_ignore_ascii_case(name));
+        found = matching(candidates, |known| known.eq_ignore_ascii_case(name));
     }
     if found.iter().any(|&at| candidates[at].is_preferred) {
         found.retain(|&at| candidates[at].is_preferred);
     }
     if found.is_empty() && !name.is_empty() {
-        found = matching(&|known| begins_with(known, name));
+        found = matching(candidates, |known| begins_with(known, name));
     }
-    let describe = |at: &usize| match (candidates[*at].keys.first(), candidates[*at].id) {
-        (Some(key), id) => format!("{key} ({id})"),
-        (None, id) => id.to_owned(),
-    };
-    let list = |some: &[usize]| {
-        some.iter()
-            .take(5)
-            .map(describe)
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
     match found[..] {
         [at] => Ok(at),
         [] => {
@@ -211,7 +196,7 @@ pub fn find_as(
             let nearest = if near.is_empty() {
                 String::new()
             } else {
-                format!("; the nearest: {}", list(&near))
+                format!("; the nearest: {}", listed(candidates, &near))
             };
             Err(
                 Problem::wrong_call(format!("no {noun} matches {name:?}{nearest}"))
@@ -222,10 +207,24 @@ pub fn find_as(
             let message = format!(
                 "{name:?} is ambiguous: it matches {} {noun}s, such as {}",
                 found.len(),
-                list(&found)
+                listed(candidates, &found)
             );
             Err(Problem::wrong_call(message)
                 .hint("give more of the key or id, or narrow it with --agent or --profile"))
         }
     }
+}
+
+fn matching(candidates: &[Names], test: impl Fn(&str) -> bool) -> Vec<usize> {
+    (0..candidates.len())
+        .filter(|&at| candidates[at].all().any(&test))
+        .collect()
+}
+
+fn listed(candidates: &[Names], some: &[usize]) -> String {
+    let names = some.iter().take(5).map(|&at| match &candidates[at] {
+        Names { id, keys, .. } if keys.is_empty() => id.to_string(),
+        Names { id, keys, .. } => format!("{} ({id})", keys[0]),
+    });
+    names.collect::<Vec<_>>().join(", ")
 }

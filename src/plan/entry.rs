@@ -57,14 +57,14 @@ impl EntryEdit {
             Self::Keep => entry.to_owned(),
             Self::ClearCounters => without_counters(entry),
             Self::Undo(changes) => {
-                let take_back = |entry: &str, change: &EntryChange| {
-                    change.before == entry || change.after == Digest::of(entry.as_bytes())
-                };
-                let mut own = changes.iter().filter(|change| change.key == key);
-                let undone = own.try_fold(entry, |entry, change| {
-                    take_back(entry, change).then_some(change.before.as_str())
-                });
-                undone.map_or_else(|| without_counters(entry), str::to_owned)
+                let mut undone = entry;
+                for change in changes.iter().filter(|change| change.key == key) {
+                    if change.before != undone && change.after != Digest::of(undone.as_bytes()) {
+                        return without_counters(entry);
+                    }
+                    undone = &change.before;
+                }
+                undone.to_owned()
             }
         }
     }

@@ -29,32 +29,6 @@ pub fn name_width(env: &Env, others: usize) -> usize {
 
 /// What a user should know about the stores themselves.
 pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
-    let note = |store: &Store| {
-        let path = store.path.display();
-        if let Some(database) = store.database() {
-            return database
-                .schema
-                .check_writable()
-                .err()
-                .map(|problem| format!("{path} is only read: {}", problem.reason()));
-        }
-        match &store.files()?.health {
-            _ if store.is_superseded && !store.sessions.is_empty() => Some(format!(
-                "the live store of {} is SQLite; the {} beside it not live, and `openclaw doctor --fix` imports what is still needed",
-                store.agent,
-                plural(store.sessions.len(), "transcript file")
-                    + if store.sessions.len() == 1 {
-                        " is"
-                    } else {
-                        " are"
-                    }
-            )),
-            IndexHealth::Unusable(cause) => Some(format!(
-                "{path} is not used, since {cause}; every transcript counts as live, and `ocm doctor --fix` mends it"
-            )),
-            _ => None,
-        }
-    };
     let is_unknown = |name: &&String| {
         !inventory
             .agents
@@ -78,11 +52,37 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
         .flat_map(Store::parked)
         .map(|parked| format!("{}: {}", parked.link.display(), parked.news()));
     stores()
-        .filter_map(note)
+        .filter_map(note_on)
         .map(|note| text::with_program_name(&note))
         .chain(parked)
         .chain(unknown)
         .collect()
+}
+
+fn note_on(store: &Store) -> Option<String> {
+    let path = store.path.display();
+    if let Some(database) = store.database() {
+        return Some(format!(
+            "{path} is only read: {}",
+            database.schema.check_writable().err()?.reason()
+        ));
+    }
+    match &store.files()?.health {
+        _ if store.is_superseded && !store.sessions.is_empty() => Some(format!(
+            "the live store of {} is SQLite; the {} {} beside it not live, and `openclaw doctor --fix` imports what is still needed",
+            store.agent,
+            plural(store.sessions.len(), "transcript file"),
+            if store.sessions.len() == 1 {
+                "is"
+            } else {
+                "are"
+            }
+        )),
+        IndexHealth::Unusable(cause) => Some(format!(
+            "{path} is not used, since {cause}; every transcript counts as live, and `ocm doctor --fix` mends it"
+        )),
+        _ => None,
+    }
 }
 
 pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Reads everything that makes up one archived item.
 use crate::{
     apply::{
-        edit::{Action, Edit, Seen},
+        edit::{EditKind, Seen, StoreEdit},
         run::Run,
         state_lock,
     },
@@ -30,7 +30,7 @@ use crate::{
 /// An item, and the edit that takes its original out of the store.
 pub struct Gathered<'a> {
     pub item: Item,
-    pub edit: Edit<'a>,
+    pub edit: StoreEdit<'a>,
 }
 
 /// The content of each of an item's parts, and its usage.
@@ -135,11 +135,11 @@ pub fn gather<'a>(
             )
         })
         .collect();
-    let mut edit = Edit::new(
+    let mut edit = StoreEdit::new(
         store,
         &item.id,
         candidate.path().to_owned(),
-        Action::Remove(export.originals),
+        EditKind::Remove(export.originals),
     );
     edit.swaps = swaps;
     let folder = run.state.relative(&catalogue::folder_for(inventory, store));

@@ -10,7 +10,7 @@ use super::locks::Locks;
 use crate::{
     apply::{
         disk::{self, Staged},
-        edit::Edit,
+        edit::StoreEdit,
         run::Run,
     },
     openclaw::{
@@ -40,7 +40,7 @@ pub fn swap(
     run: &Run,
     files: &Files,
     inventory: &Inventory,
-    edits: &mut [&mut Edit],
+    edits: &mut [&mut StoreEdit],
 ) -> Result<()> {
     let mut edits: Vec<_> = edits
         .iter_mut()
@@ -70,7 +70,7 @@ fn try_swap(
     files: &Files,
     path: &Path,
     inventory: &Inventory,
-    edits: &mut [&mut Edit],
+    edits: &mut [&mut StoreEdit],
 ) -> Result<()> {
     let owner = inventory.state.owner;
     let mut lock = Locks::new(owner);

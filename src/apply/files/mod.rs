@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::{
     disk::{self, Staged, Writing},
-    edit::{Action, Content, Edit, Writer},
+    edit::{Content, EditKind, StoreEdit, Writer},
     rewrite::Out,
     run::Run,
 };
@@ -89,9 +89,9 @@ impl Writer for FileWriter<'_> {
     }
 
     /// No message can reach a transcript that no entry names.
-    fn lock(&mut self, edit: &Edit) -> Result<()> {
+    fn lock(&mut self, edit: &StoreEdit) -> Result<()> {
         let is_reachable = match &edit.seen {
-            Some(seen) => seen.session.live || matches!(edit.action, Action::Replace(_)),
+            Some(seen) => seen.session.live || matches!(edit.kind, EditKind::Replace(_)),
             None => !edit.swaps.is_empty() && edit.path != self.store.path,
         };
         if is_reachable {
@@ -103,7 +103,7 @@ impl Writer for FileWriter<'_> {
     }
 
     /// No entry ever names a missing file, and no stale token count stands beside a new transcript.
-    fn write(&mut self, edits: &mut [&mut Edit]) -> Result<()> {
+    fn write(&mut self, edits: &mut [&mut StoreEdit]) -> Result<()> {
         step(edits, add_files)?;
         index::swap(self.run, self.files, self.inventory, edits)?;
         step(edits, |edit| self.replace_or_remove(edit))
@@ -112,8 +112,8 @@ impl Writer for FileWriter<'_> {
 
 /// Takes each edit through `change`, which returns the files that it has changed, and syncs their folders.
 fn step(
-    edits: &mut [&mut Edit],
-    change: impl Fn(&mut Edit) -> Result<Vec<PathBuf>> + Sync,
+    edits: &mut [&mut StoreEdit],
+    change: impl Fn(&mut StoreEdit) -> Result<Vec<PathBuf>> + Sync,
 ) -> Result<()> {
     let folders: BTreeSet<_> = edits
         .par_iter_mut()
@@ -127,8 +127,8 @@ fn step(
     folders.iter().try_for_each(|folder| disk::sync(folder))
 }
 
-fn add_files(edit: &mut Edit) -> Result<Vec<PathBuf>> {
-    let Action::Add(content) = &mut edit.action else {
+fn add_files(edit: &mut StoreEdit) -> Result<Vec<PathBuf>> {
+    let EditKind::Add(content) = &mut edit.kind else {
         return Ok(Vec::new());
     };
     edit.is_begun = true;
@@ -143,11 +143,11 @@ fn add_files(edit: &mut Edit) -> Result<Vec<PathBuf>> {
 }
 
 impl FileWriter<'_> {
-    fn replace_or_remove(&self, edit: &mut Edit) -> Result<Vec<PathBuf>> {
+    fn replace_or_remove(&self, edit: &mut StoreEdit) -> Result<Vec<PathBuf>> {
         let still_locked = self.locks.as_ref().map_or(Ok(()), Locks::still_hold);
-        match &mut edit.action {
-            Action::Add(_) => Ok(Vec::new()),
-            Action::Remove(originals) => {
+        match &mut edit.kind {
+            EditKind::Add(_) => Ok(Vec::new()),
+            EditKind::Remove(originals) => {
                 edit.is_begun = true;
                 // Its entry is gone by now, so a lapsed lock is a failure for the next run to settle.
                 still_locked.map_err(|problem| problem.of_kind(ProblemKind::Failed))?;
@@ -157,7 +157,7 @@ impl FileWriter<'_> {
                     .map(|(path, _)| disk::remove(&path).map(|()| path))
                     .collect()
             }
-            Action::Replace(content) => {
+            EditKind::Replace(content) => {
                 still_locked?;
                 let path = &edit.path;
                 let old = File::open(path).at(path, "read it")?;

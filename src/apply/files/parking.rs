@@ -50,6 +50,29 @@ pub struct Place<'a> {
     pub side_files: &'a [OtherFile],
 }
 
+impl<'a> Place<'a> {
+    fn paths(self) -> impl DoubleEndedIterator<Item = &'a Path> {
+        self.side_files
+            .iter()
+            .map(|file| &*file.path)
+            .chain([self.path])
+    }
+
+    fn can_be_parked(&self, run: &Run) -> bool {
+        self.store.has_folder(folder_of(self.path))
+            && disk_of(&run.backups.root) != disk_of(self.path)
+            && !lock::is_held(&lock::path_for(self.path))
+    }
+}
+
+fn disk_of(path: &Path) -> Option<u64> {
+    Some(
+        path.ancestors()
+            .find_map(|path| path.metadata().ok())?
+            .dev(),
+    )
+}
+
 /// What one run has parked.
 #[derive(Default)]
 pub struct Parking<'a> {
@@ -63,40 +86,27 @@ pub struct Parking<'a> {
 impl<'a> Parking<'a> {
     /// Parks the files of the first places, until there is room to start.
     pub fn make_room(run: &Run, places: impl Iterator<Item = (usize, Place<'a>)>) -> Self {
-        let disk_of = |path: &Path| {
-            path.ancestors()
-                .find_map(|path| path.metadata().ok())
-                .map(|found| found.dev())
-        };
-        let can_be_parked = |(_, place): &(usize, Place)| {
-            place.store.has_folder(folder_of(place.path))
-                && disk_of(&run.backups.root) != disk_of(place.path)
-                && !lock::is_held(&lock::path_for(place.path))
-        };
-        let (mut chosen, mut bytes, mut index_bytes) = (Vec::new(), 0, 0);
-        for (number, place) in places.filter(can_be_parked).take(PARKED_AT_MOST) {
+        let mut chosen = Vec::new();
+        let mut bytes = 0;
+        let mut index_bytes = 0;
+        for (number, place) in places
+            .filter(|(_, place)| place.can_be_parked(run))
+            .take(PARKED_AT_MOST)
+        {
             index_bytes = place.store.index_bytes().max(index_bytes);
-            for path in place
-                .side_files
-                .iter()
-                .map(|file| &*file.path)
-                .chain([place.path])
-            {
-                // In whole blocks. A link takes none.
-                bytes += path
-                    .symlink_metadata()
-                    .map_or(0, |file| file.blocks() * 512);
-                chosen.extend((!path.is_symlink()).then_some((number, place.inventory, path)));
+            for path in place.paths().filter(|path| !path.is_symlink()) {
+                bytes += path.metadata().map_or(0, |file| file.blocks() * 512);
+                chosen.push((number, place.inventory, path));
             }
             if bytes >= ROOM_TO_START + 3 * index_bytes {
                 break;
             }
         }
         let mut parking = Self::default();
-        for (number, inventory, path) in chosen
-            .into_iter()
-            .filter(|_| bytes > BOOKKEEPING_BYTES + index_bytes)
-        {
+        if bytes <= BOOKKEEPING_BYTES + index_bytes {
+            return parking;
+        }
+        for (number, inventory, path) in chosen {
             match park(run, path) {
                 Ok(parked) => parking.files.push((inventory, parked)),
                 Err(problem) => {
@@ -133,12 +143,7 @@ impl<'a> Parking<'a> {
 
     /// Adds to a failure what the user must know of the parking.
     pub fn explain(&self, problem: &mut Problem, place: Place) {
-        let paths = place
-            .side_files
-            .iter()
-            .map(|file| &*file.path)
-            .chain([place.path]);
-        if let Some(parked) = paths.filter_map(Parked::at).next_back() {
+        if let Some(parked) = place.paths().filter_map(Parked::at).next_back() {
             problem.message += &format!("; {}", parked.news());
         }
         if let Some(refusal) = &self.refusal {
@@ -180,17 +185,13 @@ fn park(run: &Run, path: &Path) -> Result<Parked> {
         .hint("name another disk"));
     }
     staged.create()?;
-    let swap = || {
-        disk::sync(&folder)?;
-        let link = Staged::linking(&copy, path, attributes).map_err(|problem| {
+    let linked = disk::sync(&folder)
+        .and_then(|()| Staged::linking(&copy, path, attributes))
+        .map_err(|problem| {
             problem
                 .with_room_needed(|| Some("name a folder with a path under 44 characters".into()))
-        })?;
-        link.replace_if(Some(Stamp::of(&metadata)))?
-            .then_some(())
-            .ok_or_else(Problem::changed_meanwhile)
-    };
-    match swap() {
+        });
+    match linked.and_then(|link| replace_unchanged(link, &metadata)) {
         Err(problem) if !path.is_symlink() => disk::remove(&copy).and(Err(problem)),
         _ => Ok(Parked {
             link: path.to_owned(),
@@ -217,21 +218,18 @@ fn is_within_reach(folder: &Path, owner: Owner) -> bool {
 
 /// A failure to look is never taken for "none".
 fn targets_of_links(folder: &Path) -> Result<Vec<PathBuf>> {
-    let target = |entry: fs::DirEntry| {
-        entry
-            .file_type()?
+    let mut targets = Vec::new();
+    for entry in fs::read_dir(folder).at(folder, "list the folder")? {
+        let entry = entry.at(folder, "list the folder")?;
+        if entry
+            .file_type()
+            .at(folder, "list the folder")?
             .is_symlink()
-            .then(|| fs::read_link(entry.path()))
-            .transpose()
-    };
-    let look = |entries: fs::ReadDir| {
-        entries
-            .filter_map(|entry| entry.and_then(target).transpose())
-            .collect()
-    };
-    fs::read_dir(folder)
-        .and_then(look)
-        .at(folder, "list the folder")
+        {
+            targets.push(fs::read_link(entry.path()).at(entry.path(), "read the link")?);
+        }
+    }
+    Ok(targets)
 }
 
 /// Puts a file back in place of its link, if it is parked. The copy stays.
@@ -256,9 +254,14 @@ pub fn unpark(inventory: &Inventory, path: &Path) -> Result<()> {
     {
         inventory.ensure_idle(&store.activity(session)?, Tail::default())?;
     }
-    staged
-        .replace_if(Some(Stamp::of(&metadata)))?
-        .then_some(())
-        .ok_or_else(Problem::changed_meanwhile)?;
+    replace_unchanged(staged, &metadata)?;
     disk::sync(folder_of(path))
+}
+
+fn replace_unchanged(staged: Staged, seen: &fs::Metadata) -> Result<()> {
+    if staged.replace_if(Some(Stamp::of(seen)))? {
+        Ok(())
+    } else {
+        Err(Problem::changed_meanwhile())
+    }
 }

@@ -4,7 +4,7 @@ use std::io;
 use super::unarchive::{Purpose, in_the_way};
 use crate::{
     apply::{
-        edit::{Action, Edit, writer_for},
+        edit::{EditKind, StoreEdit, writer_for},
         run::Run,
         state_lock,
     },
@@ -48,7 +48,7 @@ pub fn prepare<'a>(
     parts: Vec<Bytes>,
     mut saved: Saved,
     purpose: Purpose,
-) -> Result<Edit<'a>> {
+) -> Result<StoreEdit<'a>> {
     state_lock::carry_on()?;
     let store = home_of(item, inventory)?;
     if !in_the_way(item, store, inventory).is_empty() {
@@ -61,7 +61,7 @@ pub fn prepare<'a>(
     }
     let (mut content, path) = writer_for(run, inventory, store).stage_parts(item, parts)?;
     content.owning_rows = saved.rows;
-    let mut edit = Edit::new(store, &item.id, path, Action::Add(content));
+    let mut edit = StoreEdit::new(store, &item.id, path, EditKind::Add(content));
     for (key, entry) in saved.entries.into_iter().filter(|_| store.is_indexed()) {
         edit.swaps
             .extend(swap_for(run, item, &edit, key, entry.get(), purpose)?);
@@ -80,7 +80,7 @@ pub fn prepare<'a>(
 fn swap_for(
     run: &Run,
     item: &Item,
-    edit: &Edit,
+    edit: &StoreEdit,
     key: String,
     saved: &str,
     purpose: Purpose,

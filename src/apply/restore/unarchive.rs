@@ -6,7 +6,7 @@ use super::returning;
 use crate::{
     apply::{
         catalogue, commit, disk,
-        edit::Edit,
+        edit::StoreEdit,
         rounds::{self, Load},
         run::Run,
     },
@@ -126,7 +126,11 @@ pub fn from_backup(
     commit_all(run, inventory, vec![edit]).into_iter().collect()
 }
 
-fn commit_all(run: &Run, inventory: &Inventory, mut edits: Vec<Result<Edit>>) -> Vec<Result<()>> {
+fn commit_all(
+    run: &Run,
+    inventory: &Inventory,
+    mut edits: Vec<Result<StoreEdit>>,
+) -> Vec<Result<()>> {
     // The runs of a job share its key, and only one can have it.
     let mut claimed = HashSet::default();
     for edit in edits.iter_mut().flatten() {

@@ -54,7 +54,7 @@ impl<'a> NewEvents<'a> {
             .rev()
             .filter_map(|(at, note)| Some((note.event_id.as_deref()?, at)))
             .collect();
-        let event = |index: usize| {
+        let events = (0..transcript.records.len()).into_par_iter().map(|index| {
             let strings = transcript.inspect(index, |record| {
                 Some(
                     ["id", "type", "parentId"].map(|name| record.string(name).map(Cow::into_owned)),
@@ -78,12 +78,9 @@ impl<'a> NewEvents<'a> {
                     String::new()
                 },
             }
-        };
+        });
         Self {
-            events: (0..transcript.records.len())
-                .into_par_iter()
-                .map(event)
-                .collect(),
+            events: events.collect(),
             branch: Branch::of(transcript),
             notes,
         }
@@ -175,12 +172,11 @@ impl<'a> NewEvents<'a> {
         id: &str,
         seq: usize,
     ) -> rusqlite::Result<()> {
-        let (event, text, created_at) = (
-            &self.events[seq],
-            self.branch.transcript.text(seq),
-            self.created_at(seq),
-        );
-        let (json, seq) = (ValueRef::Text(text), seq as i64);
+        let event = &self.events[seq];
+        let text = self.branch.transcript.text(seq);
+        let created_at = self.created_at(seq);
+        let json = ValueRef::Text(text);
+        let seq = seq as i64;
         let note = event.note.map(|(at, _)| &self.notes[at]);
         if schema.compresses() {
             let sql = "INSERT INTO transcript_events (session_id, seq, event_json, created_at, event_zstd, event_utf8_bytes, navigation_json)
@@ -234,17 +230,18 @@ impl<'a> NewEvents<'a> {
         id: &str,
         seq: usize,
     ) -> rusqlite::Result<()> {
-        let (event, record) = (&self.events[seq], &self.branch.transcript.records[seq]);
+        let event = &self.events[seq];
+        let record = &self.branch.transcript.records[seq];
         let mapping =
             "INSERT INTO session_transcript_fts_rows (session_id, message_id) VALUES (?1, ?2)";
-        let rowid = schema
-            .maps_search_rows()
-            .then(|| {
+        let mut rowid = None;
+        if schema.maps_search_rows() {
+            rowid = Some(
                 transaction
                     .prepare_cached(mapping)?
-                    .insert(params![id, event.id])
-            })
-            .transpose()?;
+                    .insert(params![id, event.id])?,
+            );
+        }
         let role = if record.is(Role::User) {
             "user"
         } else {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use connection::{Abort, Deadline, WriteConnection, too_long};
 use events::NewEvents;
 
-use super::edit::{Action, Content, Edit, Writer};
+use super::edit::{Content, EditKind, StoreEdit, Writer};
 use crate::{
     history::item::Item,
     openclaw::{
@@ -66,7 +66,7 @@ impl Writer for SqlWriter<'_> {
         Ok(())
     }
 
-    fn write(&mut self, edits: &mut [&mut Edit]) -> Result<()> {
+    fn write(&mut self, edits: &mut [&mut StoreEdit]) -> Result<()> {
         let mut connection = WriteConnection::open(self.database, self.is_shared())?;
         for edit in edits.iter_mut() {
             edit.then(|edit| {
@@ -89,17 +89,17 @@ impl SqlWriter<'_> {
         self.inventory.gateway.holds_state || self.database.was_open
     }
 
-    fn write_one(&self, connection: &mut WriteConnection, edit: &Edit) -> Result<()> {
+    fn write_one(&self, connection: &mut WriteConnection, edit: &StoreEdit) -> Result<()> {
         let schema = &self.database.schema;
         let id = &edit.id;
-        let (content, originals) = match &edit.action {
-            Action::Replace(content) | Action::Add(content) => (content, &Originals::default()),
-            Action::Remove(originals) => (&Content::default(), originals),
+        let (content, originals) = match &edit.kind {
+            EditKind::Replace(content) | EditKind::Add(content) => (content, &Originals::default()),
+            EditKind::Remove(originals) => (&Content::default(), originals),
         };
-        let transcript = match &edit.action {
-            Action::Remove(_) => edit.seen.as_ref().map(|_| &b""[..]),
+        let transcript = match &edit.kind {
+            EditKind::Remove(_) => edit.seen.as_ref().map(|_| &b""[..]),
             // Events that were there at the listing have been found to be the item's own.
-            Action::Add(_) if edit.store.find(id).is_some() => None,
+            EditKind::Add(_) if edit.store.find(id).is_some() => None,
             _ => content.of_role(PartRole::Main).next(),
         };
         let transcript = transcript.map(Transcript::read).transpose()?;
@@ -155,9 +155,9 @@ impl SqlWriter<'_> {
     }
 
     /// The write-ahead log takes a copy of every page that changes.
-    fn room_needed(&self, edit: &Edit) -> Option<String> {
+    fn room_needed(&self, edit: &StoreEdit) -> Option<String> {
         let mut bytes = self.database.stored_bytes(&edit.id).ok()? + LOG_OVERHEAD;
-        if let Action::Replace(content) | Action::Add(content) = &edit.action {
+        if let EditKind::Replace(content) | EditKind::Add(content) = &edit.kind {
             bytes += content
                 .parts
                 .iter()

@@ -22,31 +22,30 @@ pub struct RunningJobs {
 impl RunningJobs {
     /// When a run under one of these keys started that has not finished, or is to start within moments.
     pub fn running_since(&self, state: &State, env: &Env, keys: &[&str]) -> Option<Time> {
-        let uses = |job: &Job, key: &str| {
-            job.bound_key
-                .as_ref()
-                .is_some_and(|bound| key.to_lowercase() == *bound)
-                || (job.owns_key(key) && !keys::is_cron_run(key))
-        };
-        let uses_it = |job: &&Job| keys.iter().any(|key| uses(job, key));
+        let is_there = |job: &&Job| keys.iter().any(|key| runs_under(job, key));
         self.listed
             .get_or_init(|| Jobs::load(state, env))
             .all
             .iter()
-            .find(uses_it)?;
-        let now = Time::now();
-        let is_near = |planned: &Time| (now.minus(NEAR)..now.plus(NEAR)).contains(planned);
-        let start = |job: &Job| {
-            job.running_since.max(
-                job.planned
-                    .filter(|planned| job.is_enabled && is_near(planned)),
-            )
-        };
+            .find(is_there)?;
         Jobs::load(state, env)
             .all
             .iter()
-            .filter(uses_it)
-            .filter_map(start)
+            .filter(is_there)
+            .filter_map(start_of)
             .max()
     }
+}
+
+fn runs_under(job: &Job, key: &str) -> bool {
+    job.bound_key == Some(key.to_lowercase()) || (job.owns_key(key) && !keys::is_cron_run(key))
+}
+
+fn start_of(job: &Job) -> Option<Time> {
+    let now = Time::now();
+    job.running_since.max(
+        job.planned.filter(|planned| {
+            job.is_enabled && (now.minus(NEAR)..now.plus(NEAR)).contains(planned)
+        }),
+    )
 }

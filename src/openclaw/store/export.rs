@@ -22,7 +22,7 @@ pub enum PartRole {
     Traces,
 }
 
-pub struct Piece {
+pub struct ExportedPart {
     pub role: PartRole,
     /// For what comes from a database or an index, just a name.
     pub path: PathBuf,
@@ -32,7 +32,7 @@ pub struct Piece {
 
 #[derive(Default)]
 pub struct Export {
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<ExportedPart>,
     pub fingerprint: Option<Fingerprint>,
     pub owning_rows: Vec<SavedRow>,
     pub originals: Originals,
@@ -48,7 +48,7 @@ pub struct Originals {
 
 impl Export {
     pub fn add(&mut self, role: PartRole, name: String, content: Bytes) {
-        self.pieces.push(Piece {
+        self.pieces.push(ExportedPart {
             role,
             path: name.into(),
             content,
@@ -59,7 +59,7 @@ impl Export {
     pub fn add_file(&mut self, role: PartRole, path: &Path) -> Result<Stamp> {
         let (content, metadata) = files::read_with_metadata(path)?;
         let stamp = Stamp::of(&metadata);
-        self.pieces.push(Piece {
+        self.pieces.push(ExportedPart {
             role,
             path: path.to_owned(),
             content,

@@ -69,9 +69,10 @@ pub fn home_of<'a>(item: &Item, inventory: &'a Inventory) -> Result<&'a Store> {
         (StoreKind::File, None) => of_agent.or(stores.first()),
         (StoreKind::Sqlite, _) => of_agent,
     };
-    let is_importable = item
-        .leftover
-        .is_none_or(|kind| kind == FileKind::Transcript);
+    let is_importable = item.store == StoreKind::File
+        && item
+            .leftover
+            .is_none_or(|kind| kind == FileKind::Transcript);
     match home {
         Some(store)
             if is_importable

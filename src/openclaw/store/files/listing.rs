@@ -11,7 +11,6 @@ use super::{
     Files, by_transcript,
     index::{Index, IndexHealth},
     parked::Parked,
-    transcript_name,
 };
 use crate::{
     openclaw::store::{Backend, Entry, FileKind, OtherFile, Session, Store, names},
@@ -23,12 +22,12 @@ use crate::{
 
 /// What a folder holds.
 #[derive(Default)]
-pub struct Listing {
+pub struct FolderContents {
     pub files: Vec<OtherFile>,
     pub subfolders: Vec<PathBuf>,
 }
 
-impl Listing {
+impl FolderContents {
     pub fn of(folders: &[PathBuf], index_name: &str) -> Result<Self> {
         let mut listing = Self::default();
         for folder in folders {
@@ -72,19 +71,15 @@ pub fn assemble(
         .iter()
         .filter(|file| file.is_link && file.kind != FileKind::Unfinished);
     let parked = links.filter_map(|file| Parked::at(&file.path)).collect();
-    let (entries, unclaimed) = entries_by_file(&files, index.entries);
-    let is_session = |(file, entries): &(OtherFile, Vec<Entry>)| {
-        file.kind == FileKind::Transcript || !entries.is_empty()
-    };
-    let (transcripts, others): (Vec<_>, Vec<_>) =
-        files.into_iter().zip(entries).partition(is_session);
-    let others = others.into_iter().map(|(file, _)| file).collect();
-    let mut sessions: Vec<_> = transcripts
-        .into_par_iter()
-        .with_min_len(256)
-        .map(|(file, entries)| session(agent, entries, file))
-        .collect();
-    let mut by_name = by_transcript(unclaimed);
+    let mut by_name = by_transcript(index.entries);
+    let mut sessions = Vec::new();
+    let mut others = Vec::new();
+    for file in files {
+        match by_name.remove(file.name()) {
+            None if file.kind != FileKind::Transcript => others.push(file),
+            entries => sessions.push(session(agent, entries.unwrap_or_default(), file)),
+        }
+    }
     // Without `sessionFile`, a thread's entry means `<id>-topic-<topic>.jsonl`.
     for session in sessions
         .iter_mut()
@@ -95,7 +90,8 @@ pub fn assemble(
             session.id.split("-topic-").next().unwrap_or_default()
         );
         if let Some(entries) = by_name.remove(&plain_name) {
-            (session.id, session.entries) = (entries[0].session_id.clone(), entries);
+            session.id.clone_from(&entries[0].session_id);
+            session.entries = entries;
         }
     }
     for session in &mut sessions {
@@ -125,38 +121,7 @@ pub fn assemble(
     }
 }
 
-/// The entries that name each file, and those that name none. Of two files with one name, the first has them.
-fn entries_by_file(files: &[OtherFile], entries: Vec<Entry>) -> (Vec<Vec<Entry>>, Vec<Entry>) {
-    let by_name: HashMap<_, _> = files
-        .iter()
-        .enumerate()
-        .rev()
-        .map(|(at, file)| (file.name(), at))
-        .collect();
-    let with_file = |entry: Entry| {
-        (
-            by_name.get(transcript_name(&entry).as_str()).copied(),
-            vec![entry],
-        )
-    };
-    let (mut by_file, mut unclaimed) = (vec![Vec::new(); files.len()], Vec::new());
-    for (file, mut entry) in entries
-        .into_par_iter()
-        .with_min_len(256)
-        .map(with_file)
-        .collect::<Vec<_>>()
-    {
-        match file.map_or(&mut unclaimed, |at| &mut by_file[at]) {
-            list if list.is_empty() => *list = entry,
-            list => list.append(&mut entry),
-        }
-    }
-
-    (by_file, unclaimed)
-}
-
-fn session(agent: &str, mut entries: Vec<Entry>, file: OtherFile) -> Session {
-    entries.sort_by_key(|entry| std::cmp::Reverse(entry.updated));
+fn session(agent: &str, entries: Vec<Entry>, file: OtherFile) -> Session {
     // The file's name is not the id: some versions keep the old name after a reset.
     let id = entries
         .first()
@@ -197,12 +162,14 @@ fn attach_side_files(sessions: &mut [Session], mut others: Vec<OtherFile>) -> Ve
                 .map(|name| (name, at)),
         );
     }
-    let owner_of = |file: &OtherFile| match file.kind {
-        FileKind::Trace => owners.get(names::family_of(file.name())).copied(),
-        FileKind::Checkpoint => owners.get(file.name()).copied(),
-        _ => None,
-    };
-    let owned: Vec<_> = others.iter().map(owner_of).collect();
+    let owned: Vec<_> = others
+        .iter()
+        .map(|file| match file.kind {
+            FileKind::Trace => owners.get(names::family_of(file.name())).copied(),
+            FileKind::Checkpoint => owners.get(file.name()).copied(),
+            _ => None,
+        })
+        .collect();
     let mut leftovers = Vec::new();
     for (file, owner) in others.into_iter().zip(owned) {
         owner

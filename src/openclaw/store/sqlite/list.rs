@@ -43,37 +43,38 @@ pub fn list(agent: &str, path: &Path) -> Result<Option<Store>> {
         Ok((entries(connection)?, windows(connection)?))
     })?;
 
-    let session = |(id, key, modified): (String, String, Time)| {
-        let (bytes, records) = sizes.get(&id).copied()?;
+    let mut sessions = Vec::new();
+    for (id, key, modified) in windows {
+        let Some(&(bytes, records)) = sizes.get(&id) else {
+            continue;
+        };
         let entries = entries.remove(&id).unwrap_or_default();
-        let (live, agent, path) = (!entries.is_empty(), agent.to_owned(), path.to_owned());
-        let former_key = (!live).then_some(key);
-        Some(Session {
-            agent,
+        let live = !entries.is_empty();
+        let former_key = if live { None } else { Some(key) };
+        sessions.push(Session {
+            agent: agent.to_owned(),
             id,
             entries,
             former_key,
-            path,
+            path: path.to_owned(),
             live,
             bytes,
             records: Some(records),
             modified,
             ..Session::default()
-        })
-    };
-    let sessions = windows.into_iter().filter_map(session).collect();
+        });
+    }
     let mut unfiled: Vec<_> = entries.into_values().flatten().collect();
     unfiled.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-    let (agent, path, backend) = (agent.to_owned(), path.to_owned(), Backend::Sqlite(database));
     Ok(Some(Store {
-        agent,
-        path,
+        agent: agent.to_owned(),
+        path: path.to_owned(),
         sessions,
         leftovers: Vec::new(),
         unfiled,
         is_superseded: false,
         by_name: Default::default(),
-        backend,
+        backend: Backend::Sqlite(database),
     }))
 }
 
@@ -114,35 +115,39 @@ fn sizes(database: &Database) -> Result<HashMap<String, (u64, usize)>> {
         "SELECT session_id, {} FROM transcript_events WHERE rowid BETWEEN ?1 AND ?2",
         database.schema.event_bytes()
     );
-    let measure = |from: i64| {
-        database.query(|connection| {
-            let mut runs: Vec<(String, u64, usize)> = Vec::new();
-            let mut statement = connection.prepare_cached(&sql)?;
-            let mut events = statement.query([from, from.saturating_add(step - 1)])?;
-            while let Some(event) = events.next()? {
-                let (id, bytes) = (
-                    event.get_ref(0)?.as_str()?,
-                    event.get::<_, Option<i64>>(1)?.unwrap_or(0) as u64 + 1,
-                );
-                match runs.last_mut().filter(|run| run.0 == id) {
-                    Some(run) => (run.1, run.2) = (run.1 + bytes, run.2 + 1),
-                    None => runs.push((id.to_owned(), bytes, 1)),
-                }
-            }
-            Ok(runs)
-        })
-    };
     let starts: Vec<_> = (first..=last).step_by(step as usize).collect();
+    let parts = starts.into_par_iter().map(|from| {
+        database
+            .query(|connection| measure(connection, &sql, [from, from.saturating_add(step - 1)]))
+    });
     let mut sizes = HashMap::<String, (u64, usize)>::default();
-    for (id, bytes, events) in starts
-        .into_par_iter()
-        .map(measure)
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .flatten()
-    {
+    for (id, bytes, events) in parts.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
         let total = sizes.entry(id).or_default();
-        *total = (total.0 + bytes, total.1 + events);
+        total.0 += bytes;
+        total.1 += events;
     }
     Ok(sizes)
+}
+
+/// Adds up each stretch of rows that belong to one session.
+fn measure(
+    connection: &Connection,
+    sql: &str,
+    rowids: [i64; 2],
+) -> rusqlite::Result<Vec<(String, u64, usize)>> {
+    let mut stretches: Vec<(String, u64, usize)> = Vec::new();
+    let mut statement = connection.prepare_cached(sql)?;
+    let mut events = statement.query(rowids)?;
+    while let Some(event) = events.next()? {
+        let id = event.get_ref(0)?.as_str()?;
+        let bytes = event.get::<_, Option<i64>>(1)?.unwrap_or(0) as u64 + 1;
+        match stretches.last_mut() {
+            Some(last) if last.0 == id => {
+                last.1 += bytes;
+                last.2 += 1;
+            }
+            _ => stretches.push((id.to_owned(), bytes, 1)),
+        }
+    }
+    Ok(stretches)
 }

@@ -32,7 +32,7 @@ use crate::{
         error::{At, MAKE_ROOM, Problem, Result},
         text::size,
     },
-    transcript::Transcript,
+    transcript::{Branch, Transcript},
 };
 
 /// Bounds the disk and memory that staged work takes.
@@ -221,6 +221,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
             after: digest,
             header_id: after.session_id(),
             written: merge::marks_of(after),
+            tokens: [self.before, after].map(|transcript| Branch::of(transcript).context_tokens()),
             // Unchanged ones too: a chat that is deleted later comes back with its settings.
             entries: edit.swaps.iter().filter_map(Swap::recorded).collect(),
         })));

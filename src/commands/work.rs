@@ -72,7 +72,7 @@ impl Call {
         self.global.agent.as_deref()
     }
 
-    fn list(&self, states: Vec<State>, named: &[String]) -> Result<Vec<Inventory>> {
+    pub fn list(&self, states: Vec<State>, named: &[String]) -> Result<Vec<Inventory>> {
         let mut inventories: Vec<_> = states
             .into_iter()
             .map(|state| Inventory::of(state, &self.env, self.agent()))

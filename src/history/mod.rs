@@ -3,6 +3,7 @@ pub mod catalogue;
 pub mod foreign;
 pub mod frames;
 pub mod item;
+pub mod judged;
 pub mod ledger;
 pub mod packs;
 mod run;

@@ -158,6 +158,9 @@ pub struct Rewrite {
     pub header_id: Option<String>,
     pub written: Marks,
     pub entries: Vec<EntryChange>,
+    /// Of the context, before and after.
+    #[serde(default)]
+    pub tokens: [u64; 2],
 }
 
 impl Rewrite {

@@ -5,6 +5,7 @@ pub mod error;
 pub mod exit;
 pub mod http;
 pub mod json;
+pub mod mask;
 pub mod outcome;
 pub mod paths;
 pub mod spool;

@@ -28,6 +28,7 @@ mod real_states;
 mod restore;
 mod scan;
 mod schedule;
+mod search;
 mod selection;
 mod sequences;
 mod slim;

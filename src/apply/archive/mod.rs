@@ -1,7 +1,7 @@
 //! Moves sessions and leftovers into an archive: pack, sync, list, then commit their removal.
 //! Killed at any point, each is in its place, in the archive or in both.
 mod gather;
-mod pack;
+pub mod pack;
 pub mod purge;
 
 use std::path::{Path, PathBuf};

@@ -334,7 +334,7 @@ impl Packed<'_> {
     }
 }
 
-fn append_member<W: Write>(
+pub fn append_member<W: Write>(
     tar: &mut W,
     position: impl Fn(&W) -> u64,
     part: &mut Part,

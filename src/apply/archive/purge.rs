@@ -133,7 +133,7 @@ impl Purge {
 }
 
 /// A copy of a state folder has the records of backups made with `--backup-dir` too, but those are the original's to delete.
-fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<PathBuf> {
+pub fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<PathBuf> {
     let is_copy =
         record.state_dir != run.state.root && RunRecord::is_in(&record.state_dir, &record.id);
     let backups = record

@@ -1,5 +1,7 @@
 //! The SQLite store of OpenClaw 2026.8 and later: reading it.
+pub mod blockers;
 mod list;
+
 pub mod rows;
 pub mod schema;
 mod status;
@@ -175,6 +177,19 @@ impl Database {
         );
         self.query(|connection| {
             connection.query_row(&sql, [id], |row| Ok(row.get::<_, f64>(0)? as u64))
+        })
+    }
+
+    /// The id and key of each transcript that OpenClaw has deleted or reset, and still holds a copy of.
+    pub fn retired(&self) -> Result<Vec<(String, String)>> {
+        if !self.schema.has_table("session_transcript_archives") {
+            return Ok(Vec::new());
+        }
+        self.query(|connection| {
+            connection
+                .prepare("SELECT session_id, session_key FROM session_transcript_archives")?
+                .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect()
         })
     }
 

@@ -1,0 +1,1 @@
+//! Deletes the stored copies of a conversation.

@@ -1,0 +1,1 @@
+//! What cleanup has judged before.

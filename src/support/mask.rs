@@ -1,0 +1,1 @@
+//! Finds and masks keys and tokens.

@@ -1,15 +1,10 @@
 //! Edits a cron job through OpenClaw's own command line, since the gateway holds its jobs in memory.
-use std::{
-    io,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{io, path::Path, process::Stdio};
 
 use super::run::Run;
 use crate::{
     history::{Change, Move, Placement},
-    openclaw::{jobs::Jobs, state::State},
-    service::health::restart::as_owner,
+    openclaw::{jobs::Jobs, program, state::State},
     support::{
         env::Env,
         error::{Problem, Result},
@@ -98,20 +93,8 @@ fn ensure_own_gateway(state: &State, env: &Env) -> Result<()> {
 
 /// Returns what it printed. That is never shown: it can hold a job's prompt.
 fn openclaw(state: &State, env: &Env, words: &[&str]) -> Result<String> {
-    let mut command = as_owner(Command::new("openclaw"), state, env);
-    command
-        .args(words)
-        .env("OPENCLAW_STATE_DIR", &state.root)
-        .env("OPENCLAW_CONFIG_PATH", &state.config_path)
-        .env_remove("OPENCLAW_GATEWAY_URL")
-        .stdin(Stdio::null())
-        .stderr(Stdio::null());
-    if let Some(profile) = state.profile() {
-        command.env("OPENCLAW_PROFILE", profile);
-    } else if !state.is_usual {
-        command.env_remove("OPENCLAW_PROFILE");
-    }
-    match command.output() {
+    let mut command = program::openclaw(state, env);
+    match command.args(words).stderr(Stdio::null()).output() {
         Ok(output) if output.status.success() => {
             Ok(String::from_utf8_lossy(&output.stdout).into_owned())
         }

@@ -4,19 +4,11 @@ use serde_json::json;
 
 use super::Call;
 use crate::{
-    cli::{Command, notify::NotifyArgs},
     openclaw::state::{State, Tolerate},
     report::{self, Notice},
     service::notify::{self, Message},
     support::{error::Problem, exit::Exit},
 };
-
-/// The command's name and its `--notify`, where it has one.
-pub type Notifier = Option<(&'static str, NotifyArgs)>;
-
-pub fn notifier(command: &Command) -> Notifier {
-    command.notify()
-}
 
 impl Call {
     /// As [`Call::show`], for a command that takes `--notify`.

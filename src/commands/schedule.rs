@@ -92,9 +92,7 @@ pub fn run(call: &Call, flags: &ScheduleArgs) -> Result<Exit> {
     }
     for (target, state) in &targets {
         if let NotifyTarget::Telegram(_) = target
-            && let Err(problem) = Secrets::new(state, &call.env)
-                .as_under_cron()
-                .telegram_token()
+            && let Err(problem) = Secrets::new(state, &call.env).under_cron().telegram_token()
         {
             report.warnings.push(format!(
                 "cron has none of this shell's variables, and could not notify {target}: {}",

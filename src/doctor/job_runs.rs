@@ -99,7 +99,7 @@ fn timeouts(state: &State, job: &Job, binding: Option<&Binding>) -> Option<Findi
     let times = runs.iter().filter(|run| ran_out_of_time(job, run)).count();
     let severity = match runs_since {
         0 => Severity::Error,
-        ..RUNS_TO_RECOVER => Severity::Warning,
+        1..RUNS_TO_RECOVER => Severity::Warning,
         _ if times > 1 => Severity::Info,
         _ => return None,
     };

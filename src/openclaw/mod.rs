@@ -4,6 +4,7 @@ pub mod gateway;
 pub mod inventory;
 pub mod jobs;
 pub mod keys;
+pub mod program;
 pub mod secrets;
 pub mod select;
 pub mod state;

@@ -75,7 +75,7 @@ impl<'a> Secrets<'a> {
     }
 
     /// What a run without this shell's variables would find.
-    pub fn as_under_cron(self) -> Self {
+    pub fn under_cron(self) -> Self {
         Self {
             sees_shell: false,
             ..self

@@ -33,6 +33,7 @@ pub fn name(text: &str) -> Cell {
 }
 
 /// Runs on over several lines where room is short.
+#[allow(dead_code)]
 pub fn words(text: &str) -> Cell {
     Cell::Words(printable(text).into_owned())
 }
@@ -204,6 +205,7 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 }
 
 /// Escapes `text` and writes it after `label`, which may be painted. Further lines start below its first word.
+#[allow(dead_code)]
 pub fn write_wrapped(out: &mut dyn Write, env: &Env, label: &str, text: &str) -> io::Result<()> {
     let indent = display_width(label);
     let room = env.columns.unwrap_or(usize::MAX).saturating_sub(indent);

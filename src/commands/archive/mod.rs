@@ -197,11 +197,10 @@ fn archive(
             report.note(candidate, result, named.contains(candidate.id()))
         });
 
-    report.threshold_days = (rules
+    report.threshold_days = rules
         .threshold(call.agent().unwrap_or_default())
         .as_secs_f64()
-        / DAY.as_secs_f64())
-    .into();
+        / DAY.as_secs_f64();
     report.databases = DatabaseSize::after(databases, run);
     report.notes = store_notes(inventory, call.agent());
     report.errors.extend(inventory.errors.iter().cloned());

@@ -2,7 +2,6 @@
 use std::{
     io,
     os::unix::process::CommandExt,
-    path::Path,
     process::{Child, Command, Stdio},
     thread,
     time::Duration,
@@ -10,7 +9,7 @@ use std::{
 
 use super::{Condition, Reading, Service};
 use crate::{
-    openclaw::state::State,
+    openclaw::{program, state::State},
     support::{
         env::Env,
         error::{Problem, Result},
@@ -37,7 +36,7 @@ impl Restart<'_> {
             service,
         ) {
             (Some(line), ..) => Some(start(shell(line))?),
-            (None, Some(line), _) => Some(start(as_owner(shell(line), state, env))?),
+            (None, Some(line), _) => Some(start(program::as_owner(shell(line), state, env))?),
             (None, None, Service::Space(space)) => space.restart(self.timeout).map(|()| None)?,
             (None, None, _) => Some(start(gateway_restart(state, env))?),
         };
@@ -75,35 +74,8 @@ fn shell(line: &str) -> Command {
 }
 
 fn gateway_restart(state: &State, env: &Env) -> Command {
-    let mut command = as_owner(Command::new("openclaw"), state, env);
-    command
-        .args(["gateway", "restart"])
-        .env("OPENCLAW_STATE_DIR", &state.root);
-    // The profile selects the service, and an inherited one would restart another gateway.
-    match state.profile() {
-        Some(profile) => command.env("OPENCLAW_PROFILE", profile),
-        None => command.env_remove("OPENCLAW_PROFILE"),
-    };
-    command
-}
-
-/// The gateway is its owner's, and so is the config: neither may borrow root's rights.
-pub fn as_owner(mut command: Command, state: &State, env: &Env) -> Command {
-    if state.is_borrowed_by_root() {
-        command
-            .uid(state.owner.uid)
-            .gid(state.owner.gid)
-            .current_dir("/")
-            .env_clear();
-        command.envs(env.var("PATH").map(|path| ("PATH", path)));
-    }
-    // Cron does not set this, and `systemctl --user` needs it.
-    let runtime_dir = format!("/run/user/{}", state.owner.uid);
-    if (state.is_borrowed_by_root() || env.var("XDG_RUNTIME_DIR").is_none())
-        && Path::new(&runtime_dir).is_dir()
-    {
-        command.env("XDG_RUNTIME_DIR", runtime_dir);
-    }
+    let mut command = program::openclaw(state, env);
+    command.args(["gateway", "restart"]);
     command
 }
 

@@ -181,6 +181,7 @@ impl Database {
     }
 
     /// The id and key of each transcript that OpenClaw has deleted or reset, and still holds a copy of.
+    #[allow(dead_code)]
     pub fn retired(&self) -> Result<Vec<(String, String)>> {
         if !self.schema.has_table("session_transcript_archives") {
             return Ok(Vec::new());

@@ -109,23 +109,28 @@ function reply(body, { content, promptTokens }) {
   };
 }
 
-/** `requests` logs each call. While `holds` has a promise under a turn's name, that turn's answer waits for it. */
+/**
+ * `requests` logs each call. While `holds` has a promise under a turn's name, that turn's answer waits for it.
+ * `rules.refuses(body)` may give a reason for a 400, and `rules.outage`, `{status, error}`, answers every call.
+ */
 export async function startMock() {
   const requests = [];
   const holds = new Map();
+  const rules = {};
   const server = createServer(async (req, res) => {
     const json = (status, value) => res.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(value));
     const refuse = (status, message) => json(status, { type: "error", error: { type: "invalid_request_error", message } });
     if (req.method !== "POST" || !req.url.startsWith("/v1/messages")) return refuse(404, "not found");
     const body = JSON.parse(Buffer.concat(await req.toArray()).toString());
-    const rejected = validate(body.messages);
+    const rejected = validate(body.messages) ?? rules.refuses?.(body);
     const answer = plan(body);
     requests.push({ kind: answer.kind, turn: answer.turn, rejected, model: body.model, thinking: body.thinking, messages: body.messages });
     if (rejected) return refuse(400, rejected);
+    if (rules.outage) return json(rules.outage.status, { type: "error", error: rules.outage.error });
     await holds.get(answer.turn);
     if (body.stream) stream(res, reply(body, answer));
     else json(200, reply(body, answer));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  return { url: `http://127.0.0.1:${server.address().port}`, requests, holds, close: () => server.close().closeAllConnections() };
+  return { url: `http://127.0.0.1:${server.address().port}`, requests, holds, rules, close: () => server.close().closeAllConnections() };
 }

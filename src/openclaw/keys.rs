@@ -2,11 +2,7 @@
 
 /// The job's id in `agent:AGENT:cron:JOB[:run:RUN]`, or in the older `cron:JOB`.
 pub fn cron_job(key: &str) -> Option<&str> {
-    let rest = key
-        .strip_prefix("agent:")
-        .and_then(|rest| rest.split_once(':'))
-        .map_or(key, |(_, rest)| rest);
-    rest.strip_prefix("cron:")?.split(':').next()
+    without_agent(key).strip_prefix("cron:")?.split(':').next()
 }
 
 pub fn is_cron(key: &str) -> bool {
@@ -15,4 +11,25 @@ pub fn is_cron(key: &str) -> bool {
 
 pub fn is_cron_run(key: &str) -> bool {
     is_cron(key) && key.contains(":run:")
+}
+
+/// `telegram:direct:1000` for `agent:main:telegram:direct:1000`.
+pub fn without_agent(key: &str) -> &str {
+    key.strip_prefix("agent:")
+        .and_then(|rest| rest.split_once(':'))
+        .map_or(key, |(_, rest)| rest)
+}
+
+/// The `CHANNEL` of `agent:AGENT:CHANNEL[:ACCOUNT]:direct|group|channel:PEER`.
+pub fn channel(key: &str) -> Option<&str> {
+    let (channel, rest) = without_agent(key).split_once(':')?;
+    rest.split(':')
+        .take(2)
+        .any(|part| matches!(part, "direct" | "dm" | "group" | "channel"))
+        .then_some(channel)
+}
+
+/// The session of a heartbeat with `isolatedSession`.
+pub fn is_heartbeat(key: &str) -> bool {
+    without_agent(key).ends_with(":heartbeat")
 }

@@ -1,8 +1,12 @@
 //! Turns `SESSION` arguments into sessions.
 use std::path::{Path, PathBuf};
 
+use wildmatch::WildMatchPattern;
+
 use super::{
     inventory::Inventory,
+    jobs::Routing,
+    keys::without_agent,
     state::looks_like_path,
     store::{INDEX_NAME, Session, Store},
 };
@@ -65,6 +69,7 @@ pub fn select<'a>(
         .map(|one| Names {
             id: &one.session.id,
             keys: one.session.keys().collect(),
+            title: one.session.title(),
             is_preferred: one.session.live,
         })
         .collect();
@@ -82,8 +87,13 @@ pub fn select<'a>(
                 is_chosen[at] = true;
                 all[at].is_named |= path.is_file() && all[at].store.holds_file(all[at].session);
             }
+        } else if is_pattern(name, &candidates) {
+            // Like a folder, a pattern lifts none of the rules that spare a session.
+            for at in fitting(name, &all)? {
+                is_chosen[at] = true;
+            }
         } else {
-            let at = find(name, &candidates)?;
+            let at = main_session(name, &all).map_or_else(|| find(name, &candidates), Ok)?;
             is_chosen[at] = true;
             all[at].is_named = true;
         }
@@ -91,6 +101,50 @@ pub fn select<'a>(
     let mut is_chosen = is_chosen.into_iter();
     all.retain(|_| is_chosen.next() == Some(true));
     Ok(all)
+}
+
+fn is_pattern(name: &str, candidates: &[Names]) -> bool {
+    name.contains('*') && matching(candidates, |known| known == name).is_empty()
+}
+
+fn fitting(pattern: &str, all: &[Selected]) -> Result<Vec<usize>> {
+    let wanted = WildMatchPattern::<'*', '\0'>::new_case_insensitive(pattern);
+    let mut found = Vec::new();
+    for (at, Selected { session, .. }) in all.iter().enumerate() {
+        let keys = session.keys().chain(session.former_key.as_deref());
+        let names = keys.flat_map(|key| [key, without_agent(key)]);
+        let mut names = names.chain(session.title()).chain([&*session.id]);
+        if names.any(|name| wanted.matches(name)) {
+            found.push(at);
+        }
+    }
+    if found.is_empty() {
+        return Err(
+            Problem::wrong_call(format!("no session matches {pattern:?}"))
+                .hint("`ocm scan` lists the sessions"),
+        );
+    }
+    Ok(found)
+}
+
+/// What `main` means among several agents, or under another `session.mainKey`: the default agent's main session.
+fn main_session(name: &str, all: &[Selected]) -> Option<usize> {
+    let first = all.first().filter(|_| name.eq_ignore_ascii_case("main"))?;
+    if !all.iter().all(|one| one.is_in(first.inventory)) {
+        return None;
+    }
+    let routing = Routing::of(&first.inventory.state.openclaw);
+    let agent = if all
+        .iter()
+        .all(|one| one.session.agent == first.session.agent)
+    {
+        &first.session.agent
+    } else {
+        &routing.default_agent
+    };
+    let main = routing.main_key(agent);
+    all.iter()
+        .position(|one| one.session.live && one.session.keys().any(|key| key == main))
 }
 
 /// Names are typed in any letter case.
@@ -129,6 +183,8 @@ fn lies_in(session: &Path, named: &Path) -> bool {
 pub struct Names<'a> {
     pub id: &'a str,
     pub keys: Vec<&'a str>,
+    /// A chat's display name.
+    pub title: Option<&'a str>,
     /// It wins over others that match just as well.
     pub is_preferred: bool,
 }
@@ -136,6 +192,11 @@ pub struct Names<'a> {
 impl Names<'_> {
     fn all(&self) -> impl Iterator<Item = &str> {
         self.keys.iter().copied().chain([self.id])
+    }
+
+    fn has_title(&self, typed: &str) -> bool {
+        self.title
+            .is_some_and(|title| title.to_lowercase() == typed.to_lowercase())
     }
 }
 
@@ -157,7 +218,7 @@ pub fn find(name: &str, candidates: &[Names]) -> Result<usize> {
     )
 }
 
-/// The one candidate that `name` is the key or id of, or else a prefix of.
+/// The one candidate that `name` is the key or id of, with or without its agent; or else the title, or a prefix.
 pub fn find_as(
     Noun {
         name: noun,
@@ -170,11 +231,22 @@ pub fn find_as(
     if found.is_empty() {
         found = matching(candidates, |known| known.eq_ignore_ascii_case(name));
     }
+    if found.is_empty() {
+        found = matching(candidates, |known| {
+            without_agent(known).eq_ignore_ascii_case(name)
+        });
+    }
     if found.iter().any(|&at| candidates[at].is_preferred) {
         found.retain(|&at| candidates[at].is_preferred);
     }
     if found.is_empty() && !name.is_empty() {
-        found = matching(candidates, |known| begins_with(known, name));
+        // Anyone in a group can change its title, so a title never wins over a prefix.
+        let fits = |names: &Names| {
+            names.has_title(name) || names.all().any(|known| begins_with(known, name))
+        };
+        found = (0..candidates.len())
+            .filter(|&at| fits(&candidates[at]))
+            .collect();
     }
     match found[..] {
         [at] => Ok(at),
@@ -188,7 +260,13 @@ pub fn find_as(
             };
             let mut near: Vec<_> = candidates
                 .iter()
-                .map(|names| names.all().map(closeness).fold(0.0, f64::max))
+                .map(|names| {
+                    names
+                        .all()
+                        .chain(names.title)
+                        .map(closeness)
+                        .fold(0.0, f64::max)
+                })
                 .zip(0..)
                 .collect();
             near.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -224,6 +302,11 @@ fn matching(candidates: &[Names], test: impl Fn(&str) -> bool) -> Vec<usize> {
 fn listed(candidates: &[Names], some: &[usize]) -> String {
     let names = some.iter().take(5).map(|&at| match &candidates[at] {
         Names { id, keys, .. } if keys.is_empty() => id.to_string(),
+        Names {
+            keys,
+            title: Some(title),
+            ..
+        } => format!("{title:?} ({})", keys[0]),
         Names { id, keys, .. } => format!("{} ({id})", keys[0]),
     });
     names.collect::<Vec<_>>().join(", ")

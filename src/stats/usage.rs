@@ -132,9 +132,7 @@ impl Usage {
 fn source_by_key(key: &str) -> Option<Source> {
     match keys::cron_job(key) {
         Some(job) => Some(Source::Cron(job.to_owned())),
-        None if key.ends_with(":heartbeat") && key.split(':').count() > 3 => {
-            Some(Source::Heartbeat)
-        }
+        None if keys::is_heartbeat(key) => Some(Source::Heartbeat),
         None => None,
     }
 }

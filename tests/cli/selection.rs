@@ -146,3 +146,41 @@ fn a_wrong_call_exits_2_with_a_message_and_changes_nothing() {
     }
     before.assert_same(&home.state.snapshot());
 }
+
+#[test]
+fn a_display_name_main_or_a_pattern_names_sessions() {
+    for (home, store) in Store::each() {
+        for (key, id, subject) in [
+            ("agent:main:main", "home", ""),
+            ("agent:ops:main", "work", ""),
+            ("agent:main:telegram:group:-1", "family", "Família / Casa"),
+            ("agent:main:telegram:group:-2", "impostor", "main"),
+            ("agent:main:slack:channel:c1", "other", "fam"),
+        ] {
+            let chat = store.add(&home.state, key, &Conversation::with_turns(id, 1));
+            chat.edit_entry(serde_json::json!({ "subject": subject }));
+        }
+        for (call, expected) in [
+            (&["main"][..], &["home"][..]),
+            (&["main", "--agent", "ops"], &["work"]),
+            (&["FAMÍLIA / casa"], &["family"]),
+            (&["slack:channel:c1"], &["other"]),
+            (&["telegram:*"], &["family", "impostor"]),
+            (&["agent:*:main"], &["home", "work"]),
+        ] {
+            let report = home.json(&[&["scan"], call].concat());
+            let mut found = ids(&report);
+            found.sort_unstable();
+            assert_eq!(found, expected, "{call:?}");
+        }
+        home.run(&["scan", "fam"]).exits(2).says("ambiguous");
+        home.run(&["scan", "discord:*"]).exits(2).says("no session");
+    }
+}
+
+#[test]
+fn a_pattern_does_not_archive_what_only_its_name_would() {
+    let home = Home::new();
+    three_sessions(&home, Store::Files);
+    assert!(ids_with(&home.json(&["archive", "*"]), "archived").is_empty());
+}

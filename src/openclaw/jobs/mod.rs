@@ -99,6 +99,7 @@ pub fn find<'a>(name: &str, jobs: impl IntoIterator<Item = &'a Job>) -> Result<u
     let names = |job: &'a Job| Names {
         id: &job.id,
         keys: vec![&job.name],
+        title: None,
         is_preferred: job.is_enabled,
     };
     let noun = Noun {

@@ -1,6 +1,7 @@
 //! What `ocm` reads of an index entry, which has the same fields in both stores.
 use std::borrow::Cow;
 
+use super::naming::Naming;
 use crate::support::{
     json::{self, Scanner},
     time::Time,
@@ -28,6 +29,7 @@ pub struct Entry {
     pub checkpoint_files: Vec<String>,
     /// The history is held by another runtime, such as a coding CLI.
     pub has_other_runtime: bool,
+    pub naming: Naming,
 }
 
 impl Entry {
@@ -89,7 +91,9 @@ impl Entry {
             "agentHarnessId" => {
                 self.has_other_runtime |= text().is_some_and(|harness| harness != "openclaw")
             }
-            _ => {}
+            _ => {
+                self.naming.note(name, value);
+            }
         }
     }
 }

@@ -5,6 +5,8 @@ mod entry;
 pub mod export;
 pub mod files;
 pub mod names;
+#[allow(dead_code)]
+mod naming;
 pub mod sqlite;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +15,8 @@ pub use attributes::Attributes;
 pub use entry::Entry;
 use files::{index::IndexHealth, lock};
 pub use names::{FileKind, INDEX_NAME, TEMP_PREFIX, family_of};
+#[allow(unused_imports)]
+pub use naming::SessionKind;
 use serde::{Deserialize, Serialize};
 
 use super::busy::Activity;

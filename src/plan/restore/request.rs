@@ -182,6 +182,7 @@ fn choose(name: &str, choices: &[Choice], history: &[History]) -> Result<usize> 
             candidates.push(Names {
                 id: choice.id,
                 keys,
+                title: None,
                 is_preferred: false,
             });
         }

@@ -26,6 +26,9 @@ pub struct Page {
     pub models: Vec<String>,
     pub sources: Vec<Source>,
     pub rows: Vec<UsageRow>,
+    /// For each row, its cost by kind of token. Empty where no row has that, and in the ledgers of 0.1.0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub costs: Vec<[f64; 4]>,
 }
 
 /// The message's key (see `Spend`), its time, indices into `models` and
@@ -65,8 +68,13 @@ impl Page {
             )
         });
         let (rows, models) = (rows.collect(), tally.models.iter().cloned().collect());
+        let mut costs = Vec::new();
+        if tally.spends.iter().any(|spend| spend.costs != [0.0; 4]) {
+            costs.extend(tally.spends.iter().map(|spend| spend.costs));
+        }
         Self {
             version: FORMAT_VERSION,
+            costs,
             agent: agent.to_owned(),
             id: id.to_owned(),
             keys,

@@ -235,7 +235,11 @@ impl<'a> Message<'a> {
     }
 
     fn note_spend(&self, record: &Record, index: u32, tally: &mut Tally) {
-        let Usage { tokens, cost } = self.usage;
+        let Usage {
+            tokens,
+            cost,
+            costs,
+        } = self.usage;
         if tokens == Tokens::default() && cost == 0.0 {
             return;
         }
@@ -264,6 +268,7 @@ impl<'a> Message<'a> {
             at,
             tokens,
             cost,
+            costs,
         });
     }
 }
@@ -333,6 +338,7 @@ impl<'a> Block<'a> {
 struct Usage {
     tokens: Tokens,
     cost: f64,
+    costs: [f64; 4],
 }
 
 impl Usage {
@@ -344,10 +350,15 @@ impl Usage {
             "cacheWrite" | "cache_creation_input_tokens" => &mut self.tokens.cache_write,
             "cost" => {
                 return scanner.members(|name, scanner| {
-                    let amount = scanner.value()?;
-                    if name == "total" {
-                        self.cost = json::number(amount).unwrap_or_default();
-                    }
+                    let dollars = match name {
+                        "input" => &mut self.costs[0],
+                        "output" => &mut self.costs[1],
+                        "cacheRead" => &mut self.costs[2],
+                        "cacheWrite" => &mut self.costs[3],
+                        "total" => &mut self.cost,
+                        _ => return scanner.skip(),
+                    };
+                    *dollars = json::number(scanner.value()?).unwrap_or_default();
                     Some(())
                 });
             }

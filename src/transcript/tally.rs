@@ -90,6 +90,8 @@ pub struct Spend {
     pub at: Time,
     pub tokens: Tokens,
     pub cost: f64,
+    /// Of input, output, cache reads and cache writes; zeros where only the total was recorded.
+    pub costs: [f64; 4],
 }
 
 /// One side of a tool pair.

@@ -36,6 +36,9 @@ pub struct CleanupArgs {
     /// Only sessions of at least this size, such as 500kB or 2MB
     #[arg(long, value_name = "SIZE")]
     pub min_size: Option<ByteSize>,
+    /// Only sessions that have been quiet for this long, such as 5m
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    pub idle: Option<Duration>,
     /// The session that this cron job is bound to, by the job's name or id; may be repeated
     ///
     /// Without --max-tokens, the job's entry in the config's job_budgets is its budget.

@@ -17,7 +17,6 @@ use crate::{
             window::{Wanted, Window, is_none_due, none_due_note},
         },
         select::{Selected, select},
-        store::Session,
     },
     plan::{self, entry::EntryEdit},
     report::{
@@ -25,13 +24,11 @@ use crate::{
         cleanup::{CleanedSession, CleanupReport},
         progress, store_notes,
     },
-    stats::Vitals,
     support::{
         error::{At, Result},
         exit::Exit,
         outcome::Outcome,
         text,
-        time::Time,
     },
     transcript::{Branch, Transcript},
 };
@@ -61,6 +58,9 @@ pub fn run(call: &Call, flags: &CleanupArgs) -> Result<Exit> {
             && flags
                 .min_size
                 .is_none_or(|least| one.session.bytes >= least.0)
+            && flags
+                .idle
+                .is_none_or(|least| now.since(one.session.last_active()) >= least)
     });
     selected.sort_by_key(|one| std::cmp::Reverse(one.session.bytes));
 
@@ -146,15 +146,7 @@ fn clean<'a>(
         &targets,
         |_| 0,
         &bar,
-        |number, transcript, sink| {
-            propose(
-                targets[number].session,
-                rules[number],
-                transcript,
-                sink,
-                call.env.started,
-            )
-        },
+        |number, transcript, sink| propose(rules[number], transcript, sink),
     );
     drop(bar);
 
@@ -213,16 +205,10 @@ fn untouched<'a>(call: &Call, one: &Selected<'a>) -> CleanedSession<'a> {
 }
 
 /// Returns how many unreadable lines the new transcript leaves out.
-fn propose(
-    session: &Session,
-    rule: Rule,
-    transcript: &Transcript,
-    sink: &mut ProposalSink,
-    now: Time,
-) -> Result<usize> {
+fn propose(rule: Rule, transcript: &Transcript, sink: &mut ProposalSink) -> Result<usize> {
     let branch = Branch::of(transcript);
-    let counted = Vitals::of(&branch, session, now).context_tokens;
-    let rule = plan::cleanup::calibrated(rule, &branch, counted);
+
+    let rule = plan::cleanup::calibrated(rule, &branch);
     let Some(cleanup) = plan::cleanup::plan(&branch, rule)? else {
         return Ok(0);
     };

@@ -15,8 +15,10 @@ const GROWTH_DAYS: u32 = 7;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Vitals {
-    /// What the next turn will send.
+    /// The history that the next turn will send.
     pub context_tokens: u64,
+    /// What a request holds besides, and no cleanup can shrink.
+    pub system_prompt_tokens: u64,
     /// No provider has counted the context as it is now, so `context_tokens` comes from its bytes.
     pub is_estimate: bool,
     pub context_window: u64,
@@ -31,20 +33,15 @@ pub struct Vitals {
 
 impl Vitals {
     pub fn of(branch: &Branch, session: &Session, now: Time) -> Self {
-        let indexed = session
-            .entries
-            .first()
-            .and_then(|entry| entry.total_tokens)
-            .filter(|&tokens| tokens > 0);
-        let (context_tokens, is_estimate) =
-            indexed.map_or_else(|| tokens_by_usage(branch), |tokens| (tokens, false));
+        let size = branch.context_size();
         let window = session
             .entries
             .iter()
             .find_map(|entry| entry.context_window.filter(|&window| window > 0));
         Self {
-            context_tokens,
-            is_estimate,
+            context_tokens: size.tokens,
+            system_prompt_tokens: size.system_prompt,
+            is_estimate: size.is_estimate,
             context_window: window.unwrap_or(USUAL_WINDOW),
             context_bytes: branch
                 .context()
@@ -58,7 +55,7 @@ impl Vitals {
 
     /// From 0, and above 1 where the context no longer fits.
     pub fn window_share(&self) -> f64 {
-        self.context_tokens as f64 / self.context_window.max(1) as f64
+        (self.context_tokens + self.system_prompt_tokens) as f64 / self.context_window.max(1) as f64
     }
 
     /// The next of `tiers` above `bytes`, and the days until the session gets there, if it grows.
@@ -72,26 +69,6 @@ impl Vitals {
             daily => (tier, Some((tier.over - bytes).div_ceil(daily))),
         })
     }
-}
-
-/// The usage of the newest reply, plus an estimate of what follows it; and whether anything was estimated.
-fn tokens_by_usage(branch: &Branch) -> (u64, bool) {
-    let spends = &branch.transcript.tally.spends;
-    let mut later = 0;
-    for position in branch.context().rev() {
-        let record = branch.record(position);
-        // A reply from before a compaction counted a context that is gone.
-        if branch.boundary < Some(position)
-            && !record.is_failed
-            && let Ok(at) =
-                spends.binary_search_by_key(&branch.path[position], |spend| spend.record as usize)
-            && let counted @ 1.. = spends[at].tokens.total()
-        {
-            return (counted + later, later > 0);
-        }
-        later += u64::from(record.tokens);
-    }
-    (later, true)
 }
 
 fn median_turn(branch: &Branch) -> Option<Duration> {

@@ -24,6 +24,8 @@ pub struct Branch<'t> {
     pub boundary: Option<usize>,
     /// The first position that the model still sees.
     pub context_from: usize,
+    /// The position of the reply that holds a provider's own summary, which is sent in place of all before it.
+    pub checkpoint: Option<usize>,
     /// The index of the record that OpenClaw will make the next one's parent.
     pub append_parent: Option<usize>,
 }
@@ -56,7 +58,21 @@ impl<'t> Branch<'t> {
             });
             kept.unwrap_or(boundary)
         });
+        let checkpoint = transcript
+            .tally
+            .replays
+            .iter()
+            .rev()
+            .find_map(|&(index, is_summary)| {
+                let position = path
+                    .iter()
+                    .rposition(|&on_path| on_path == index as usize)?;
+                Some((position, is_summary))
+            });
         Self {
+            checkpoint: checkpoint
+                .filter(|&(position, is_summary)| is_summary && boundary < Some(position))
+                .map(|(position, _)| position),
             transcript,
             path,
             end,
@@ -90,11 +106,10 @@ impl<'t> Branch<'t> {
         self.context().map(|position| self.path[position])
     }
 
-    /// An estimate, without the system prompt and the tools' definitions.
-    pub fn context_tokens(&self) -> u64 {
+    /// The context, less what a provider's own summary stands for.
+    pub fn sent(&self) -> impl DoubleEndedIterator<Item = usize> {
         self.context()
-            .map(|position| u64::from(self.record(position).tokens))
-            .sum()
+            .filter(|&position| self.checkpoint <= Some(position))
     }
 
     /// The positions of the messages, in the context or not.

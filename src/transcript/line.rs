@@ -6,13 +6,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{
     Id, Kind, Record, Role, Source, Spend, Tally, Tokens,
     block::{BlockKind, SCRATCH_FIELDS},
+    estimate,
 };
-use crate::support::json::{self, Scanner};
-
-const BYTES_PER_TOKEN: u64 = 4;
-/// Providers scale images down to about this.
-const TOKENS_PER_IMAGE: u64 = 1600;
-const TOKENS_PER_MESSAGE: u64 = 4;
+use crate::support::json::{self, Object, Scanner};
 
 /// A field's value as JSON; `None` where it is missing or null.
 type Value<'a> = Option<&'a str>;
@@ -45,6 +41,10 @@ fn word(value: Value<'_>) -> &str {
 
 fn length(value: Value) -> u64 {
     value.map_or(0, |value| value.len() as u64)
+}
+
+fn tokens(value: Value) -> u64 {
+    value.map_or(0, |value| estimate::of_json(json::unquoted(value)))
 }
 
 #[derive(Default)]
@@ -112,8 +112,7 @@ impl<'a> Line<'a> {
             Kind::Message(_) | Kind::SystemPrompt | Kind::Insert | Kind::Compaction
         ) {
             tally.sizes.conversation += length(self.summary);
-            let tokens =
-                message.measure(&mut record, index, tally) + length(self.summary) / BYTES_PER_TOKEN;
+            let tokens = message.measure(&mut record, index, tally) + tokens(self.summary);
             record.tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
         }
         record
@@ -136,6 +135,7 @@ struct Message<'a> {
     response: Value<'a>,
     stop: Value<'a>,
     excluded: Value<'a>,
+    replay: Value<'a>,
     usage: Usage,
 }
 
@@ -155,6 +155,7 @@ impl<'a> Message<'a> {
             "responseId" => self.response = value(scanner)?,
             "stopReason" => self.stop = value(scanner)?,
             "excludeFromContext" => self.excluded = value(scanner)?,
+            "providerReplay" => self.replay = value(scanner)?,
             "usage" => scanner.members(|name, scanner| self.usage.field(name, scanner))?,
             _ => scanner.skip()?,
         }
@@ -183,26 +184,28 @@ impl<'a> Message<'a> {
     /// Fills in `record` and `tally`, and returns the message's estimated tokens.
     fn measure(&self, record: &mut Record, index: u32, tally: &mut Tally) -> u64 {
         let mut text = word(self.text).len() as u64 + length(self.output);
-        let mut other = 0;
-        let mut images = 0;
+        let mut estimated = estimate::MESSAGE + tokens(self.text) + tokens(self.output);
         for block in self.blocks.iter().chain(&self.tool_calls) {
             match block.kind {
                 BlockKind::Thinking | BlockKind::RedactedThinking => {
                     record.has_thinking = true;
                     tally.sizes.thinking += block.bytes + block.signature_bytes;
-                    other += block.bytes;
+                    estimated += tokens(block.body);
                 }
                 BlockKind::Image | BlockKind::ImageUrl => {
                     tally.sizes.images += block.bytes;
-                    images += 1;
+                    estimated += estimate::IMAGE;
                 }
                 BlockKind::Call | BlockKind::FunctionCall => {
                     record.has_malformed_call |= block.is_malformed_call();
                     tally.add_tool(index, true, Id::of(block.id));
                     tally.sizes.tool_calls += length(block.arguments);
-                    other += length(block.arguments);
+                    estimated += tokens(block.arguments);
                 }
-                _ => text += block.bytes,
+                _ => {
+                    text += block.bytes;
+                    estimated += tokens(block.text.or(block.body));
+                }
             }
             if block.is_result() {
                 tally.add_tool(index, false, Id::of(block.id));
@@ -225,13 +228,18 @@ impl<'a> Message<'a> {
             record.awaits_tools = word(self.stop) == "toolUse";
             record.is_failed = matches!(word(self.stop), "aborted" | "error");
             self.note_spend(record, index, tally);
+            if let Some(replay) = self.replay.and_then(Object::parse) {
+                let is_summary = word(replay.get("type")).ends_with("-compaction");
+                tally.replays.push((index, is_summary));
+                estimated += tokens(replay.get("data"));
+            }
         } else if record.is(Role::User) {
             let source = Source::of_prompt(word(self.text.or_else(|| self.blocks.first()?.text)));
             if tally.sources.last().is_none_or(|(_, last)| *last != source) {
                 tally.sources.push((index, source));
             }
         }
-        (text + other) / BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE + TOKENS_PER_MESSAGE
+        estimated
     }
 
     fn note_spend(&self, record: &Record, index: u32, tally: &mut Tally) {
@@ -279,6 +287,8 @@ struct Block<'a> {
     id: Value<'a>,
     name: Value<'a>,
     text: Value<'a>,
+    /// What it holds in place of a text.
+    body: Value<'a>,
     arguments: Value<'a>,
     is_partial: bool,
     bytes: u64,
@@ -316,7 +326,10 @@ impl<'a> Block<'a> {
                 self.text = value;
                 self.bytes += length(value);
             }
-            "thinking" | "data" | "source" | "image_url" | "content" => self.bytes += length(value),
+            "thinking" | "data" | "source" | "image_url" | "content" => {
+                self.body = value;
+                self.bytes += length(value);
+            }
             _ => self.is_partial |= SCRATCH_FIELDS.contains(&name),
         }
         Some(())

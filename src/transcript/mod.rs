@@ -2,10 +2,12 @@
 pub mod block;
 mod branch;
 pub mod damage;
+pub mod estimate;
 mod form;
 mod line;
 mod pairs;
 mod record;
+mod size;
 mod tally;
 
 use std::{borrow::Cow, ops::Range};
@@ -15,6 +17,7 @@ pub use form::{Form, count_records};
 pub use pairs::{Pair, pairs};
 use rayon::prelude::*;
 pub use record::{Id, Kind, Record, Role};
+
 pub use tally::{Sizes, Source, Spend, Tally, Tokens, ToolUse};
 
 use crate::support::{

@@ -141,6 +141,8 @@ pub struct Tally {
     pub tools: Vec<ToolUse>,
     /// The user messages at which the source changes.
     pub sources: Vec<(u32, Source)>,
+    /// The replies with a `providerReplay`, and whether that is a summary or the note that one was refused.
+    pub replays: Vec<(u32, bool)>,
     pub sizes: Sizes,
 }
 
@@ -177,6 +179,9 @@ impl Tally {
         }
         for (record, source) in later.sources {
             self.sources.push((record + offset, source));
+        }
+        for (record, is_summary) in later.replays {
+            self.replays.push((record + offset, is_summary));
         }
         self.sizes.add(later.sizes);
     }

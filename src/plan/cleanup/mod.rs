@@ -62,8 +62,12 @@ pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>
 }
 
 /// Where the estimate is within the token budget but the provider has `counted` more, the budget shrinks in that proportion.
-pub fn calibrated(mut rule: Rule, branch: &Branch, counted: u64) -> Rule {
-    let estimated = branch.context_tokens();
+pub fn calibrated(mut rule: Rule, branch: &Branch) -> Rule {
+    let counted = branch.context_tokens();
+    let estimated: u64 = branch
+        .sent()
+        .map(|at| u64::from(branch.record(at).tokens))
+        .sum();
     if let Some(budget) = &mut rule.max_tokens
         && (estimated..counted).contains(budget)
     {

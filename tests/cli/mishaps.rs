@@ -11,7 +11,6 @@ use crate::{
     archive::{idle, packs},
     common::{
         Conversation, DAY, Home, Run, Store,
-        conversation::log_lines,
         gateway::wait_until,
         generate::Generator,
         home::{BINARY, arg, row, text},
@@ -146,7 +145,7 @@ fn while_mapped(
     meanwhile: impl Fn(&crate::common::Session, &mut Conversation),
 ) -> (Home, crate::common::Session, Run) {
     let mut conversation = Conversation::new("chat");
-    conversation.tool_turns(300, &[&log_lines(20_000)]);
+    conversation.tool_turns(300, &[&crate::common::conversation::log_lines(20_000)]);
     for _ in 0..20 {
         let home = Home::new();
         let session = home.state.add(KEY, &conversation);

@@ -102,7 +102,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -160,7 +160,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -171,7 +171,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__cleanup)
-            opts="-n -q -h --keep --max-tokens --slim --min-size --job --due-within --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            opts="-n -q -h --keep --max-tokens --slim --min-size --idle --job --due-within --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -190,6 +190,10 @@ _ocm() {
                     return 0
                     ;;
                 --min-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --idle)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -230,7 +234,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -260,7 +264,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -314,7 +318,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -372,7 +376,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -580,7 +584,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -610,7 +614,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -621,12 +625,20 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__schedule)
-            opts="-q -h --install --remove --test --health --recover --window --max-tokens --notify --dry-run --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            opts="-q -h --install --with --remove --status --run --every --once --test --health --recover --window --max-tokens --notify --dry-run --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --with)
+                    COMPREPLY=($(compgen -W "cron systemd" -- "${cur}"))
+                    return 0
+                    ;;
+                --every)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --max-tokens)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -648,7 +660,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -690,7 +702,7 @@ _ocm() {
                     return 0
                     ;;
                 --scheduled)
-                    COMPREPLY=($(compgen -W "archive cleanup health window" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
                     return 0
                     ;;
                 *)

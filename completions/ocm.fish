@@ -27,10 +27,13 @@ end
 complete -c ocm -n "__fish_ocm_needs_command" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_needs_command" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_needs_command" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_needs_command" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_needs_command" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_needs_command" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_needs_command" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_needs_command" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
@@ -43,16 +46,19 @@ complete -c ocm -n "__fish_ocm_needs_command" -f -a "restore" -d 'Bring back a s
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
-complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "completions" -d 'Print completions for a shell'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand scan" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand scan" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -s a -l all -d 'Show every session, not only the largest'
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -l json -d 'Print one JSON object'
@@ -63,6 +69,7 @@ complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l max-tokens -d 'Keep 
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l slim -d 'Shorten tool output, and remove images and bulky details; drops no message' -r -f -a "normal\t'Tool output to about 1,000 bytes, strings in tool arguments to 8,000'
 aggressive\t'Tool output to one line, strings in tool arguments to 500 bytes'"
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l min-size -d 'Only sessions of at least this size, such as 500kB or 2MB' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l idle -d 'Only sessions that have been quiet for this long, such as 5m' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l job -d 'The session that this cron job is bound to, by the job\'s name or id; may be repeated' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l due-within -d 'The sessions of the enabled cron jobs that run within this span, such as 15m' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l wait -d 'How long to wait for a session in mid-turn before skipping it' -r
@@ -72,10 +79,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l notify -d 'Send news
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -s n -l dry-run -d 'Report what would happen, and change nothing'
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l no-notify -d 'Send nothing, whatever the config says'
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l all-profiles -d 'Cover every profile in the home folder'
@@ -92,10 +102,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand archive" -l notify -d 'Send news
 complete -c ocm -n "__fish_ocm_using_subcommand archive" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand archive" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand archive" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand archive" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand archive" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand archive" -l no-compress -d 'Leave plain files in the archive'
 complete -c ocm -n "__fish_ocm_using_subcommand archive" -l list -d 'Show what the archive holds'
 complete -c ocm -n "__fish_ocm_using_subcommand archive" -l include-archives -d 'With --purge: also delete what was archived that long ago'
@@ -115,10 +128,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand restore" -l backup-dir -d 'Where
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand restore" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l list -d 'Show what can be restored'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l replace -d 'Where the chat has begun a new session, archive that and bring back the old one'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -s n -l dry-run -d 'Report what would happen, and change nothing'
@@ -136,10 +152,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand stats" -l top -d 'Rows in each l
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand stats" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
@@ -153,10 +172,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l notify -d 'Send news 
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s a -l all -d 'List every finding, also where there are many of one kind'
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l fix -d 'Repair transcripts, dead locks and indexes; `ocm restore` undoes it'
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l isolate -d 'Also move bound jobs to isolated sessions, through `openclaw cron edit`'
@@ -176,32 +198,44 @@ complete -c ocm -n "__fish_ocm_using_subcommand health" -l notify -d 'Send news 
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand health" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand health" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l dry-run -d 'Say whether it would restart, and do not'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l no-notify -d 'Send nothing, whatever the config says'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l max-tokens -d 'Add that cleanup, and keep those sessions within N tokens' -r
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l with -d 'What calls --run [default: cron, or systemd where there is no cron]' -r -f -a "cron\t''
+systemd\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l every -d 'Repeat --run at this interval until stopped' -r
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l max-tokens -d 'Keep the sessions of cron jobs within N tokens' -r
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l notify -d 'Have the runs report to telegram:CHAT_ID[:topic:N] [default: `notify` in the config]' -r
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l install -d 'Put the lines in your crontab, in place of earlier ones for this state folder'
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l remove -d 'Take this state folder\'s lines out of your crontab'
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l test -d 'Send a trial message to each notification target'
+doctor\t''
+summary\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l install -d 'Have cron or a systemd timer call --run, in place of what was installed for this state folder'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l remove -d 'Take out this state folder\'s crontab lines and timer'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l status -d 'Show what is installed, and each task\'s last and next run'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l run -d 'Do the tasks that are due or were missed; silent when all is well'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l once -d 'Marks one of the runs that --every starts'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l test -d 'Send a trial message to each notification target, and ping the monitor'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l health -d 'Add a health check every 30 minutes'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l recover -d 'Add the health check, and let it restart a service that stays down'
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l window -d 'Add a cleanup, every 10 minutes, of sessions whose cron job is about to run'
-complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l dry-run -d 'Say what --install or --remove would do, and leave the crontab as it is'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l window -d 'Clean a cron job\'s session just before the job, even where the config turns that off'
+complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l dry-run -d 'Say what --install, --remove or --run would do, and change nothing'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
@@ -209,10 +243,13 @@ complete -c ocm -n "__fish_ocm_using_subcommand schedule" -s h -l help -d 'Print
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l agent -d 'Cover only this agent' -r
-complete -c ocm -n "__fish_ocm_using_subcommand completions" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "archive\t''
+complete -c ocm -n "__fish_ocm_using_subcommand completions" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
 cleanup\t''
-health\t''
-window\t''"
+doctor\t''
+summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
@@ -224,6 +261,6 @@ complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcom
 complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
 complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
 complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "schedule" -d 'Print crontab lines that keep the sessions small, or install them'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
 complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
 complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

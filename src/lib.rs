@@ -24,6 +24,7 @@ pub fn run(cli: Cli, env: Env) -> Exit {
         global: cli.global,
         env,
         notify: cli.command.notify(),
+        kept: None,
     };
     commands::schedule::recorded(&call, || dispatch(&call, cli.command))
 }

@@ -15,7 +15,7 @@ use signal_hook::{
 
 use crate::{
     openclaw::state::State,
-    support::error::{At, Problem, Result},
+    support::error::{At, Problem, ProblemKind, Result},
 };
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -41,7 +41,7 @@ impl StateLock {
                         &state.root,
                         "another ocm is already running on this state folder, so nothing was changed",
                     );
-                    return Err(problem.hint(
+                    return Err(problem.of_kind(ProblemKind::Locked).hint(
                         "run the command again once it has finished, or wait longer with --queue",
                     ));
                 }

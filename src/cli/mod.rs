@@ -85,7 +85,7 @@ pub enum Command {
     Doctor(doctor::DoctorArgs),
     /// Check the gateway, and restart it when it stays down
     Health(health::HealthArgs),
-    /// Print crontab lines that keep the sessions small, or install them
+    /// Look after the sessions unattended, through cron, a systemd timer or a loop
     Schedule(schedule::ScheduleArgs),
     /// Print completions for a shell
     #[command(

@@ -12,10 +12,13 @@ pub mod schedule;
 pub mod stats;
 mod work;
 
+use parking_lot::Mutex;
+
 use crate::{
     cli::{Global, notify::NotifyArgs},
     openclaw::state::{State, Tolerate, Which},
     report::{self, Report},
+    service::schedule::alarms::TaskResult,
     support::{env::Env, error::Result, exit::Exit},
 };
 
@@ -25,6 +28,8 @@ pub struct Call {
     pub env: Env,
     /// The command's name and its `--notify`, where it has one.
     pub notify: Option<(&'static str, NotifyArgs)>,
+    /// Under `schedule --run`, what a command finds is kept here, and neither printed nor sent.
+    pub kept: Option<Mutex<TaskResult>>,
 }
 
 impl Call {
@@ -44,6 +49,10 @@ impl Call {
     }
 
     pub fn show(&self, report: &impl Report) -> Exit {
-        report::show(report, &self.global, &self.env)
+        let Some(kept) = &self.kept else {
+            return report::show(report, &self.global, &self.env);
+        };
+        kept.lock().errors = report.errors().to_vec();
+        Exit::Done
     }
 }

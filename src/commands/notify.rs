@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Call;
 use crate::{
     openclaw::state::{State, Tolerate},
-    report::{self, Notice},
+    report::{self, Notice, unattended::Unattended},
     service::notify::{self, Message},
     support::{error::Problem, exit::Exit},
 };
@@ -14,7 +14,7 @@ impl Call {
     /// As [`Call::show`], for a command that takes `--notify`.
     pub fn notify_and_show<'a>(
         &self,
-        report: &mut impl Notice,
+        report: &mut (impl Notice + Unattended),
         states: impl IntoIterator<Item = &'a State>,
     ) -> Exit {
         self.notify(report, states);
@@ -24,9 +24,13 @@ impl Call {
     /// Returns whether all who asked have been told. A failed delivery is added to the report's errors.
     pub fn notify<'a>(
         &self,
-        report: &mut impl Notice,
+        report: &mut (impl Notice + Unattended),
         states: impl IntoIterator<Item = &'a State>,
     ) -> bool {
+        if let Some(kept) = &self.kept {
+            *kept.lock() = report.task_result();
+            return true;
+        }
         let news = report.news();
         let known = report.errors().len();
         if !news.is_empty() || known > 0 {

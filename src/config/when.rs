@@ -16,7 +16,8 @@ impl When {
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
             .build();
-        time.next_local(&parser.parse(&self.0).ok()?)
+        // Cron knows no fractions of a second.
+        Time(time.0 - time.0.rem_euclid(1000)).next_local(&parser.parse(&self.0).ok()?)
     }
 
     /// The parser also knows `L`, `W`, `#`, `+` and `?`, which cron does not.

@@ -53,8 +53,8 @@ impl Token {
 pub struct Secrets<'a> {
     state: &'a State,
     env: &'a Env,
-    /// `<state>/.env`, which OpenClaw loads too.
-    dotenv: HashMap<String, String>,
+    /// From `<state>/.env` and, after it, the `env` block of OpenClaw's config.
+    stored: HashMap<String, String>,
     sees_shell: bool,
 }
 
@@ -64,12 +64,23 @@ impl<'a> Secrets<'a> {
         // As in OpenClaw, a line that makes no sense is passed over.
         let dotenv = json::without_bom(text.as_bytes())
             .split(|&byte| byte == b'\n')
-            .flat_map(|line| dotenvy::from_read_iter(line.trim_ascii()).flatten())
-            .collect();
+            .flat_map(|line| dotenvy::from_read_iter(line.trim_ascii()).flatten());
+        let block = &state.openclaw["env"];
+        let mut stored = HashMap::new();
+        for (name, value) in [&block["vars"], block]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flatten()
+        {
+            if let Some(value) = value.as_str() {
+                stored.insert(name.clone(), value.to_owned());
+            }
+        }
+        stored.extend(dotenv.filter(|(_, value)| !value.trim().is_empty()));
         Self {
             state,
             env,
-            dotenv,
+            stored,
             sees_shell: true,
         }
     }
@@ -83,7 +94,7 @@ impl<'a> Secrets<'a> {
     }
 
     pub fn var(&self, name: &str) -> Option<&str> {
-        self.in_shell(name).or(self.in_dotenv(name))
+        self.in_shell(name).or(self.stored(name))
     }
 
     fn in_shell(&self, name: &str) -> Option<&str> {
@@ -94,8 +105,8 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    pub fn in_dotenv(&self, name: &str) -> Option<&str> {
-        self.dotenv
+    pub fn stored(&self, name: &str) -> Option<&str> {
+        self.stored
             .get(name)
             .map(|value| value.trim())
             .filter(|value| !value.is_empty())

@@ -11,9 +11,12 @@ pub mod purge;
 pub mod restore;
 pub mod scan;
 pub mod schedule;
+pub mod schedule_run;
+pub mod schedule_status;
 mod shared;
 pub mod stats;
 pub mod table;
+pub mod unattended;
 
 use std::io::{self, BufWriter, Write};
 
@@ -93,7 +96,7 @@ fn print_json(value: &impl Serialize) -> io::Result<()> {
     out.flush()
 }
 
-fn complain(problem: &Problem) -> Exit {
+pub fn complain(problem: &Problem) -> Exit {
     let mut err = anstream::stderr().lock();
     let message = problem.to_string();
     let _ = writeln!(

@@ -32,6 +32,8 @@ pub enum ProblemKind {
     Busy,
     /// Tried again once the disk has room.
     NoRoom,
+    /// Another `ocm` is at work, so nothing was begun.
+    Locked,
 }
 
 impl Problem {
@@ -94,7 +96,7 @@ impl Problem {
 
     pub fn exit(&self) -> Exit {
         match self.kind {
-            ProblemKind::Failed | ProblemKind::NoRoom => Exit::Failed,
+            ProblemKind::Failed | ProblemKind::NoRoom | ProblemKind::Locked => Exit::Failed,
             ProblemKind::WrongCall => Exit::WrongCall,
             ProblemKind::Skipped | ProblemKind::Busy => Exit::NeedsAttention,
         }

@@ -1,9 +1,9 @@
 //! HTTP with a time limit. An address may hold a secret, so none is ever shown past its host.
-use std::{fmt, io, str::FromStr, time::Duration};
+use std::{fmt, io, net::IpAddr, str::FromStr, time::Duration};
 
 use serde_json::Value;
 use ureq::{
-    Body,
+    Body, Proxy,
     config::ConfigBuilder,
     http::{Response, StatusCode, Uri},
     typestate::AgentScope,
@@ -20,8 +20,25 @@ impl Url {
         &self.0
     }
 
+    /// Adds to the path, and keeps the query.
     pub fn join(&self, path: &str) -> Result<Self, String> {
-        format!("{}/{path}", self.0.to_string().trim_end_matches('/')).parse()
+        let whole = self.0.to_string();
+        let (base, query) = whole.split_at(whole.find('?').unwrap_or(whole.len()));
+        format!("{}/{path}{query}", base.trim_end_matches('/')).parse()
+    }
+
+    /// In lower case, and an IPv6 address without its brackets.
+    pub fn host(&self) -> String {
+        let host = self.0.host().unwrap_or_default();
+        host.trim_matches(['[', ']', '.']).to_lowercase()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let host = self.host();
+        match host.parse::<IpAddr>() {
+            Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+            Err(_) => host == "localhost" || host.ends_with(".localhost"),
+        }
     }
 }
 
@@ -54,8 +71,9 @@ impl fmt::Debug for Url {
     }
 }
 
-pub fn client(timeout: Duration) -> ConfigBuilder<AgentScope> {
+pub fn client(timeout: Duration, proxy: Option<Proxy>) -> ConfigBuilder<AgentScope> {
     ureq::Agent::config_builder()
+        .proxy(proxy)
         .timeout_global(Some(timeout))
         .http_status_as_error(false)
         .user_agent(concat!("ocm/", env!("CARGO_PKG_VERSION")))

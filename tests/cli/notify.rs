@@ -1,4 +1,10 @@
-use std::time::Duration;
+use std::{
+    io::{self, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -366,4 +372,95 @@ fn doctor_tells_of_an_error_and_of_its_repair_and_is_otherwise_silent() {
         "{mended:?}"
     );
     assert!(!format!("{found:?}{mended:?}").contains("question 1"));
+}
+
+#[test]
+fn slack_and_discord_each_get_their_own_form() {
+    let (home, hook) = (Home::new(), Server::willing());
+    for path in ["services/T01/B02/x", "api/webhooks/123456789012345678/x"] {
+        home.run(&[
+            "schedule",
+            "--test",
+            "--notify",
+            &format!("{}/{path}", hook.url),
+        ])
+        .exits(0);
+    }
+    let [slack, discord] = &hook.requests()[..] else {
+        panic!()
+    };
+    assert!(text(&slack.body["text"]).contains("trial message") && slack.body["mrkdwn"] == false);
+    assert!(text(&discord.body["content"]).contains("trial message"));
+    assert_eq!(discord.body["allowed_mentions"], json!({"parse": []}));
+}
+
+/// A SOCKS5 proxy that takes one connection to `server`, and says which host it was asked for.
+fn socks_proxy(server: &Server) -> (String, mpsc::Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("socks5://{}", listener.local_addr().unwrap());
+    let (asked, hosts) = mpsc::channel();
+    let port = server.port;
+    thread::spawn(move || {
+        let mut client = &listener.accept().unwrap().0;
+        let methods = read_bytes(client, 2)[1];
+        read_bytes(client, methods);
+        client.write_all(&[5, 0]).unwrap();
+        let length = read_bytes(client, 5)[4];
+        asked
+            .send(String::from_utf8(read_bytes(client, length)).unwrap())
+            .unwrap();
+        read_bytes(client, 2);
+        client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+        let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| io::copy(&mut &server, &mut { client }));
+            let _ = io::copy(&mut { client }, &mut &server);
+        });
+    });
+    (address, hosts)
+}
+
+fn read_bytes(mut stream: &TcpStream, count: u8) -> Vec<u8> {
+    let mut bytes = vec![0; count.into()];
+    stream.read_exact(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn a_socks_proxy_is_used_wherever_it_is_named_and_the_token_may_be_in_the_env_block() {
+    for place in ["channel", "shell", "env"] {
+        let telegram = Server::willing();
+        let (proxy, hosts) = socks_proxy(&telegram);
+        let mut config = json!({"channels": {"telegram": {"apiRoot": "http://telegram.test"}}, "env": {"vars": {"TELEGRAM_BOT_TOKEN": TOKEN}}});
+        let home = Home::new();
+        let mut command = home.command(&TRIAL);
+        match place {
+            "channel" => config["channels"]["telegram"]["proxy"] = proxy.into(),
+            "env" => config["env"]["ALL_PROXY"] = proxy.into(),
+            _ => _ = command.env("ALL_PROXY", proxy),
+        }
+        home.state.configure(config);
+        let run = Run::of(&mut command).exits(0);
+        assert_eq!(run.stdout.contains("cron will not see"), place == "shell");
+        assert_eq!(hosts.try_recv().unwrap(), "telegram.test");
+        assert_eq!(
+            telegram.only_request().line,
+            format!("POST /bot{TOKEN}/sendMessage")
+        );
+    }
+}
+
+#[test]
+fn no_loopback_request_goes_through_a_proxy() {
+    let (server, proxy) = (Server::willing(), Server::willing());
+    let home =
+        home_with_channel(json!({"botToken": TOKEN, "apiRoot": server.url, "proxy": proxy.url}));
+    for args in [
+        &TRIAL[..],
+        &["schedule", "--test", "--notify", &server.url],
+        &["health", "--url", &server.url],
+    ] {
+        Run::of(home.command(args).env("ALL_PROXY", &proxy.url)).exits(0);
+    }
+    assert_eq!((server.requests().len(), proxy.requests().len()), (3, 0));
 }

@@ -42,7 +42,7 @@ fn find(
         _ => "127.0.0.1",
     };
     let port = match (
-        port_variable.or(secrets.in_dotenv("OPENCLAW_GATEWAY_PORT")),
+        port_variable.or(secrets.stored("OPENCLAW_GATEWAY_PORT")),
         &gateway["port"],
     ) {
         // The variable may be `HOST:PORT`.

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 pub use space::{Space, SpaceId};
-use ureq::tls::TlsConfig;
+use ureq::{Proxy, tls::TlsConfig};
+
+use super::proxy;
 
 use crate::{
     config,
@@ -24,7 +26,7 @@ use crate::{
 
 pub enum Service {
     Gateway(Url),
-    Address(Url),
+    Address(Url, Option<Proxy>),
     Space(Space),
 }
 
@@ -86,7 +88,7 @@ impl Service {
         };
         let settings = &state.settings.health;
         let id = match (url, id, &settings.url, &settings.space) {
-            (Some(url), ..) => return Ok(Self::Address(url.clone())),
+            (Some(url), ..) => return Self::at(url.clone(), &secrets),
             (_, Some(id), ..) => id.clone(),
             (.., Some(_), Some(_)) => {
                 return Err(faulty(
@@ -94,10 +96,10 @@ impl Service {
                 ));
             }
             (.., Some(url), _) => {
-                return url
+                let url = url
                     .parse()
-                    .map(Self::Address)
-                    .map_err(|cause| faulty(format!("health.url: {cause}")));
+                    .map_err(|cause| faulty(format!("health.url: {cause}")))?;
+                return Self::at(url, &secrets);
             }
             (.., Some(id)) => id
                 .parse()
@@ -107,11 +109,16 @@ impl Service {
         Space::new(id, &secrets).map(Self::Space)
     }
 
+    fn at(url: Url, secrets: &Secrets) -> Result<Self> {
+        let proxy = proxy::for_address(&url, secrets)?;
+        Ok(Self::Address(url, proxy))
+    }
+
     /// Safe to show and to log.
     pub fn name(&self) -> String {
         match self {
             Self::Gateway(url) => format!("gateway {url}"),
-            Self::Address(url) => url.to_string(),
+            Self::Address(url, _) => url.to_string(),
             Self::Space(space) => format!("space {}", space.id),
         }
     }
@@ -120,16 +127,13 @@ impl Service {
     pub fn probe(&self, timeout: Duration) -> Result<Reading> {
         let (url, client) = match self {
             Self::Space(space) => return space.probe(timeout),
-            Self::Address(url) => (url, http::client(timeout)),
+            Self::Address(url, proxy) => (url, http::client(timeout, proxy.clone())),
             // The gateway signs its own certificate, and this request carries no secret.
             Self::Gateway(url) => {
                 let tls = TlsConfig::builder().disable_verification(true).build();
                 (
                     url,
-                    http::client(timeout)
-                        .proxy(None)
-                        .max_redirects(0)
-                        .tls_config(tls),
+                    http::client(timeout, None).max_redirects(0).tls_config(tls),
                 )
             }
         };

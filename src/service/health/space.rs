@@ -1,11 +1,12 @@
 //! A Hugging Face Space, through the two calls that `huggingface_hub` makes for it.
 use std::{str::FromStr, time::Duration};
 
-use ureq::{AsSendBody, http::Request};
+use ureq::{AsSendBody, Proxy, http::Request};
 
 use super::{Condition, Reading};
 use crate::{
     openclaw::secrets::{Secrets, Token},
+    service::proxy,
     support::{
         error::{Problem, Result},
         http::{self, Reply, Url},
@@ -40,6 +41,7 @@ fn is_name(name: &str) -> bool {
 pub struct Space {
     pub id: String,
     hub: Url,
+    proxy: Option<Proxy>,
     token: Option<Token>,
 }
 
@@ -51,6 +53,7 @@ impl Space {
         })?;
         Ok(Self {
             id: id.0,
+            proxy: proxy::for_address(&hub, secrets)?,
             hub,
             token: secrets.hugging_face_token()?,
         })
@@ -109,7 +112,10 @@ impl Space {
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {}", token.reveal()));
         }
-        let agent = http::client(timeout).max_redirects(0).build().new_agent();
+        let agent = http::client(timeout, self.proxy.clone())
+            .max_redirects(0)
+            .build()
+            .new_agent();
         let outcome = request
             .body(body)
             .map_err(ureq::Error::from)

@@ -14,7 +14,7 @@ use crate::{
 
 fn path(state: &State, service: &Service) -> PathBuf {
     let whole = match service {
-        Service::Gateway(url) | Service::Address(url) => &url.uri().to_string(),
+        Service::Gateway(url) | Service::Address(url, _) => &url.uri().to_string(),
         Service::Space(space) => &space.id,
     };
     // An address may hold a secret.

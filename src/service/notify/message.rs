@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     openclaw::state::State,
-    support::{error::Problem, text, time::Time},
+    support::{error::Problem, mask, text, time::Time},
 };
 
 /// With these, the longest message is a handful of Telegram's.
@@ -55,7 +55,7 @@ impl<'a, R> Message<'a, R> {
         ]
         .concat()
         {
-            summary = summary + "\n" + &text::printable(&line);
+            summary = summary + "\n" + &text::printable(&mask::masked(&line));
         }
         Self {
             command,
@@ -74,4 +74,49 @@ fn at_most(most: usize, mut lines: Vec<String>) -> Vec<String> {
         lines.push(format!("… and {} more", text::count(left_out)));
     }
     lines
+}
+
+/// Cuts between lines, and inside a line only where it is too long alone.
+/// `most` counts UTF-16 units, which are never fewer than characters.
+pub fn parts(mut text: &str, most: usize) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while !text.is_empty() {
+        let mut units = 0;
+        let overflow = text.char_indices().find(|(_, c)| {
+            units += c.len_utf16();
+            units > most
+        });
+        let end = overflow.map_or(text.len(), |(at, _)| text[..at].rfind('\n').unwrap_or(at));
+        parts.push(&text[..end]);
+        text = text[end..].trim_start_matches('\n');
+    }
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MOST_UNITS: usize = 4096;
+
+    #[test]
+    fn long_text_is_cut_between_lines_and_loses_nothing() {
+        let text = vec!["😀".repeat(100); 50].join("\n");
+        let parts = parts(&text, MOST_UNITS);
+        assert_eq!(parts.len(), 3);
+        assert!(
+            parts
+                .iter()
+                .all(|part| part.encode_utf16().count() <= MOST_UNITS)
+        );
+        assert_eq!(parts.join("\n"), text);
+    }
+
+    #[test]
+    fn a_line_over_the_limit_is_cut_between_characters() {
+        let text = format!("a{}", "😀".repeat(3000));
+        let parts = parts(&text, MOST_UNITS);
+        assert_eq!(parts[0].encode_utf16().count(), MOST_UNITS - 1);
+        assert_eq!(parts.concat(), text);
+    }
 }

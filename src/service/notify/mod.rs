@@ -5,9 +5,11 @@
 mod message;
 mod post;
 mod telegram;
+mod webhook;
 
 pub use message::Message;
 use serde::Serialize;
+pub use webhook::ping;
 
 use crate::{
     config::NotifyTarget,
@@ -41,11 +43,10 @@ pub fn deliver(
     state: &State,
     env: &Env,
 ) -> Result<()> {
+    let secrets = Secrets::new(state, env);
     let delivered = match target {
-        NotifyTarget::Telegram(chat) => {
-            telegram::send(chat, &message.summary, &Secrets::new(state, env))
-        }
-        NotifyTarget::Webhook(url) => post::to_webhook(url, message),
+        NotifyTarget::Telegram(chat) => telegram::send(chat, &message.summary, &secrets),
+        NotifyTarget::Webhook(url) => webhook::send(url, message, &secrets),
     };
     delivered.map_err(|problem| problem.context(&format!("cannot notify {target}: ")))
 }

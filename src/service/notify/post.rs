@@ -2,9 +2,9 @@
 use std::{thread, time::Duration};
 
 use serde::Serialize;
+use ureq::Proxy;
 
 use crate::support::{
-    error::{Problem, Result},
     http::{self, Reply, Url},
     json,
     time::{MINUTE, SECOND},
@@ -14,9 +14,9 @@ const RETRIES: usize = 2;
 const LONGEST_PAUSE: Duration = MINUTE;
 
 /// A request that got no answer is not repeated: it may have arrived.
-pub fn json(url: &Url, body: &impl Serialize) -> Result<Reply, String> {
+pub fn json(url: &Url, proxy: Option<&Proxy>, body: &impl Serialize) -> Result<Reply, String> {
     // A redirect would turn the POST into a GET, and its 200 would pass for a delivery.
-    let agent = http::client(http::TIMEOUT)
+    let agent = http::client(http::TIMEOUT, proxy.cloned())
         .max_redirects(0)
         .build()
         .new_agent();
@@ -38,20 +38,17 @@ pub fn json(url: &Url, body: &impl Serialize) -> Result<Reply, String> {
 }
 
 fn pause_asked_by(reply: &Reply) -> Option<Duration> {
-    let seconds = reply.json["parameters"]["retry_after"]
-        .as_u64()
+    // Telegram's place for it, and Discord's.
+    let in_body = [
+        &reply.json["parameters"]["retry_after"],
+        &reply.json["retry_after"],
+    ];
+    let seconds = in_body.into_iter().find_map(|value| value.as_f64());
+    let seconds = seconds
+        .map(|seconds| seconds.ceil() as u64)
         .or(reply.retry_after);
     match reply.status.as_u16() {
         429 | 502 | 503 => Some(seconds.map_or(SECOND, Duration::from_secs)),
         _ => None,
     }
-}
-
-pub fn to_webhook(url: &Url, message: &impl Serialize) -> Result<()> {
-    let cause = match json(url, message) {
-        Ok(reply) if reply.status.is_success() => return Ok(()),
-        Ok(reply) => format!("it answered {}", reply.status),
-        Err(cause) => cause,
-    };
-    Err(Problem::new("", cause).hint("check its address, then try it with `schedule --test`"))
 }

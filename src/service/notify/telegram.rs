@@ -1,10 +1,11 @@
 //! The Bot API's `sendMessage`. No `parse_mode` is set, so names from disk are never read as markup.
 use serde_json::json;
 
-use super::post;
+use super::{message::parts, post};
 use crate::{
     config::Chat,
     openclaw::secrets::{Secrets, Token},
+    service::proxy,
     support::{
         error::{Problem, Result},
         http::{Reply, Url},
@@ -13,7 +14,6 @@ use crate::{
 };
 
 const API_ROOT: &str = "https://api.telegram.org";
-/// Counted in UTF-16 units, which is never fewer than characters.
 const MOST_UNITS: usize = 4096;
 /// Telegram refuses this thread id; a message without one lands there.
 const GENERAL_TOPIC: u32 = 1;
@@ -21,12 +21,13 @@ const GENERAL_TOPIC: u32 = 1;
 pub fn send(chat: &Chat, text: &str, secrets: &Secrets) -> Result<()> {
     let token = secrets.telegram_token()?;
     let url = endpoint(&token, secrets)?;
-    for part in parts(text) {
+    let proxy = proxy::for_telegram(&url, secrets)?;
+    for part in parts(text, MOST_UNITS) {
         let mut body = json!({ "chat_id": chat.id, "text": part, "link_preview_options": { "is_disabled": true } });
         if let Some(topic) = chat.topic.filter(|&topic| topic != GENERAL_TOPIC) {
             body["message_thread_id"] = topic.into();
         }
-        let reply = post::json(&url, &body).map_err(|cause| {
+        let reply = post::json(&url, proxy.as_ref(), &body).map_err(|cause| {
             Problem::new("", token.hide_in(&cause))
                 .hint(format!("check that this machine reaches {url}"))
         })?;
@@ -64,46 +65,4 @@ fn refusal(reply: &Reply, token: &Token) -> Problem {
         _ => "check the chat id and topic, and that the bot may write there".to_owned(),
     };
     Problem::new("", cause).hint(hint)
-}
-
-/// Cuts between lines, and inside a line only where it is too long alone.
-fn parts(mut text: &str) -> Vec<&str> {
-    let mut parts = Vec::new();
-    while !text.is_empty() {
-        let mut units = 0;
-        let overflow = text.char_indices().find(|(_, c)| {
-            units += c.len_utf16();
-            units > MOST_UNITS
-        });
-        let end = overflow.map_or(text.len(), |(at, _)| text[..at].rfind('\n').unwrap_or(at));
-        parts.push(&text[..end]);
-        text = text[end..].trim_start_matches('\n');
-    }
-    parts
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn long_text_is_cut_between_lines_and_loses_nothing() {
-        let text = vec!["😀".repeat(100); 50].join("\n");
-        let parts = parts(&text);
-        assert_eq!(parts.len(), 3);
-        assert!(
-            parts
-                .iter()
-                .all(|part| part.encode_utf16().count() <= MOST_UNITS)
-        );
-        assert_eq!(parts.join("\n"), text);
-    }
-
-    #[test]
-    fn a_line_over_the_limit_is_cut_between_characters() {
-        let text = format!("a{}", "😀".repeat(3000));
-        let parts = parts(&text);
-        assert_eq!(parts[0].encode_utf16().count(), MOST_UNITS - 1);
-        assert_eq!(parts.concat(), text);
-    }
 }

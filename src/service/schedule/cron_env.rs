@@ -1,12 +1,14 @@
-//! What a crontab line must carry with it, since cron's environment is bare.
+//! What a crontab line or a systemd unit must carry with it, since its environment is bare.
 use std::{
     env,
     path::{self, PathBuf},
 };
 
+use super::options::{ScheduleFlags, ScheduleOptions};
 use crate::{
+    config::NotifyTarget,
     openclaw::{secrets::Secrets, state::State},
-    service::health::Service,
+    service::{health::Service, proxy},
     support::{
         env::Env,
         error::{At, Result},
@@ -15,8 +17,35 @@ use crate::{
 
 const CRON_PATH: [&str; 2] = ["/usr/bin", "/bin"];
 
+/// How a timer calls `schedule --run` on one state folder.
+pub struct Invocation {
+    pub minutes: u64,
+    pub variables: Vec<(&'static str, String)>,
+    pub program: PathBuf,
+    /// All but the last three, which are `--state-dir ROOT --run`.
+    pub arguments: Vec<String>,
+    pub root: PathBuf,
+}
+
+impl Invocation {
+    pub fn new(
+        options: &ScheduleOptions,
+        flags: &ScheduleFlags,
+        state: &State,
+        env: &Env,
+    ) -> Result<Self> {
+        Ok(Self {
+            minutes: options.minutes(env.started),
+            variables: variables(options.recovers(), state, env),
+            program: program(env)?,
+            arguments: [vec!["schedule".into(), "--quiet".into()], flags.as_typed()].concat(),
+            root: state.root.clone(),
+        })
+    }
+}
+
 /// This binary. A link by which it was called is kept: a package manager's link outlives an upgrade, its target not.
-pub fn program(env: &Env) -> Result<PathBuf> {
+fn program(env: &Env) -> Result<PathBuf> {
     let real = env::current_exe()
         .and_then(|path| path.canonicalize())
         .at(&env.program, "find this program")?;
@@ -30,7 +59,7 @@ pub fn program(env: &Env) -> Result<PathBuf> {
         .unwrap_or(real))
 }
 
-fn on_path(name: &str, env: &Env) -> Option<PathBuf> {
+pub fn on_path(name: &str, env: &Env) -> Option<PathBuf> {
     let folders = env::split_paths(env.var("PATH")?).filter(|folder| folder.is_absolute());
     folders
         .map(|folder| folder.join(name))
@@ -38,7 +67,7 @@ fn on_path(name: &str, env: &Env) -> Option<PathBuf> {
 }
 
 /// The variables, none of them secret, that make the line see what this call sees.
-pub fn variables(recovers: bool, state: &State, env: &Env) -> Vec<(&'static str, String)> {
+fn variables(recovers: bool, state: &State, env: &Env) -> Vec<(&'static str, String)> {
     let mut variables = Vec::new();
     if env.var("OPENCLAW_HOME").is_some() {
         variables.push(("OPENCLAW_HOME", env.openclaw_home().display().to_string()));
@@ -60,7 +89,39 @@ pub fn variables(recovers: bool, state: &State, env: &Env) -> Vec<(&'static str,
     variables
 }
 
-/// Why the health line would not work as a check from this shell does.
+/// Why a scheduled run would not reach those whom a call from this shell does.
+pub fn notify_warnings(targets: &[&NotifyTarget], state: &State, env: &Env) -> Vec<String> {
+    let secrets = Secrets::new(state, env).under_cron();
+    let mut warnings = Vec::new();
+    for target in targets {
+        if let NotifyTarget::Telegram(_) = target
+            && let Err(problem) = secrets.telegram_token()
+        {
+            warnings.push(format!(
+                "cron has none of this shell's variables, and could not notify {target}: {}",
+                problem.reason()
+            ));
+        }
+    }
+    if !targets.is_empty()
+        && proxy::VARIABLES
+            .iter()
+            .all(|name| secrets.var(name).is_none())
+        && let Some(name) = proxy::VARIABLES.iter().find(|name| env.var(name).is_some())
+    {
+        warnings.push(unseen(name, state));
+    }
+    warnings
+}
+
+fn unseen(variable: &str, state: &State) -> String {
+    format!(
+        "cron will not see this shell's {variable}; put it in {}/.env",
+        state.root.display()
+    )
+}
+
+/// Why the scheduled health check would not work as a check from this shell does.
 pub fn health_warnings(recovers: bool, state: &State, env: &Env) -> Vec<String> {
     let health = &state.settings.health;
     let needed: &[&str] = match (&health.space, &health.url) {
@@ -71,11 +132,8 @@ pub fn health_warnings(recovers: bool, state: &State, env: &Env) -> Vec<String> 
     let secrets = Secrets::new(state, env);
     let mut warnings = Vec::new();
     for name in needed {
-        if env.var(name).is_some() && secrets.in_dotenv(name).is_none() {
-            warnings.push(format!(
-                "cron will not see this shell's {name}; put it in {}/.env",
-                state.root.display()
-            ));
+        if env.var(name).is_some() && secrets.stored(name).is_none() {
+            warnings.push(unseen(name, state));
         }
     }
     if let Err(problem) = Service::select(None, None, state, env, None) {

@@ -29,7 +29,7 @@ pub fn edit(
 }
 
 /// A crontab that cannot be read is never taken for an empty one: writing would wipe it.
-fn read() -> Result<Vec<u8>> {
+pub fn read() -> Result<Vec<u8>> {
     let output = call("-l", b"")?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     // The first is Vixie cron's wording and its heirs', the second BusyBox's.
@@ -43,8 +43,9 @@ fn read() -> Result<Vec<u8>> {
 
 fn call(argument: &str, input: &[u8]) -> Result<Output> {
     output_of(Command::new("crontab").arg(argument), input).map_err(|error| {
-        Problem::new("", format!("cannot run crontab: {error}"))
-            .hint("install cron, or give the lines that `schedule` prints to another scheduler")
+        Problem::new("", format!("cannot run crontab: {error}")).hint(
+            "install cron, or use --with systemd, or keep `schedule --run --every 10m` running",
+        )
     })
 }
 

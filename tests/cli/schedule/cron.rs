@@ -1,80 +1,66 @@
-use std::{fs, os::unix::fs::symlink, thread, time::Duration};
+use std::{fs, os::unix::fs::symlink, thread};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::*;
 use crate::common::{
-    Conversation, DAY, Home, MINUTE, Run, State, clock,
-    home::{BINARY, arg, list, text},
+    Conversation, DAY, HOUR, State,
+    home::{BINARY, arg},
     server::Server,
 };
 
-const CRONTAB: &str = r#"case "$1" in
--l) cat "$HOME/crontab" 2>/dev/null || { echo "no crontab for you" >&2; exit 1; } ;;
--) cat > "$HOME/crontab" ;;
-*) exit 64 ;;
-esac"#;
-
-/// Runs `ocm schedule` with a `crontab` program that keeps its table in `~/crontab`.
-fn schedule(home: &Home, args: &[&str]) -> Run {
-    schedule_with(home, CRONTAB, args)
-}
-
-fn schedule_with(home: &Home, crontab: &str, args: &[&str]) -> Run {
-    Run::of(
-        home.command(&["schedule"])
-            .args(args)
-            .env("PATH", home.script("crontab", crontab)),
-    )
-}
-
-fn crontab(home: &Home) -> String {
-    fs::read_to_string(home.path.join("crontab")).unwrap()
-}
-
-fn times(report: &Value) -> Vec<String> {
-    list(&report["lines"])
-        .iter()
-        .map(|line| format!("{} {}", text(&line["task"]), text(&line["when"])))
-        .collect()
-}
-
-/// Runs a line as Debian's cron does: a backslash escapes `%` and itself, and a bare `%` ends the command.
-fn run_line(home: &Home, line: &str) -> Run {
-    let mut characters = line.splitn(6, ' ').last().unwrap().chars().peekable();
-    let mut command = String::new();
-    while let Some(next) = characters.next_if(|&next| next != '%') {
-        command.push(
-            characters
-                .next_if(|after| next == '\\' && "%\\".contains(*after))
-                .unwrap_or(next),
-        );
-    }
-    Run::of(home.program("/bin/sh").arg("-c").arg(command))
-}
-
-#[test]
-fn by_default_it_prints_the_two_sunday_lines_and_writes_nothing() {
-    let home = Home::new();
+/// As 0.1.0 installed them.
+fn released_lines(home: &Home) -> String {
+    let program = shlex::try_quote(BINARY).unwrap();
     let folder = format!(
         "--queue 12h --quiet --state-dir {}",
         home.state.root.display()
     );
-    let program = shlex::try_quote(BINARY).unwrap();
-    let expected = format!(
+    format!(
         "0 2 * * 0 {program} archive {folder} --scheduled archive\n0 3 * * 0 {program} cleanup {folder} --scheduled cleanup\n"
-    );
-    assert_eq!(schedule(&home, &[]).exits(0).stdout, expected);
+    )
+}
+
+#[test]
+fn by_default_it_prints_the_tasks_and_one_line_and_writes_nothing() {
+    let home = Home::new();
+    let printed = schedule(&home, &[])
+        .exits(0)
+        .stdout
+        .replace(BINARY, "ocm")
+        .replace(arg(&home.path), "~");
+    insta::assert_snapshot!(printed, @r"
+    # window   each run
+    # idle     each run
+    # archive  Sunday 02:00
+    # cleanup  Sunday 03:00
+    # doctor   hourly
+    # summary  Sunday 03:00
+    */10 * * * * ocm schedule --quiet --state-dir ~/.openclaw --run
+    ");
     assert!(!home.path.join("crontab").exists() && !home.state.root.join("ocm").exists());
 }
 
 #[test]
 fn flags_and_the_config_choose_the_tasks_and_their_times() {
     let home = Home::new();
-    home.state.write(
-        "ocm/config.json5",
-        "{schedule: {archive: false, cleanup: '15 4 * * WED', health: false}}",
+    let configure = |schedule: &str| {
+        home.state.write(
+            "ocm/config.json5",
+            format!("{{schedule: {{doctor: false, summary: false, archive: false, {schedule}}}}}"),
+        )
+    };
+    configure("cleanup: '15 4 * * WED', window: false");
+    assert_eq!(
+        tasks(&home.json(&["schedule"]), "when"),
+        ["idle -", "cleanup 15 4 * * wed"]
     );
-    assert_eq!(times(&home.json(&["schedule"])), ["cleanup 15 4 * * wed"]);
+
+    configure("cleanup: false, health: false");
+    assert!(
+        tasks(&home.json(&["schedule"]), "when").is_empty(),
+        "no cleanup means none in the pauses either"
+    );
     let report = home.json(&[
         "schedule",
         "--health",
@@ -83,16 +69,14 @@ fn flags_and_the_config_choose_the_tasks_and_their_times() {
         "--notify",
         "telegram:5",
     ]);
-    assert_eq!(
-        times(&report)[1..],
-        ["health */30 * * * *", "window */10 * * * *"]
-    );
-    let window = text(&report["lines"][2]["line"]);
+    assert_eq!(tasks(&report, "when"), ["health */30 * * * *", "window -"]);
     assert!(
-        window
-            .contains("cleanup --due-within 15m --queue 5m --max-tokens 9000 --notify telegram:5"),
-        "{window}"
+        text(&report["lines"][0]["line"])
+            .contains(" --health --max-tokens 9000 --notify telegram:5 ")
     );
+
+    configure("health: '*/2 * * * *'");
+    assert_eq!(home.json(&["schedule"])["lines"][0]["when"], "*/2 * * * *");
 }
 
 #[test]
@@ -122,63 +106,98 @@ fn the_archive_job_file_times_or_disables_the_archive_unless_the_config_does() {
     let job = |text: &str| home.state.write("cron/jobs/session-archive.json", text);
     job("{\r\n // weekly\r\n \"schedule\": \"30 1 * * 6\", \"tool\": \"session_archive\"}");
     home.run(&["schedule"])
-        .says("30 1 * * 6 /")
+        .says("archive  30 1 * * 6")
         .says("session-archive.json supplies");
     job(r#"{"schedule": {"kind": "cron", "expr": "45 1 * * 6"}}"#);
-    home.run(&["schedule"]).says("45 1 * * 6 /");
+    home.run(&["schedule"]).says("archive  45 1 * * 6");
     job(r#"{"enabled": false}"#);
-    assert_eq!(times(&home.json(&["schedule"])), ["cleanup 0 3 * * 0"]);
+    assert_eq!(
+        tasks(&home.json(&["schedule"]), "when")[2],
+        "cleanup 0 3 * * 0"
+    );
     home.state
         .write("ocm/config.json5", "{schedule: {archive: '@daily'}}");
-    assert_eq!(times(&home.json(&["schedule"]))[0], "archive @daily");
+    home.run(&["schedule"]).says("archive  @daily");
 }
 
 #[test]
 fn install_and_remove_can_be_repeated_and_touch_only_this_folders_lines() {
     let home = Home::new();
     State::at(home.path.join(".openclaw-work")).configure(json!({}));
-    fs::write(
-        home.path.join("crontab"),
-        "MAILTO=me\n\n# mine \r\n0 1 * * * ocm cleanup --keep 5",
-    )
-    .unwrap();
+    let mine = "MAILTO=me\n\n# mine \r\n0 1 * * * ocm cleanup --keep 5";
+    fs::write(home.path.join("crontab"), mine).unwrap();
     schedule(&home, &["--install", "--profile", "work"]).exits(0);
     let others = crontab(&home);
-    assert!(
-        others.starts_with("MAILTO=me\n\n# mine \r\n0 1 * * * ocm cleanup --keep 5\n0 2 "),
-        "{others}"
-    );
+    assert!(others.starts_with(&format!("{mine}\n*/10 ")), "{others}");
 
     schedule(&home, &["--install", "--dry-run"])
         .exits(0)
-        .says("would install 2 lines");
+        .says("would install 1 crontab line");
     assert_eq!(crontab(&home), others);
+    fs::write(
+        home.path.join("crontab"),
+        others.clone() + &released_lines(&home),
+    )
+    .unwrap();
+    schedule(&home, &["--status"])
+        .exits(0)
+        .says("--scheduled archive")
+        .says("replaces them");
     schedule(&home, &["--install", "--health"])
         .exits(0)
-        .says("Installed 3 lines");
+        .says("in place of 2 crontab lines");
     schedule(&home, &["--install", "--health"])
         .exits(0)
         .says("already up to date");
-    schedule(&home, &["--install"])
-        .exits(0)
-        .says("in place of 3 lines");
     assert_eq!(
         crontab(&home)
             .strip_prefix(&others)
             .unwrap()
             .lines()
             .count(),
-        2
+        1
     );
 
     home.state.write("ocm/config.json5", "{misspelt: 1}");
     schedule(&home, &["--remove"])
         .exits(0)
-        .says("Removed 2 lines");
+        .says("Removed 1 crontab line");
     schedule(&home, &["--remove"])
         .exits(0)
-        .says("no line for this state folder");
+        .says("no line or timer");
     assert_eq!(crontab(&home), others);
+}
+
+#[test]
+fn the_status_shows_the_line_and_each_tasks_last_and_next_run() {
+    let home = Home::new();
+    schedule(&home, &["--status"])
+        .exits(0)
+        .says("No crontab line or timer is installed.");
+    schedule(&home, &["--install"]).exits(0);
+    assert_silent(run_line(&home, &crontab(&home)));
+    let status = schedule(&home, &["--status", "--json"]).exits(0).json();
+    assert_eq!(
+        status["installed"],
+        json!([{"with": "cron", "entry": crontab(&home).trim()}])
+    );
+    assert_eq!(
+        tasks(&status, "outcome"),
+        [
+            "window done",
+            "idle done",
+            "archive -",
+            "cleanup -",
+            "doctor done",
+            "summary -"
+        ]
+    );
+    let next = clock::parse(text(&status["tasks"][2]["next_run"])).unwrap();
+    let next = chrono::DateTime::from_timestamp_millis(next).unwrap();
+    assert_eq!(next.format("%a %T%.3f").to_string(), "Sun 02:00:00.000");
+    schedule(&home, &["--status"])
+        .says("Sunday 02:00")
+        .says("never");
 }
 
 #[test]
@@ -250,7 +269,7 @@ fn the_health_line_finds_openclaw_and_its_config_without_this_shell() {
             .env("OPENCLAW_CONFIG_PATH", &config),
     )
     .json();
-    let line = text(&report["lines"][2]["line"]);
+    let line = text(&report["lines"][0]["line"]);
     assert!(
         line.contains(&format!(" PATH={}/bin:/usr/bin:/bin ", home.path.display())),
         "{line}"
@@ -282,7 +301,7 @@ fn no_secret_reaches_the_crontab() {
 }
 
 #[test]
-fn the_weekly_lines_started_together_both_do_their_work_in_silence() {
+fn the_released_lines_started_together_both_do_their_work_in_silence() {
     let home = Home::new();
     home.state
         .write("ocm/config.json5", "{tiers: [{over: '10kB', keep: 4}]}");
@@ -292,7 +311,7 @@ fn the_weekly_lines_started_together_both_do_their_work_in_silence() {
     let idle = home
         .state
         .add("agent:main:old", &Conversation::idle_for("idle", 30 * DAY));
-    let lines = schedule(&home, &[]).stdout;
+    let lines = released_lines(&home);
     thread::scope(|scope| {
         for line in lines.lines() {
             scope.spawn(|| {
@@ -306,12 +325,12 @@ fn the_weekly_lines_started_together_both_do_their_work_in_silence() {
 }
 
 #[test]
-fn an_installed_archive_line_rests_while_the_job_file_is_disabled() {
+fn a_released_archive_line_rests_while_the_job_file_is_disabled() {
     let home = Home::new();
     let idle = home
         .state
         .add("agent:main:old", &Conversation::idle_for("idle", 30 * DAY));
-    let lines = schedule(&home, &[]).stdout;
+    let lines = released_lines(&home);
     home.state
         .write("cron/jobs/session-archive.json", r#"{"enabled": false}"#);
     run_line(&home, lines.lines().next().unwrap()).exits(0);
@@ -319,61 +338,13 @@ fn an_installed_archive_line_rests_while_the_job_file_is_disabled() {
 }
 
 #[test]
-fn the_window_line_trims_only_the_session_of_a_job_about_to_run() {
+fn doctor_notices_a_schedule_that_has_stopped_even_after_a_cleanup_by_hand() {
     let home = Home::new();
-    let [bound, other] = ["bound", "other"].map(|id| {
-        home.state.add(
-            &format!("agent:main:{id}"),
-            &Conversation::with_turns(id, 200),
-        )
-    });
-    let job = json!({
-        "id": "report", "enabled": true, "sessionTarget": "session:agent:main:bound",
-        "schedule": {"kind": "cron", "expr": "*/5 * * * *"}, "payload": {"kind": "agentTurn", "message": "report"},
-    });
-    home.state.write(
-        "cron/jobs.json",
-        json!({"version": 1, "jobs": [job]}).to_string(),
-    );
-    let lines = schedule(&home, &["--max-tokens", "500"]).stdout;
-    let run = run_line(&home, lines.lines().last().unwrap()).exits(0);
-    assert_eq!((run.stdout + &run.stderr).as_str(), "");
-    assert!(bound.transcript().messages().len() < 400);
-    assert_eq!(other.transcript().messages().len(), 400);
-}
-
-fn lapses(home: &Home) -> Vec<Value> {
-    let report = home.json(&["doctor"]);
-    list(&report["findings"])
-        .iter()
-        .filter(|finding| text(&finding["check"]).starts_with("schedule-"))
-        .cloned()
-        .collect()
-}
-
-fn record(home: &Home, task: &str) -> Value {
-    serde_json::from_slice(
-        &fs::read(home.state.root.join(format!("ocm/schedule/{task}.json"))).unwrap(),
-    )
-    .unwrap()
-}
-
-fn backdate_install(home: &Home, task: &str, age: Duration) {
-    let mut record = record(home, task);
-    record["installed"] = clock::iso(clock::ago(age)).into();
-    home.state
-        .write(format!("ocm/schedule/{task}.json"), record.to_string());
-}
-
-#[test]
-fn doctor_notices_a_schedule_that_has_stopped_even_after_a_run_by_hand() {
-    let home = Home::new();
-    schedule(&home, &["--install", "--recover", "--notify", "telegram:5"]).exits(0);
-    backdate_install(&home, "cleanup", DAY);
-    backdate_install(&home, "health", 80 * MINUTE);
+    schedule(&home, &["--install", "--window", "--notify", "telegram:5"]).exits(0);
+    let_pass(&home, HOUR);
     assert!(lapses(&home).is_empty());
 
-    backdate_install(&home, "cleanup", 9 * DAY);
+    let_pass(&home, 3 * HOUR);
     home.run(&["cleanup"]).exits(0);
     let [lapse] = &lapses(&home)[..] else {
         panic!("{:?}", lapses(&home))
@@ -383,13 +354,13 @@ fn doctor_notices_a_schedule_that_has_stopped_even_after_a_run_by_hand() {
         ("schedule-stopped", "warning")
     );
     assert!(
-        text(&lapse["fix"]).ends_with("schedule --install --recover --notify telegram:5"),
+        text(&lapse["fix"]).ends_with("schedule --install --window --notify telegram:5"),
         "{lapse}"
     );
 
-    run_line(&home, crontab(&home).lines().nth(1).unwrap()).exits(0);
+    run_line(&home, &crontab(&home)).exits(0);
     assert!(lapses(&home).is_empty());
-    backdate_install(&home, "health", 130 * MINUTE);
+    let_pass(&home, 9 * DAY);
     assert_eq!(lapses(&home).len(), 1);
     schedule(&home, &["--remove"]).exits(0);
     assert!(lapses(&home).is_empty());
@@ -398,7 +369,7 @@ fn doctor_notices_a_schedule_that_has_stopped_even_after_a_run_by_hand() {
 #[test]
 fn doctor_notices_pasted_lines_that_keep_failing_or_being_killed() {
     let home = Home::new();
-    let lines = schedule(&home, &[]).stdout;
+    let lines = released_lines(&home);
     let line = lines.lines().last().unwrap();
     let config = home.state.write("ocm/config.json5", "{misspelt: 1}");
     run_line(&home, line).exits(1);
@@ -434,7 +405,7 @@ fn the_lines_of_a_state_folder_that_is_gone_can_still_be_removed() {
     fs::remove_dir_all(&home.state.root).unwrap();
     schedule(&home, &["--remove", "--state-dir", arg(&home.state.root)])
         .exits(0)
-        .says("Removed 2 lines");
+        .says("Removed 1 crontab line");
     assert_eq!(crontab(&home), "");
 }
 

@@ -1,0 +1,155 @@
+//! What scheduled runs say, and how often.
+use std::sync::{
+    Arc,
+    atomic::{AtomicU16, Ordering},
+};
+
+use serde_json::json;
+
+use super::*;
+use crate::common::{
+    Conversation, HOUR,
+    server::{Answer, Server},
+};
+
+fn hourly_run(home: &Home) -> Run {
+    let run = home.run(&["schedule", "--run", "--quiet"]);
+    let_pass(home, HOUR);
+    run
+}
+
+fn configure(home: &Home, mut config: Value) {
+    // So that no Sunday falls within a test.
+    for task in ["archive", "summary"] {
+        config["schedule"][task] = false.into();
+    }
+    home.state.write("ocm/config.json5", config.to_string());
+}
+
+/// Each message, without its heading.
+fn heard(server: &Server) -> Vec<String> {
+    let requests = server.requests();
+    let texts = requests.iter().map(|request| {
+        text(&request.body["summary"])
+            .splitn(3, '\n')
+            .last()
+            .unwrap()
+    });
+    texts.map(str::to_owned).collect()
+}
+
+/// A server, and the status that it answers with.
+fn moody(status: u16) -> (Server, Arc<AtomicU16>) {
+    let status = Arc::new(AtomicU16::new(status));
+    let shared = status.clone();
+    (
+        Server::new(move |_| Answer::Json(shared.load(Ordering::Relaxed), json!({}))),
+        status,
+    )
+}
+
+#[test]
+fn an_error_is_told_once_and_its_end_once_and_a_deaf_target_catches_up_alone() {
+    let (home, willing, (deaf, status)) = (Home::new(), Server::willing(), moody(500));
+    configure(
+        &home,
+        json!({"notify": [willing.url, format!("{}/SECRET", deaf.url)]}),
+    );
+    let session = home
+        .state
+        .add("agent:main:main", &Conversation::with_turns("chat", 3));
+    let sound = session.text();
+    session.overwrite(sound.split_once('\n').unwrap().1);
+
+    hourly_run(&home)
+        .exits(1)
+        .says("missing-header")
+        .says("cannot notify");
+    let again = hourly_run(&home).exits(1);
+    assert_eq!(again.stdout + &again.stderr, "", "cron would mail it");
+    schedule(&home, &["--status"])
+        .exits(0)
+        .says("missing-header");
+    assert!(!record(&home, "told").to_string().contains("SECRET"));
+    status.store(200, Ordering::Relaxed);
+    hourly_run(&home).exits(3);
+    session.overwrite(sound);
+    hourly_run(&home).exits(0).says("Over: missing-header");
+    assert_silent(hourly_run(&home));
+
+    let [error, end] = &heard(&willing)[..] else {
+        panic!("{:?}", heard(&willing))
+    };
+    assert!(
+        error.contains("missing-header") && error.contains("doctor --fix"),
+        "{error}"
+    );
+    assert!(end.starts_with("Over: missing-header"), "{end}");
+    assert_eq!(heard(&deaf)[2..], heard(&willing));
+}
+
+#[test]
+fn a_faulty_config_is_told_once() {
+    let (home, hook) = (Home::new(), Server::willing());
+    configure(&home, json!({"notify": hook.url, "misspelt": 1}));
+    hourly_run(&home).exits(1).says("misspelt");
+    hourly_run(&home).exits(1);
+    configure(&home, json!({"notify": hook.url}));
+    hourly_run(&home).exits(0);
+    assert_eq!(
+        heard(&hook)
+            .iter()
+            .map(|text| &text[..5])
+            .collect::<Vec<_>>(),
+        ["Error", "Over:"]
+    );
+}
+
+#[test]
+fn a_gateway_that_stays_down_is_told_once() {
+    let (home, hook, (gateway, status)) = (Home::new(), Server::willing(), moody(500));
+    configure(
+        &home,
+        json!({"notify": hook.url, "health": {"url": gateway.url}, "schedule": {"health": true}}),
+    );
+    hourly_run(&home).exits(3);
+    hourly_run(&home).exits(3);
+    status.store(200, Ordering::Relaxed);
+    hourly_run(&home).exits(0);
+    assert_silent(hourly_run(&home));
+    let name = gateway.url.strip_prefix("http://").unwrap();
+    assert_eq!(
+        heard(&hook),
+        [
+            format!("{name} is down: UNHEALTHY (HTTP 500 Internal Server Error)"),
+            format!("Over: {name} was down")
+        ]
+    );
+}
+
+#[test]
+fn the_monitor_hears_of_every_run_and_of_a_failure() {
+    let (home, monitor) = (Home::new(), Server::willing());
+    configure(
+        &home,
+        json!({"schedule": {"ping": format!("{}/uuid?a=1", monitor.url)}}),
+    );
+    home.run(&["schedule", "--test"])
+        .exits(0)
+        .says("the monitor");
+    assert_silent(hourly_run(&home));
+    home.state.write(
+        "agents/main/agent/openclaw-agent.sqlite",
+        "not a database, but long enough to be taken for one",
+    );
+    hourly_run(&home).exits(1);
+    let lines: Vec<_> = monitor
+        .requests()
+        .into_iter()
+        .map(|request| request.line)
+        .collect();
+    assert_eq!(
+        lines,
+        ["GET /uuid?a=1", "GET /uuid?a=1", "GET /uuid/fail?a=1"]
+    );
+}

@@ -34,6 +34,9 @@ _ocm() {
             ocm,help)
                 cmd="ocm__subcmd__help"
                 ;;
+            ocm,plugin)
+                cmd="ocm__subcmd__plugin"
+                ;;
             ocm,restore)
                 cmd="ocm__subcmd__restore"
                 ;;
@@ -64,6 +67,9 @@ _ocm() {
             ocm__subcmd__help,help)
                 cmd="ocm__subcmd__help__subcmd__help"
                 ;;
+            ocm__subcmd__help,plugin)
+                cmd="ocm__subcmd__help__subcmd__plugin"
+                ;;
             ocm__subcmd__help,restore)
                 cmd="ocm__subcmd__help__subcmd__restore"
                 ;;
@@ -83,7 +89,7 @@ _ocm() {
 
     case "${cmd}" in
         ocm)
-            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats doctor health schedule completions help"
+            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats doctor health schedule plugin completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -387,7 +393,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help)
-            opts="scan cleanup archive restore stats doctor health schedule completions help"
+            opts="scan cleanup archive restore stats doctor health schedule plugin completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -484,6 +490,20 @@ _ocm() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        ocm__subcmd__help__subcmd__plugin)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         ocm__subcmd__help__subcmd__restore)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -540,8 +560,38 @@ _ocm() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        ocm__subcmd__plugin)
+            opts="-n -q -h --dry-run --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help install remove status"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --state-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --agent)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scheduled)
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         ocm__subcmd__restore)
-            opts="-n -q -h --run --list --grep --to --replace --dry-run --wait --queue --backup-dir --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            opts="-n -q -h --run --list --grep --to --replace --force --dry-run --wait --queue --backup-dir --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

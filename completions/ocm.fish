@@ -47,6 +47,7 @@ complete -c ocm -n "__fish_ocm_needs_command" -f -a "stats" -d 'Show where the b
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "plugin" -d 'Let the gateway do ocm\'s writing, on any OpenClaw release'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "completions" -d 'Print completions for a shell'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
@@ -137,6 +138,7 @@ doctor\t''
 summary\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l list -d 'Show what can be restored'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l replace -d 'Where the chat has begun a new session, archive that and bring back the old one'
+complete -c ocm -n "__fish_ocm_using_subcommand restore" -l force -d 'Go ahead where the gateway would hold up other chats for over 5 seconds'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -s n -l dry-run -d 'Report what would happen, and change nothing'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l all-profiles -d 'Cover every profile in the home folder'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -l json -d 'Print one JSON object'
@@ -240,6 +242,21 @@ complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l all-profiles -d 'Co
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand schedule" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
+cleanup\t''
+doctor\t''
+summary\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -s n -l dry-run -d 'Report what would happen, and change nothing'
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand plugin" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l agent -d 'Cover only this agent' -r
@@ -254,13 +271,14 @@ complete -c ocm -n "__fish_ocm_using_subcommand completions" -l all-profiles -d 
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "completions" -d 'Print completions for a shell'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "plugin" -d 'Let the gateway do ocm\'s writing, on any OpenClaw release'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -39,6 +39,7 @@ fn dispatch(call: &Call, command: Command) -> Exit {
         Command::Doctor(flags) => commands::doctor::run(call, &flags),
         Command::Health(flags) => commands::health::run(call, &flags),
         Command::Schedule(flags) => commands::schedule::run(call, &flags),
+        Command::Plugin(flags) => commands::plugin::run(call, &flags),
         Command::Completions { shell } => commands::completions::run(shell),
     };
     result.unwrap_or_else(|problem| call.notify_and_show_failure(problem))

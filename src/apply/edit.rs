@@ -1,7 +1,10 @@
 //! What changes of one session, and the trait of those who can write that.
 use std::path::PathBuf;
 
-use super::{disk::Staged, files::FileWriter, rewrite::Out, run::Run, sql::SqlWriter};
+use super::{
+    database::DatabaseWriter, disk::Staged, files::FileWriter, plugin::PluginWriter, rewrite::Out,
+    run::Run, sql::SqlWriter,
+};
 use crate::{
     history::{Change, item::Item},
     openclaw::{
@@ -13,6 +16,7 @@ use crate::{
             files::Stamp,
             sqlite::SavedRow,
         },
+        writing::WriterKind,
     },
     plan::entry::Swap,
     support::{
@@ -38,6 +42,7 @@ pub struct StoreEdit<'a> {
     pub result: Result<()>,
     /// The store may have changed, even if the result is an error.
     pub is_begun: bool,
+    pub is_handed_to_plugin: bool,
 }
 
 /// A session as it was read.
@@ -75,9 +80,9 @@ pub trait Writer {
     /// Prepares the parts of an archived item, and says where it will be.
     fn stage_parts(&self, item: &Item, parts: Vec<Bytes>) -> Result<(Content, PathBuf)>;
 
-    /// Fails where this transcript could not be written.
-    fn accepts(&self, _: &Transcript) -> Result<()> {
-        Ok(())
+    /// Says who would write this transcript. Fails where nobody could.
+    fn accepts(&self, _: &Transcript) -> Result<WriterKind> {
+        Ok(WriterKind::File)
     }
 
     /// Keeps the gateway away until the writer is dropped, where there is a way to.
@@ -102,9 +107,17 @@ pub fn writer_for<'a>(
             files,
             locks: None,
         }),
-        Backend::Sqlite(database) => Box::new(SqlWriter {
-            inventory,
-            database,
+        Backend::Sqlite(database) => Box::new(DatabaseWriter {
+            sql: SqlWriter {
+                inventory,
+                database,
+            },
+            plugin: PluginWriter {
+                run,
+                inventory,
+                store,
+                database,
+            },
         }),
     }
 }
@@ -122,6 +135,7 @@ impl<'a> StoreEdit<'a> {
             backups: Vec::new(),
             result: Ok(()),
             is_begun: false,
+            is_handed_to_plugin: false,
         }
     }
 

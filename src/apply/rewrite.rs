@@ -22,6 +22,7 @@ use crate::{
         busy::Tail,
         select::Selected,
         store::{Snapshot, export::PartRole},
+        writing::WriterKind,
     },
     plan::{
         entry::{EntryEdit, Swap},
@@ -59,6 +60,7 @@ impl<N> Fallible for Rewritten<N> {
 
 pub struct Changed {
     pub after: Figures,
+    pub writer: WriterKind,
     /// `None` in a dry run.
     pub backup: Option<PathBuf>,
 }
@@ -113,7 +115,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
         let (staged, written) = writer.stage(session, proposal.write)?;
         let after = Transcript::read(&written)?;
         (proposal.check)(&after)?;
-        writer.accepts(&after)?;
+        let writer = writer.accepts(&after)?;
         let figures = Figures {
             bytes: written.len() as u64,
             records: after.records.len(),
@@ -146,6 +148,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
             .unless_dry(|| self.back_up(&mut edit, &written, &after))?;
         self.changed = Some(Changed {
             after: figures,
+            writer,
             backup: edit
                 .backups
                 .first()
@@ -300,6 +303,11 @@ pub fn rewrite<'a, N: Send>(
             &usage,
         );
         for ((outcome, ready), &number) in outcomes.iter_mut().zip(ready).zip(numbers) {
+            if let (Some((edit, _)), Ok((_, Some(changed)))) = (&ready, &mut outcome.result)
+                && edit.is_handed_to_plugin
+            {
+                changed.writer = WriterKind::Plugin;
+            }
             if let Some(problem) = ready
                 .and_then(|(edit, _)| edit.result.err())
                 .or(outcome.problem().cloned())

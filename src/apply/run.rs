@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{backup::Backups, disk, files::index_cache::CacheGuard, tidy};
+use super::{backup::Backups, disk, files::index_cache::CacheGuard, plugin, tidy};
 use crate::{
     history::{Change, FORMAT_VERSION, RecordLine, RunRecord, frames, ledger},
     openclaw::{inventory::Inventory, state::State},
@@ -36,12 +36,15 @@ pub struct Run {
     pub id: String,
     pub dry_run: bool,
     pub state: Arc<State>,
+    /// Whether a write through the plugin may hold up the gateway for long. An undo asks first.
+    pub may_stall: bool,
     pub(super) wait: Duration,
     pub(super) backups: Backups,
     pub(super) index_cache: CacheGuard,
     command: &'static str,
     journal: Mutex<Journal>,
     numbers: AtomicUsize,
+    notes: Mutex<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -72,9 +75,12 @@ impl Run {
             command,
             journal: Mutex::default(),
             numbers: AtomicUsize::new(1),
+            may_stall: true,
+            notes: Mutex::default(),
         };
         let _ = run.unless_dry(|| {
             tidy::after_dead_runs(inventory, &run.backups.root);
+            plugin::finish_earlier_writes(inventory);
             Ok(())
         });
         run
@@ -87,6 +93,18 @@ impl Run {
         } else {
             write().map(Some)
         }
+    }
+
+    /// Tells the user, once, of something that a writer had to leave.
+    pub fn note(&self, note: String) {
+        let mut notes = self.notes.lock();
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.lock().clone()
     }
 
     pub fn backup_dir(&self) -> &Path {

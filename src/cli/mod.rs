@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod health;
 mod name;
 pub mod notify;
+pub mod plugin;
 pub mod restore;
 pub mod scan;
 pub mod schedule;
@@ -87,6 +88,8 @@ pub enum Command {
     Health(health::HealthArgs),
     /// Look after the sessions unattended, through cron, a systemd timer or a loop
     Schedule(schedule::ScheduleArgs),
+    /// Let the gateway do ocm's writing, on any OpenClaw release
+    Plugin(plugin::PluginArgs),
     /// Print completions for a shell
     #[command(
         after_help = "Examples:\n  ocm completions zsh > ~/.zfunc/_ocm\n  source <(ocm completions bash)"

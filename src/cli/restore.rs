@@ -30,6 +30,9 @@ pub struct RestoreArgs {
     /// Where the chat has begun a new session, archive that and bring back the old one
     #[arg(long)]
     pub replace: bool,
+    /// Go ahead where the gateway would hold up other chats for over 5 seconds
+    #[arg(long)]
+    pub force: bool,
     #[command(flatten)]
     pub changing: WriteArgs,
 }

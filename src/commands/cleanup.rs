@@ -176,6 +176,7 @@ fn clean<'a>(
         report.backup_dir = Some(run.backup_dir().to_owned());
     }
     report.undo.extend(run.undo_command());
+    report.notes.extend(run.notes());
     let purge = super::archive::purge_expired(call, run);
     report.purged = purge.purged;
     report.errors.extend(purge.errors);
@@ -192,7 +193,7 @@ fn untouched<'a>(call: &Call, one: &Selected<'a>) -> CleanedSession<'a> {
     } else {
         None
     };
-    let mut row = CleanedSession::unchanged(one.session, one.session.bytes, records);
+    let mut row = CleanedSession::unchanged(one, one.session.bytes, records);
     row.reason = Some(
         if one.is_left_alone() {
             "the config says to leave it alone"
@@ -232,8 +233,8 @@ fn propose(rule: Rule, transcript: &Transcript, sink: &mut ProposalSink) -> Resu
 
 fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Rewritten<usize>) -> CleanedSession<'a> {
     let mut row = match outcome.before {
-        Some(before) => CleanedSession::unchanged(one.session, before.bytes, Some(before.records)),
-        None => CleanedSession::unchanged(one.session, one.session.bytes, one.session.records),
+        Some(before) => CleanedSession::unchanged(one, before.bytes, Some(before.records)),
+        None => CleanedSession::unchanged(one, one.session.bytes, one.session.records),
     };
     row.rule = Some(rule);
     match outcome.result {
@@ -246,6 +247,7 @@ fn row<'a>(one: &Selected<'a>, rule: Rule, outcome: Rewritten<usize>) -> Cleaned
         Ok((_, Some(changed))) => {
             row.outcome = Outcome::Cleaned;
             row.backup = changed.backup;
+            row.writer = changed.writer;
             row.bytes_after = changed.after.bytes;
             row.records_after = Some(changed.after.records);
         }

@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod health;
 mod listing;
 mod notify;
+pub mod plugin;
 pub mod restore;
 pub mod scan;
 pub mod schedule;

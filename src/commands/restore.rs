@@ -77,7 +77,8 @@ pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
             copier.copy_all(&inventory, catalogues, &request, outcomes);
             continue;
         }
-        let run = call.begin(&work.options, &inventory, &changing);
+        let mut run = call.begin(&work.options, &inventory, &changing);
+        run.may_stall = flags.force;
         let first = outcomes.sessions.len();
         let progress = &|bytes| progress::bytes("restoring", bytes, &call.global);
         Restorer {
@@ -88,6 +89,7 @@ pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
         }
         .restore(&mut inventory, catalogues, request);
         report.undo.extend(run.undo_command());
+        report.notes.extend(run.notes());
         // In portions, since a run can have 100,000 lines.
         let logged = outcomes.sessions[first..]
             .chunks(10_000)

@@ -4,6 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use foldhash::HashSet;
@@ -13,7 +14,11 @@ use walkdir::WalkDir;
 use super::{
     busy::{self, Activity, Tail},
     gateway::Gateway,
-    jobs::{configured_agents, running::RunningJobs},
+    jobs::{
+        configured_agents,
+        running::{self, RunningJobs},
+    },
+    plugin::Plugin,
     state::State,
     store::{
         FileKind, INDEX_NAME, OtherFile, Store,
@@ -47,6 +52,7 @@ const NOT_SEARCHED: [&str; 5] = [
 pub struct Inventory {
     pub state: Arc<State>,
     pub gateway: Gateway,
+    pub plugin: Plugin,
     pub agents: BTreeSet<String>,
     pub stores: Vec<Store>,
     /// An empty store without an index, for a transcript that comes back to a folder of no store.
@@ -63,23 +69,15 @@ impl Inventory {
     pub fn of(state: impl Into<Arc<State>>, env: &Env, only_agent: Option<&str>) -> Self {
         let state = state.into();
         let agents = agents(&state);
-        let database_of = |agent: &str| {
-            state
-                .root
-                .join("agents")
-                .join(agent)
-                .join("agent/openclaw-agent.sqlite")
-        };
-        let is_wanted = |agent: &&String| {
-            only_agent.is_none_or(|only| only.eq_ignore_ascii_case(agent))
-                && database_of(agent).exists()
-        };
+        let plugin = Plugin::of(&state, env);
+        let is_wanted =
+            |agent: &&String| only_agent.is_none_or(|only| only.eq_ignore_ascii_case(agent));
         let (databases, file_stores): (Vec<_>, Vec<_>) = rayon::join(
             || {
                 agents
                     .par_iter()
                     .filter(is_wanted)
-                    .map(|agent| (agent, sqlite::list(agent, &database_of(agent))))
+                    .map(|agent| (agent, sqlite::list(agent, &plugin)))
                     .collect()
             },
             || {
@@ -125,6 +123,7 @@ impl Inventory {
         let unindexed = assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
         Self {
             gateway: Gateway::of(&state, env),
+            plugin,
             state,
             agents,
             stores,
@@ -158,9 +157,18 @@ impl Inventory {
     }
 
     pub fn ensure_no_job_runs<'k>(&self, keys: impl Iterator<Item = &'k str>) -> Result<()> {
-        let since = self
-            .jobs
-            .running_since(&self.state, &self.env, &keys.collect::<Vec<_>>());
+        self.ensure_no_job_within(keys, running::NEAR)
+    }
+
+    /// Also fails as busy where one is due that soon.
+    pub fn ensure_no_job_within<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k str>,
+        soon: Duration,
+    ) -> Result<()> {
+        let since =
+            self.jobs
+                .running_since(&self.state, &self.env, &keys.collect::<Vec<_>>(), soon);
         let is_running =
             since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
         if is_running {

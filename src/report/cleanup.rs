@@ -13,7 +13,7 @@ use super::{
 use crate::{
     apply::archive::purge::Purged,
     config::policy::Rule,
-    openclaw::store::Session,
+    openclaw::{select::Selected, writing::WriterKind},
     support::{
         env::Env,
         error::Problem,
@@ -48,6 +48,7 @@ pub struct CleanedSession<'a> {
     pub name: &'a str,
     pub outcome: Outcome,
     pub reason: Option<Cow<'static, str>>,
+    pub writer: WriterKind,
     pub bytes_before: u64,
     pub bytes_after: u64,
     pub records_before: Option<usize>,
@@ -58,8 +59,10 @@ pub struct CleanedSession<'a> {
 }
 
 impl<'a> CleanedSession<'a> {
-    pub fn unchanged(session: &'a Session, bytes: u64, records: Option<usize>) -> Self {
+    pub fn unchanged(one: &Selected<'a>, bytes: u64, records: Option<usize>) -> Self {
+        let session = one.session;
         Self {
+            writer: one.inventory.writer_of(one.store),
             agent: &session.agent,
             id: &session.id,
             name: session.name(),

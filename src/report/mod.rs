@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod health;
 pub mod listing;
 pub mod notice;
+pub mod plugin;
 pub mod progress;
 pub mod purge;
 pub mod restore;

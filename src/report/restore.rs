@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{DIM, GREEN, RED, Report, YELLOW, paint, write_undo};
+use super::{DIM, GREEN, RED, Report, YELLOW, paint, write_notes, write_undo};
 use crate::{
     apply::restore::outcomes::Outcomes,
     support::{
@@ -23,6 +23,7 @@ pub struct RestoreReport {
     #[serde(flatten)]
     pub outcomes: Outcomes,
     pub undo: Vec<String>,
+    pub notes: Vec<String>,
     #[serde(skip)]
     pub is_copy: bool,
 }
@@ -104,6 +105,7 @@ impl Report for RestoreReport {
                 "item"
             )
         )?;
+        write_notes(out, &self.notes)?;
         write_undo(out, &self.undo)
     }
 }

@@ -52,20 +52,25 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
         .flat_map(Store::parked)
         .map(|parked| format!("{}: {}", parked.link.display(), parked.news()));
     stores()
-        .filter_map(note_on)
+        .filter_map(|store| note_on(inventory, store))
         .map(|note| text::with_program_name(&note))
         .chain(parked)
         .chain(unknown)
         .collect()
 }
 
-fn note_on(store: &Store) -> Option<String> {
+fn note_on(inventory: &Inventory, store: &Store) -> Option<String> {
     let path = store.path.display();
-    if let Some(database) = store.database() {
+    if store
+        .database()
+        .is_some_and(|database| database.is_mirrored())
+    {
         return Some(format!(
-            "{path} is only read: {}",
-            database.schema.check_writable().err()?.reason()
+            "{path} is read through the gateway, which lends only the current transcript of each chat; earlier ones are not counted"
         ));
+    }
+    if let Some(problem) = inventory.cannot_write(store) {
+        return Some(format!("{path} is only read: {}", problem.reason()));
     }
     match &store.files()?.health {
         _ if store.is_superseded && !store.sessions.is_empty() => Some(format!(

@@ -228,7 +228,7 @@ fn a_newer_schema_is_read_but_not_written() {
     assert_eq!(row(&home.json(&["scan"]), "chat")["records"], 21);
     let said = refusal(&home);
     assert!(
-        said.contains("97") && said.contains("openclaw sessions compact"),
+        said.contains("97") && said.contains("plugin install"),
         "{said}"
     );
     home.run(&["archive"]).exits(1).says("97");

@@ -10,6 +10,7 @@ use crate::{
         item::{Item, Part, Saved},
         ledger::Page,
     },
+    openclaw::writing::WriterKind,
     openclaw::{
         busy::Tail,
         inventory::Inventory,
@@ -50,7 +51,13 @@ pub fn gather<'a>(
     let mut item = Item::new(&run.id, candidate.agent(), candidate.id(), store.kind());
     item.number = run.next_number();
     item.archived_at = Time::now();
-    let mut export = Export::default();
+    if let Some(problem) = inventory.cannot_write(store) {
+        return Err(problem);
+    }
+    let mut export = Export {
+        leaves_traces: inventory.writer_of(store) == WriterKind::Plugin,
+        ..Export::default()
+    };
     let mut activity = None;
     let mut entries = Vec::new();
     match candidate.what {

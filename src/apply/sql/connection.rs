@@ -1,5 +1,8 @@
 //! Transactions that never hold the write lock for longer than a gateway can wait.
 use std::{
+    error::Error,
+    fmt,
+    sync::Arc,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -59,9 +62,29 @@ impl Deadline {
     }
 }
 
+/// The cause of a refusal that the plugin does not share.
+#[derive(Debug)]
+struct TooLong;
+
+impl fmt::Display for TooLong {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("would lock the database for longer than a running gateway can wait")
+    }
+}
+
+impl Error for TooLong {}
+
 pub fn too_long(what: &str) -> Problem {
-    Problem::new("", format!("{what} would lock the database for longer than a running gateway can wait, so nothing was changed"))
-        .hint("stop the gateway (`openclaw gateway stop`), then run the command again")
+    let problem = Problem::new("", format!("{what} {TooLong}"))
+        .hint("stop the gateway (`openclaw gateway stop`), then run the command again");
+    Problem {
+        source: Some(Arc::new(TooLong)),
+        ..problem
+    }
+}
+
+pub fn is_too_long(problem: &Problem) -> bool {
+    problem.source().is_some_and(|cause| cause.is::<TooLong>())
 }
 
 impl<'a> WriteConnection<'a> {
@@ -69,7 +92,7 @@ impl<'a> WriteConnection<'a> {
         let connection = sqlite::open(&database.path)?;
         // The schema check knows every table that refers to the rows deleted here, and those go
         // first, so no cascade is needed. Syncs and checkpoints wait until the lock is released.
-        let pragmas = "PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -16000";
+        let pragmas = "PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -16000; PRAGMA secure_delete = FAST";
         connection
             .execute_batch(pragmas)
             .at(&database.path, "open the database")?;
@@ -120,7 +143,10 @@ fn commit<T>(
     work: impl FnOnce(&Transaction) -> Result<T, Abort>,
 ) -> Result<T, Abort> {
     if !database.schema.is_current(&transaction)? {
-        Schema::of(&transaction)?.check_writable()?;
+        let schema = Schema::of(&transaction)?;
+        schema.check_writable().map_err(|problem| {
+            problem.hint("OpenClaw has just been updated; run the command again")
+        })?;
     }
     let done = work(&transaction)?;
     fault::point().at(&database.path, "commit")?;

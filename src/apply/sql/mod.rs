@@ -5,14 +5,12 @@ mod nodes;
 mod shrink;
 mod traces;
 
-use std::path::PathBuf;
-
+pub use connection::is_too_long;
 use connection::{Abort, Deadline, WriteConnection, too_long};
 use events::NewEvents;
 
-use super::edit::{Content, EditKind, StoreEdit, Writer};
+use super::edit::{Content, EditKind, StoreEdit};
 use crate::{
-    history::item::Item,
     openclaw::{
         inventory::Inventory,
         store::{
@@ -22,7 +20,6 @@ use crate::{
         },
     },
     support::{
-        bytes::Bytes,
         error::{Problem, Result},
         text,
     },
@@ -41,20 +38,8 @@ pub struct SqlWriter<'a> {
     pub database: &'a Database,
 }
 
-impl Writer for SqlWriter<'_> {
-    fn stage_parts(&self, item: &Item, parts: Vec<Bytes>) -> Result<(Content, PathBuf)> {
-        let parts = item.parts.iter().map(|part| part.role).zip(parts).collect();
-        let content = Content {
-            parts,
-            ..Content::default()
-        };
-        for transcript in content.of_role(PartRole::Main) {
-            self.accepts(&Transcript::read(transcript)?)?;
-        }
-        Ok((content, self.database.path.clone()))
-    }
-
-    fn accepts(&self, transcript: &Transcript) -> Result<()> {
+impl SqlWriter<'_> {
+    pub fn accepts(&self, transcript: &Transcript) -> Result<()> {
         let events = transcript.records.len();
         if self.is_shared() && (events > MOST_EVENTS || transcript.bytes.len() > MOST_BYTES) {
             let size = text::size(transcript.bytes.len() as u64);
@@ -66,7 +51,7 @@ impl Writer for SqlWriter<'_> {
         Ok(())
     }
 
-    fn write(&mut self, edits: &mut [&mut StoreEdit]) -> Result<()> {
+    pub fn write(&self, edits: &mut [&mut StoreEdit]) -> Result<()> {
         let mut connection = WriteConnection::open(self.database, self.is_shared())?;
         for edit in edits.iter_mut() {
             edit.then(|edit| {
@@ -81,9 +66,7 @@ impl Writer for SqlWriter<'_> {
         }
         Ok(())
     }
-}
 
-impl SqlWriter<'_> {
     /// Whether another process may want the write lock.
     fn is_shared(&self) -> bool {
         self.inventory.gateway.holds_state || self.database.was_open
@@ -103,6 +86,9 @@ impl SqlWriter<'_> {
             _ => content.of_role(PartRole::Main).next(),
         };
         let transcript = transcript.map(Transcript::read).transpose()?;
+        if let Some(transcript) = &transcript {
+            self.accepts(transcript)?;
+        }
         let events = transcript
             .as_ref()
             .map(|transcript| NewEvents::of(transcript, content.of_role(PartRole::Rows), schema));

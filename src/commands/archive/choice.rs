@@ -4,7 +4,8 @@ use crate::{
     openclaw::{
         inventory::Inventory,
         select::{Selected, covers, path_named},
-        store::FileKind,
+        store::{FileKind, Store},
+        writing::WriterKind,
     },
     plan::archive::{Candidate, Rules, Verdict, What},
     support::error::Problem,
@@ -15,6 +16,8 @@ pub struct Choice<'a> {
     /// With the reason, and whether the user named it.
     pub passed_over: Vec<(Candidate<'a>, Verdict, bool)>,
     pub errors: Vec<Problem>,
+    /// Some store is written through the plugin, which cannot remove traces.
+    pub leaves_traces: bool,
 }
 
 pub fn choose<'a>(
@@ -25,6 +28,13 @@ pub fn choose<'a>(
     selected: &[Selected<'a>],
 ) -> Choice<'a> {
     let (mut candidates, mut passed_over, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    let plugins_stores: Vec<_> = inventory
+        .stores
+        .iter()
+        .filter(|store| inventory.writer_of(store) == WriterKind::Plugin)
+        .map(Store::id)
+        .collect();
+    let is_plugins = |store: &Store| plugins_stores.contains(&store.id());
     for one in selected {
         let candidate = Candidate {
             store: one.store,
@@ -32,6 +42,11 @@ pub fn choose<'a>(
             cutoff: rules.cutoff_for(one),
         };
         match rules.session(one) {
+            Verdict::Take if !one.session.live && is_plugins(one.store) => {
+                let reason =
+                    "OpenClaw lets its plugins change only the current transcript of a chat";
+                passed_over.push((candidate, Verdict::Spared(reason.into()), one.is_named));
+            }
             Verdict::Take => candidates.push(candidate),
             verdict => passed_over.push((candidate, verdict, one.is_named)),
         }
@@ -71,6 +86,9 @@ pub fn choose<'a>(
                 .filter(|entry| rules.takes_entry(store, entry))
                 .map(|entry| candidate(What::Entry(entry))),
         );
+        if is_plugins(store) {
+            continue;
+        }
         match store.old_traces(rules.cutoff(&store.agent)) {
             Ok(traces) => {
                 for (id, bytes) in traces {
@@ -86,5 +104,6 @@ pub fn choose<'a>(
         candidates,
         passed_over,
         errors,
+        leaves_traces: !plugins_stores.is_empty(),
     }
 }

@@ -170,6 +170,7 @@ fn archive(
         candidates,
         passed_over,
         errors,
+        leaves_traces,
     } = choose(call, &flags.sessions, inventory, rules, selected);
     passed_over
         .into_iter()
@@ -177,6 +178,9 @@ fn archive(
             report.pass_over(&candidate, &verdict, is_named)
         });
     report.errors.extend(errors);
+    if leaves_traces {
+        run.note(apply::plugin::TRACES_LEFT.to_owned());
+    }
     let databases = DatabaseSize::before(inventory);
     let bar = progress::bytes(
         "archiving",
@@ -203,6 +207,7 @@ fn archive(
         / DAY.as_secs_f64();
     report.databases = DatabaseSize::after(databases, run);
     report.notes = store_notes(inventory, call.agent());
+    report.notes.extend(run.notes());
     report.errors.extend(inventory.errors.iter().cloned());
     report.undo.extend(run.undo_command());
     report.add_purge(purge_expired(call, run));

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A planned run is left this much room, so that only one started by hand can meet a commit.
-const NEAR: Duration = Duration::from_secs(3);
+pub const NEAR: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct RunningJobs {
@@ -20,8 +20,14 @@ pub struct RunningJobs {
 }
 
 impl RunningJobs {
-    /// When a run under one of these keys started that has not finished, or is to start within moments.
-    pub fn running_since(&self, state: &State, env: &Env, keys: &[&str]) -> Option<Time> {
+    /// When a run under one of these keys started that has not finished, or is to start `soon`.
+    pub fn running_since(
+        &self,
+        state: &State,
+        env: &Env,
+        keys: &[&str],
+        soon: Duration,
+    ) -> Option<Time> {
         let is_there = |job: &&Job| keys.iter().any(|key| runs_under(job, key));
         self.listed
             .get_or_init(|| Jobs::load(state, env))
@@ -32,7 +38,7 @@ impl RunningJobs {
             .all
             .iter()
             .filter(is_there)
-            .filter_map(start_of)
+            .filter_map(|job| start_of(job, soon))
             .max()
     }
 }
@@ -41,11 +47,11 @@ fn runs_under(job: &Job, key: &str) -> bool {
     job.bound_key == Some(key.to_lowercase()) || (job.owns_key(key) && !keys::is_cron_run(key))
 }
 
-fn start_of(job: &Job) -> Option<Time> {
+fn start_of(job: &Job, soon: Duration) -> Option<Time> {
     let now = Time::now();
     job.running_since.max(
         job.planned.filter(|planned| {
-            job.is_enabled && (now.minus(NEAR)..now.plus(NEAR)).contains(planned)
+            job.is_enabled && (now.minus(NEAR)..now.plus(soon)).contains(planned)
         }),
     )
 }

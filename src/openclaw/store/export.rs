@@ -36,6 +36,8 @@ pub struct Export {
     pub fingerprint: Option<Fingerprint>,
     pub owning_rows: Vec<SavedRow>,
     pub originals: Originals,
+    /// The plugin cannot remove them.
+    pub leaves_traces: bool,
 }
 
 /// What leaves the store with a session, besides its events.
@@ -71,8 +73,8 @@ impl Export {
 
     /// Adds the trace rows from before `cutoff`.
     pub fn add_traces(&mut self, store: &Store, id: &str, cutoff: Time) -> Result<()> {
-        if let Some(database) = store.database() {
-            database.writable_status(id)?;
+        if let Some(database) = store.database().filter(|_| !self.leaves_traces) {
+            database.status(id)?;
             let (lines, keys) = database.traces(id, cutoff)?;
             if !keys.is_empty() {
                 self.add(PartRole::Traces, format!("{id}.trace-rows.json"), lines);

@@ -203,7 +203,7 @@ impl Store {
                 let transcript = self.path.with_file_name(files::transcript_name(entry));
                 Ok(transcript.exists() || lock::is_held(&lock::path_for(&transcript)))
             }
-            Backend::Sqlite(database) => Ok(database.stored_bytes(&entry.session_id)? > 0),
+            Backend::Sqlite(database) => Ok(!database.is_empty(&entry.session_id)?),
         }
     }
 
@@ -217,7 +217,7 @@ impl Store {
             (Backend::Files(_), None) => Ok((None, Activity::default())),
             (Backend::Files(files), Some(session)) => files.look_at(session),
             (Backend::Sqlite(database), _) => {
-                let status = database.writable_status(id)?;
+                let status = database.status(id)?;
                 Ok((
                     Some(Fingerprint::Rows(status.version.clone())),
                     status.activity(),

@@ -1,6 +1,8 @@
 //! The SQLite store of OpenClaw 2026.8 and later: reading it.
 pub mod blockers;
+pub mod copies;
 mod list;
+mod mirror;
 
 pub mod rows;
 pub mod schema;
@@ -8,23 +10,24 @@ mod status;
 pub mod traces;
 
 use std::{
-    io::Write,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 pub use list::list;
+use mirror::Mirror;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, types::ValueRef};
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use schema::Schema;
 use serde_json::Value;
 pub use status::{RowVersion, Status};
 
 use super::{Fingerprint, Snapshot, files::Stamp};
 use crate::support::{
+    bytes::Bytes,
     error::{At, Problem, Result},
     paths::with_ending,
-    spool::{Spool, in_spool},
+    spool::in_spool,
 };
 
 /// As long as the gateway itself waits.
@@ -40,6 +43,10 @@ pub struct Database {
     pub was_open: bool,
     is_read_only: bool,
     idle: Mutex<Vec<Connection>>,
+    /// Where its tables are not understood, all queries go here.
+    mirror: Option<Mirror>,
+    /// The key and id of each session whose old rows a write through the plugin has yet to drop.
+    pub undropped: Vec<(String, String)>,
 }
 
 /// Opens any of OpenClaw's databases so that nothing can be written. It is opened
@@ -102,11 +109,41 @@ impl Database {
             was_open,
             is_read_only: !may_write(path),
             idle: Mutex::new(vec![connection]),
+            mirror: None,
+            undropped: Vec::new(),
         })
+    }
+
+    fn mirrored(path: &Path, mirror: Mirror) -> Result<Self> {
+        let schema = Schema::of(&mirror.connection.lock()).at(path, "read the database")?;
+        Ok(Self {
+            path: path.to_owned(),
+            schema,
+            was_open: true,
+            is_read_only: false,
+            idle: Mutex::default(),
+            mirror: Some(mirror),
+            undropped: Vec::new(),
+        })
+    }
+
+    pub fn is_mirrored(&self) -> bool {
+        self.mirror.is_some()
+    }
+
+    /// Before a read on which a write depends.
+    fn catch_up(&self, id: &str) -> Result<()> {
+        self.mirror
+            .as_ref()
+            .map_or(Ok(()), |mirror| mirror.refresh(Some(id)))
     }
 
     /// Runs `query` in one read transaction.
     pub fn query<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        if let Some(mirror) = &self.mirror {
+            return query(&mirror.connection.lock())
+                .at(&self.path, "read what the plugin has lent");
+        }
         let spare = self.idle.lock().pop();
         let connection = spare.map_or_else(|| open_to_read(&self.path), Ok)?;
         let result = connection
@@ -116,33 +153,65 @@ impl Database {
         result.at(&self.path, "read the database")
     }
 
-    pub fn read(&self, id: &str, with_rows: bool) -> Result<Snapshot> {
-        let (mut transcript, mut notes) = (Spool::default(), with_rows.then(Spool::default));
+    /// `is_for_writing`: with the notes that make an undo by SQL exact.
+    pub fn read(&self, id: &str, is_for_writing: bool) -> Result<Snapshot> {
+        if is_for_writing {
+            self.catch_up(id)?;
+        }
+        let snapshot = self.read_from(id, i64::MIN, is_for_writing && self.schema.is_proved)?;
+        if is_for_writing && snapshot.transcript.is_empty() {
+            self.status(id)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// What the plugin has just appended, and all since, without a pass over the old rows.
+    pub fn read_copies(&self, id: &str) -> Result<Bytes> {
+        let first = self.cut(id)?.map_or(i64::MIN, |cut| cut.seq);
+        Ok(self.read_from(id, first, false)?.transcript)
+    }
+
+    pub fn cut(&self, id: &str) -> Result<Option<copies::Cut>> {
+        self.catch_up(id)?;
+        self.query(|connection| copies::cut(connection, id))
+    }
+
+    pub fn is_empty(&self, id: &str) -> Result<bool> {
+        self.catch_up(id)?;
+        self.query(|connection| copies::is_empty(connection, id))
+    }
+
+    fn read_from(&self, id: &str, first: i64, with_notes: bool) -> Result<Snapshot> {
+        let mut collector = rows::Collector::new(with_notes);
         let version = self.query(|connection| {
-            let mut statement = connection.prepare_cached(&self.schema.select_events(with_rows))?;
-            let mut events = statement.query([id])?;
-            let mut decoder = rows::Decoder::default();
+            let mut statement =
+                connection.prepare_cached(&self.schema.select_events(with_notes))?;
+            let mut events = statement.query((id, first))?;
             while let Some(row) = events.next()? {
-                if let Err(cause) = copy_event(row, &mut decoder, &mut transcript, notes.as_mut()) {
+                if let Err(cause) = collector.add(row) {
                     return Ok(Err((row.get::<_, i64>("seq")?, cause)));
                 }
             }
             RowVersion::of(connection, &self.schema, id).map(Ok)
         })?;
-        let version = version.map_err(|(seq, cause)| Problem::new(&self.path, format!("cannot read event {seq} of session {id}: {cause}")).hint("check the room in the temporary folder, and the database with `openclaw doctor --session-sqlite inspect`"))?;
-        if with_rows && version.is_empty() {
-            self.writable_status(id)?;
-        }
-        let finish = |spool: Spool| in_spool(spool.finish());
+        let version = version.map_err(|(seq, cause)| {
+            Problem::new(&self.path, format!("cannot read event {seq} of session {id}: {cause}"))
+                .hint("check the room in the temporary folder, and the database with `openclaw doctor --session-sqlite inspect`")
+        })?;
+        let (transcript, rows) = in_spool(collector.finish(version.is_empty()))?;
         Ok(Snapshot {
-            transcript: finish(transcript)?,
+            transcript,
             fingerprint: Fingerprint::Rows(version),
-            rows: notes.map(finish).transpose()?,
+            rows,
         })
     }
 
     /// A session's window, and the nodes whose current transcript it is.
     pub fn owning_rows(&self, id: &str) -> Result<Vec<SavedRow>> {
+        // Only SQL can put them back.
+        if !self.schema.is_proved {
+            return Ok(Vec::new());
+        }
         self.query(|connection| {
             let mut saved = Vec::new();
             for (table, column) in [
@@ -196,58 +265,41 @@ impl Database {
 
     /// The `entry_json` of a key.
     pub fn entry(&self, key: &str) -> Result<Option<String>> {
-        let sql =
-            "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND entry_valid <> -1";
+        let sql = format!(
+            "SELECT entry_json FROM session_nodes WHERE session_key = ?1 AND {}",
+            self.schema.is_entry()
+        );
         self.query(|connection| {
             connection
-                .prepare_cached(sql)?
+                .prepare_cached(&sql)?
                 .query_row([key], |row| row.get(0))
                 .optional()
         })
     }
 
-    /// Fails, with the reason, where the session must not be written.
-    pub fn writable_status(&self, id: &str) -> Result<Status> {
-        self.schema
-            .check_writable()
-            .map_err(|problem| problem.in_file(&self.path))?;
+    /// Fails, with the reason, where the database itself rules out SQL.
+    pub fn ensure_writable(&self) -> Result<()> {
+        if self.is_mirrored() {
+            return Err(Problem::new("", "ocm does not understand its tables"));
+        }
+        if !self.schema.is_proved {
+            self.schema.check_writable()?;
+        }
         if self.is_read_only {
             return Err(
                 Problem::new(&self.path, "the database or its folder is read-only")
                     .hint("make both writable, and run ocm as their owner"),
             );
         }
+        Ok(())
+    }
+
+    /// Fails, with the reason, where no writer may change the session.
+    pub fn status(&self, id: &str) -> Result<Status> {
+        self.catch_up(id)?;
         let status = self.query(|connection| Status::of(connection, &self.schema, id))?;
         status
             .obstacle()
             .map_or(Ok(status), |problem| Err(problem.in_file(&self.path)))
     }
-}
-
-fn copy_event(
-    row: &Row,
-    decoder: &mut rows::Decoder,
-    transcript: &mut Spool,
-    notes: Option<&mut Spool>,
-) -> std::io::Result<()> {
-    let column = |at: usize| {
-        row.get_ref(at)
-            .ok()
-            .and_then(|value: ValueRef| value.as_bytes_or_null().ok()?)
-    };
-    let compressed = column(2);
-    let text = match compressed {
-        Some(frame) => decoder.decode(frame)?,
-        None => column(1).unwrap_or_default(),
-    };
-    if memchr::memchr(b'\n', text).is_some() {
-        return Err(std::io::Error::other("it is not one line of JSON"));
-    }
-    transcript.write_all(text)?;
-    transcript.write_all(b"\n")?;
-    notes.map_or(Ok(()), |notes| {
-        rows::Note::of(row, text, compressed)
-            .map_err(std::io::Error::other)?
-            .write(notes)
-    })
 }

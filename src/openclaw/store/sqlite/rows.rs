@@ -1,12 +1,18 @@
-//! What an event's row holds beyond its text, so that a restore is exact.
+//! A session's rows as JSON Lines, and what each holds beyond its text, so that a restore is exact.
 //!
 //! A `.rows` file has, for each event, one line of JSON and then the
 //! `zstd_bytes` of the frame that OpenClaw stored, if it compressed the event.
-use std::io::{self, Write};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
+
+use super::copies::{self, TAG};
+use crate::support::{bytes::Bytes, spool::Spool};
 
 /// OpenClaw compresses no larger event.
 const MAX_COMPRESSED_EVENT: usize = 4 << 20;
@@ -47,6 +53,23 @@ impl<'a> Note<'a> {
         })
     }
 
+    /// For an event that reads back as `text`, which is not what is stored: see [`super::copies`].
+    fn for_copy(self, text: &[u8]) -> Self {
+        let plain = |id: String| {
+            id.rsplit_once(TAG)
+                .map_or(id.clone(), |(plain, _)| plain.to_owned())
+        };
+        Self {
+            text_hash: hash(text),
+            utf8_bytes: self.utf8_bytes.map(|_| text.len() as i64),
+            navigation: None,
+            event_id: self.event_id.map(plain),
+            zstd_bytes: 0,
+            zstd: None,
+            ..self
+        }
+    }
+
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let mut line = Vec::new();
         crate::support::json::push_line(&mut line, self);
@@ -68,14 +91,95 @@ impl<'a> Note<'a> {
     }
 }
 
+/// Collects the rows of `Schema::select_events`.
 #[derive(Default)]
-pub struct Decoder {
+pub struct Collector {
+    decoder: Decoder,
+    copies: copies::Reader,
+    transcript: Spool,
+    notes: Option<Spool>,
+    /// The first row and its note, which stay when all else before a cut goes.
+    header: (Vec<u8>, Vec<u8>),
+    records: usize,
+}
+
+impl Collector {
+    pub fn new(with_notes: bool) -> Self {
+        Self {
+            notes: with_notes.then(Spool::default),
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, row: &Row) -> io::Result<()> {
+        let column = |at: usize| row.get_ref(at).ok()?.as_bytes_or_null().ok()?;
+        let compressed = column(2);
+        let stored = match compressed {
+            Some(frame) => self.decoder.decode(frame)?,
+            None => column(1).ok_or_else(|| io::Error::other("it is stored in an unknown way"))?,
+        };
+        if memchr::memchr(b'\n', stored).is_some() {
+            return Err(io::Error::other("it is not one line of JSON"));
+        }
+        let text = match self.copies.read(stored) {
+            copies::Row::Record(text) => text,
+            copies::Row::Padding => return Ok(()),
+            copies::Row::Cut { .. } => return self.keep_only_header(),
+        };
+        self.transcript.write_all(&text)?;
+        self.transcript.write_all(b"\n")?;
+        self.records += 1;
+        if self.records == 1 {
+            self.header.0 = [&text[..], b"\n"].concat();
+        }
+        let Some(notes) = &mut self.notes else {
+            return Ok(());
+        };
+        let mut note = Note::of(row, stored, compressed).map_err(io::Error::other)?;
+        if let Cow::Owned(text) = &text {
+            note = note.for_copy(text);
+        }
+        if self.records == 1 {
+            note.write(&mut self.header.1)?;
+        }
+        note.write(notes)
+    }
+
+    fn keep_only_header(&mut self) -> io::Result<()> {
+        self.records = self.records.min(1);
+        self.transcript = Spool::default();
+        self.transcript.write_all(&self.header.0)?;
+        if let Some(notes) = &mut self.notes {
+            *notes = Spool::default();
+            notes.write_all(&self.header.1)?;
+        }
+        Ok(())
+    }
+
+    /// The transcript and the notes. The plugin empties a session down to its header.
+    pub fn finish(self, is_empty: bool) -> io::Result<(Bytes, Option<Bytes>)> {
+        let finish = |spool: Spool| {
+            if is_empty {
+                Ok(Bytes::Owned(Vec::new()))
+            } else {
+                spool.finish()
+            }
+        };
+        Ok((
+            finish(self.transcript)?,
+            self.notes.map(finish).transpose()?,
+        ))
+    }
+}
+
+#[derive(Default)]
+struct Decoder {
     context: Option<zstd::bulk::Decompressor<'static>>,
     text: Vec<u8>,
 }
 
 impl Decoder {
-    pub fn decode(&mut self, frame: &[u8]) -> io::Result<&[u8]> {
+    fn decode(&mut self, frame: &[u8]) -> io::Result<&[u8]> {
         self.text.clear();
         self.text.reserve(MAX_COMPRESSED_EVENT);
         self.context

@@ -1,8 +1,8 @@
 //! Everything that is particular to one of OpenClaw's agent schemas.
 //!
-//! Any schema is read, by probing for columns. One is only written if its
-//! version is in `PROVED` and the tables that `ocm` touches have exactly the
-//! listed shape. `docs/openclaw-versions.md` says how to add the next.
+//! Any schema that has the `NEEDED` columns is read, and any other through the plugin. SQL is only
+//! written where the version is in `PROVED` and the tables that `ocm` touches have exactly the listed shape.
+//! That list is closed: later gateways do not notice an outside write, so their sessions go through the plugin.
 use std::collections::BTreeSet;
 
 use rusqlite::Connection;
@@ -60,6 +60,19 @@ const PROVED: [(u32, &[(&str, &str)]); 3] = [
     (23, &[("transcript_events", "event_zstd event_utf8_bytes navigation_json"), ("session_transcript_fts_rows", "id session_id message_id !session_transcript_fts_rows_after_delete")]),
 ];
 
+/// What reading cannot do without.
+const NEEDED: [(&str, &str); 3] = [
+    (
+        "session_nodes",
+        "session_key current_session_id entry_json updated_at",
+    ),
+    (
+        "session_windows",
+        "session_id session_key updated_at transcript_updated_at",
+    ),
+    ("transcript_events", "session_id seq event_json"),
+];
+
 /// `ocm` only updates rows of these, and never their keys, so it does not matter what refers to them.
 const ONLY_UPDATED: [&str; 2] = ["session_nodes", "session_windows"];
 
@@ -70,6 +83,10 @@ pub struct Schema {
     tables: BTreeSet<String>,
     /// Of the tables that `ocm` touches, in the notation of `PROVED`.
     shape: BTreeSet<(String, String)>,
+    /// Then a query that fails is a fault, and not a sign of a later release.
+    pub is_proved: bool,
+    /// From 2026.8.2 on, a message that has had its turn stays in `session_pending_inputs`.
+    pub keeps_consumed_inputs: bool,
 }
 
 impl Schema {
@@ -113,12 +130,47 @@ impl Schema {
             .filter(|(table, _)| touched.contains(table.as_str()))
             .collect();
         let (version, changes) = counters(connection)?;
-        Ok(Self {
+        let consumed = pairs(
+            "SELECT name, name FROM pragma_table_info('session_pending_inputs') WHERE name = 'consumed_event_id'",
+        )?;
+        let mut schema = Self {
             version,
             changes,
             tables,
             shape,
+            is_proved: false,
+            keeps_consumed_inputs: !consumed.is_empty(),
+        };
+        schema.is_proved = schema.check_writable().is_ok();
+        Ok(schema)
+    }
+
+    /// The versions before kept only credentials in this database.
+    pub fn may_hold_sessions(&self) -> bool {
+        self.version >= PROVED[0].0 || NEEDED.iter().any(|(table, _)| self.has_table(table))
+    }
+
+    /// The first column that reading needs and does not find.
+    pub fn lacks(&self) -> Option<String> {
+        NEEDED.iter().find_map(|(table, columns)| {
+            let mut columns = columns.split(' ');
+            let lacking = columns.find(|column| !self.has_column(table, column))?;
+            Some(format!("{table}.{lacking}"))
         })
+    }
+
+    /// For the tables that `ocm` touches.
+    pub fn has_column(&self, table: &str, column: &str) -> bool {
+        self.shape.contains(&(table.to_owned(), column.to_owned()))
+    }
+
+    /// A condition on `session_nodes` that leaves out its placeholders.
+    pub fn is_entry(&self) -> &'static str {
+        if self.has_column("session_nodes", "entry_valid") {
+            "entry_valid <> -1"
+        } else {
+            "true"
+        }
     }
 
     /// Whether the database's schema is still this one.
@@ -155,16 +207,15 @@ impl Schema {
                 .map(|(proved, _)| proved.to_string())
                 .collect();
             format!(
-                "its schema is version {version}, and ocm only writes to {}",
+                "its schema is version {version} (ocm itself writes only to {})",
                 proved.join(", ")
             )
         };
-        Err(Problem::new("", cause).hint("update ocm; until then /compact in the chat or `openclaw sessions compact` shortens a session, without a backup"))
+        Err(Problem::new("", cause))
     }
 
     pub fn compresses(&self) -> bool {
-        self.shape
-            .contains(&("transcript_events".to_owned(), "event_zstd".to_owned()))
+        self.has_column("transcript_events", "event_zstd")
     }
 
     /// Whether a table maps search rows to sessions, and clears them by a trigger.
@@ -172,33 +223,31 @@ impl Schema {
         self.has_table("session_transcript_fts_rows")
     }
 
-    /// An event's size, in a form that SQLite can answer without reading the text.
+    /// An event's size, in a form that SQLite can answer without reading the text. NULL for one that is stored in an unknown way.
     pub fn event_bytes(&self) -> &'static str {
-        if self.compresses() {
-            "coalesce(octet_length(event_json), event_utf8_bytes)"
+        if self.compresses() && self.has_column("transcript_events", "event_utf8_bytes") {
+            "iif(typeof(event_json) = 'text', octet_length(event_json), iif(typeof(event_zstd) = 'blob', event_utf8_bytes, NULL))"
         } else {
-            "octet_length(event_json)"
+            "iif(typeof(event_json) = 'text', octet_length(event_json), NULL)"
         }
     }
 
-    /// One session's events in order; `with_notes`, also the columns of `rows::Note`.
+    /// One session's events in order, from a `seq` on; `with_notes`, also the columns of `rows::Note`.
     pub fn select_events(&self, with_notes: bool) -> String {
         let (zstd, stored) = if self.compresses() {
             ("event_zstd", "event_utf8_bytes, navigation_json")
         } else {
             ("NULL", "NULL, NULL")
         };
-        if !with_notes || !self.has_table("transcript_event_identities") {
-            let columns =
-                format!("seq, event_json, {zstd}, created_at, NULL, NULL, NULL, NULL, NULL");
+        if !with_notes {
             return format!(
-                "SELECT {columns} FROM transcript_events WHERE session_id = ?1 ORDER BY seq"
+                "SELECT seq, event_json, {zstd} FROM transcript_events WHERE session_id = ?1 AND seq >= ?2 ORDER BY seq"
             );
         }
         format!(
             "SELECT e.seq, event_json, {zstd}, e.created_at, {stored}, event_id, message_idempotency_key, i.created_at
              FROM transcript_events e LEFT JOIN transcript_event_identities i ON i.session_id = e.session_id AND i.seq = e.seq
-             WHERE e.session_id = ?1 GROUP BY e.seq ORDER BY e.seq"
+             WHERE e.session_id = ?1 AND e.seq >= ?2 GROUP BY e.seq ORDER BY e.seq"
         )
     }
 }

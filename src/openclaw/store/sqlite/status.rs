@@ -15,12 +15,13 @@ use crate::{
 pub struct RowVersion {
     generation: Option<String>,
     last_seq: Option<i64>,
+    is_empty: bool,
 }
 
 impl RowVersion {
     pub fn of(connection: &Connection, schema: &Schema, id: &str) -> rusqlite::Result<Self> {
         let one = |sql: &str| connection.prepare_cached(sql);
-        let generation = if schema.has_table("transcript_rewrite_watermarks") {
+        let generation = if schema.has_column("transcript_rewrite_watermarks", "generation") {
             one("SELECT generation FROM transcript_rewrite_watermarks WHERE session_id = ?1")?
                 .query_row([id], |row| row.get(0))
                 .optional()?
@@ -32,11 +33,12 @@ impl RowVersion {
         Ok(Self {
             generation,
             last_seq,
+            is_empty: super::copies::is_empty(connection, id)?,
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.last_seq.is_none()
+        self.is_empty
     }
 }
 
@@ -59,17 +61,30 @@ impl Status {
     pub fn of(connection: &Connection, schema: &Schema, id: &str) -> rusqlite::Result<Self> {
         let any = |table: &str, condition: &str| {
             let sql = format!("SELECT 1 FROM {table} WHERE {condition}");
-            if schema.has_table(table) {
-                connection.prepare_cached(&sql)?.exists([id])
-            } else {
-                Ok(false)
+            match connection.prepare_cached(&sql) {
+                Ok(mut statement) => statement.exists([id]),
+                // Only the plugin writes a later schema, and it has the gateway's own guards.
+                Err(_) if !schema.has_table(table) || !schema.is_proved => Ok(false),
+                Err(error) => Err(error),
             }
         };
         let changed = "SELECT coalesce(max(at), 0) FROM (
             SELECT updated_at AS at FROM session_nodes WHERE current_session_id = ?1
             UNION ALL SELECT transcript_updated_at FROM session_windows WHERE session_id = ?1)";
-        let mut nodes = connection.prepare_cached("SELECT session_key, entry_json FROM session_nodes WHERE current_session_id = ?1 AND entry_valid <> -1 ORDER BY 1")?;
-        let rewritten = "SELECT coalesce(max(updated_at), 0) FROM transcript_rewrite_watermarks WHERE session_id = ?1";
+        let mut nodes = connection.prepare_cached(&format!(
+            "SELECT session_key, entry_json FROM session_nodes WHERE current_session_id = ?1 AND {} ORDER BY 1",
+            schema.is_entry()
+        ))?;
+        let rewritten = if schema.has_column("transcript_rewrite_watermarks", "updated_at") {
+            "SELECT coalesce(max(updated_at), 0) FROM transcript_rewrite_watermarks WHERE session_id = ?1"
+        } else {
+            "SELECT 0, ?1"
+        };
+        let is_waiting = if schema.keeps_consumed_inputs {
+            "session_id = ?1 AND consumed_event_id IS NULL AND state <> 'cancelled'"
+        } else {
+            "session_id = ?1 AND state <> 'cancelled'"
+        };
         let version = RowVersion::of(connection, schema, id)?;
         let is_up_to_date = "session_id = ?1 AND NOT needs_rebuild AND indexed_seq = (SELECT max(seq) FROM transcript_events WHERE session_id = ?1)";
         Ok(Self {
@@ -91,15 +106,16 @@ impl Status {
                 "session_nodes",
                 "current_session_id = ?1 AND +status = 'running'",
             )? || any("session_windows", "session_id = ?1 AND status = 'running'")?,
-            has_input_waiting: any(
-                "session_pending_inputs",
-                "session_id = ?1 AND consumed_event_id IS NULL AND state <> 'cancelled'",
-            )? || any("context_engine_turn_outbox", "session_id = ?1")?,
-            is_unchecked: any(
-                "session_nodes",
-                "current_session_id = ?1 AND +entry_valid = 0",
-            )?,
-            is_indexed: version.is_empty() || any("session_transcript_index_state", is_up_to_date)?,
+            has_input_waiting: any("session_pending_inputs", is_waiting)?
+                || any("context_engine_turn_outbox", "session_id = ?1")?,
+            is_unchecked: schema.is_proved
+                && any(
+                    "session_nodes",
+                    "current_session_id = ?1 AND +entry_valid = 0",
+                )?,
+            is_indexed: version.is_empty()
+                || !schema.is_proved
+                || any("session_transcript_index_state", is_up_to_date)?,
             is_cold: any("session_transcript_cold_archives", "session_id = ?1")?,
             version,
         })

@@ -1,0 +1,2 @@
+// The gateway provides these modules; types.d.ts says what they hold.
+declare module "openclaw/plugin-sdk/*";

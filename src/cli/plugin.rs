@@ -1,0 +1,28 @@
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+ocm needs its plugin on OpenClaw releases after 2026.9.6, for very long sessions,
+and where the gateway runs in a container whose locks it cannot see.
+
+Examples:
+  ocm plugin install
+  ocm plugin status")]
+pub struct PluginArgs {
+    pub action: Action,
+    /// Report what would happen, and change nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// Put the plugin in the gateway, or update it there
+    Install,
+    /// Take it out again; backups stay
+    Remove,
+    /// Exit 0 only if it answers and has passed its self-test
+    Status,
+}

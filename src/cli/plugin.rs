@@ -3,11 +3,8 @@ use serde::Serialize;
 
 #[derive(Debug, Args)]
 #[command(after_help = "\
-ocm needs its plugin on OpenClaw releases after 2026.9.6, for very long sessions,
-and where the gateway runs in a container whose locks it cannot see.
-
 Examples:
-  ocm plugin install
+  ocm plugin install     For OpenClaw after 2026.9.6, very long sessions, or a container
   ocm plugin status")]
 pub struct PluginArgs {
     pub action: Action,

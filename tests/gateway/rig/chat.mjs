@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { blocks } from "./mock.mjs";
-import { activeBranch, messagesOf, outline, said } from "./outline.mjs";
+import { activeBranch, messagesOf, outline, said, withoutPluginMarks } from "./outline.mjs";
 import { until } from "./wait.mjs";
 import { gateway, mock, sqlite, store } from "./world.mjs";
 
@@ -95,12 +95,14 @@ export class Chat {
     return store.entry(this.key);
   }
 
+  /** The stored lines, without the padding and the tagged ids that a write through the plugin leaves. */
   lines() {
-    return store.lines(this.key);
+    return withoutPluginMarks(store.lines(this.key));
   }
 
+  /** The records just as they are stored. */
   records() {
-    return this.lines().map((line) => JSON.parse(line));
+    return store.lines(this.key).map((line) => JSON.parse(line));
   }
 
   call(method, params) {

@@ -35,6 +35,8 @@ function corePluginsOnly(pkg, dir) {
 export class Gateway {
   #process;
   #token = crypto.randomUUID();
+  /** What ocm's config says while this gateway runs: "plugin", or nothing. */
+  writer;
 
   /** `pkg` is the folder of the openclaw package; everything written goes under `home`. */
   constructor(pkg, home) {
@@ -66,7 +68,8 @@ export class Gateway {
     }
   }
 
-  async configure(modelUrl) {
+  /** With `plugin`, ocm's plugin is enabled; `installPlugin` puts it there. */
+  async configure(modelUrl, { plugin = false } = {}) {
     const config = readJson(path.join(import.meta.dirname, "openclaw.json"));
     config.gateway.port = this.port = await freePort();
     config.gateway.auth.token = this.#token;
@@ -74,9 +77,23 @@ export class Gateway {
     // The daily reset is on, as restore must cope with it, but cannot fall within a test run.
     config.session = { reset: { mode: "daily", atHour: (new Date().getUTCHours() + 12) % 24 } };
     config.models.providers.mock.baseUrl = modelUrl;
+    if (plugin) config.plugins = { enabled: true, allow: ["ocm"], slots: { memory: "none" }, entries: { ocm: { enabled: true } } };
     if (this.release >= 202609) config.models.catalogRefresh = { enabled: false };
     else if (this.release >= 202607) config.models.pricing = { enabled: false };
     fs.writeFileSync(path.join(this.state, "openclaw.json"), JSON.stringify(config, null, 2), { mode: 0o600 });
+  }
+
+  /** As on a host that has no `openclaw`: ocm only writes the files. */
+  async installPlugin(ocm) {
+    const { code, stdout, stderr } = await this.exec("env", ["PATH=/nonexistent", ocm, "plugin", "install"]);
+    if (code !== 3) throw new Error(`ocm plugin install: exit ${code}\n${stdout}${stderr}`);
+  }
+
+  /** Sets `writer` in ocm's config, or removes it. */
+  setWriter(writer) {
+    const file = path.join(this.state, "ocm/config.json5");
+    fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
+    fs.writeFileSync(file, JSON.stringify({ ...(fs.existsSync(file) && readJson(file)), writer }));
   }
 
   /** Runs a program as the gateway's user would: same HOME, same PATH. */
@@ -96,6 +113,9 @@ export class Gateway {
     this.#process = spawn(this.cli, ["gateway", "run"], { env: this.env, cwd: this.home, detached: true, stdio: ["ignore", log, log] });
     fs.closeSync(log);
     this.client = await until("the gateway to start", () => this.#ready(), 300_000);
+    if (!this.writer) return;
+    this.setWriter(this.writer);
+    await until("the plugin to start", async () => (await this.exec(process.env.OCM_BIN, ["plugin", "status"])).stdout.includes("self-test"));
   }
 
   async #ready() {
@@ -116,7 +136,9 @@ export class Gateway {
     if (this.running) process.kill(-this.#process.pid, name);
   }
 
+  /** A stopped gateway runs no plugin, so ocm may then write by itself. */
   async stop(signal = "SIGTERM") {
+    if (this.writer) this.setWriter(undefined);
     this.client?.close();
     this.signal(signal);
     await until("the gateway to stop", () => !this.running);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { gateway } from "./world.mjs";
+import { gateway, throughPlugin } from "./world.mjs";
 
 /** Runs `ocm --json` and returns its report, with the exit code as `code` and all it printed as `output`. */
 export async function ocm(...args) {
@@ -17,7 +17,12 @@ async function succeed(outcome, args) {
   return report;
 }
 
-export const cleanup = (...args) => succeed("cleaned", ["cleanup", ...args]);
+export async function cleanup(...args) {
+  const report = await succeed("cleaned", ["cleanup", ...args]);
+  if (throughPlugin && gateway.running) assert.ok(report.sessions.every((s) => s.writer === "plugin"), report.output);
+  return report;
+}
+
 export const archive = (...args) => succeed("archived", ["archive", ...args]);
 export const restore = (...args) => succeed("restored", ["restore", ...args]);
 

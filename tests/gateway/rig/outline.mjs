@@ -30,3 +30,9 @@ export function activeBranch(records) {
   }
   return branch;
 }
+
+export function withoutPluginMarks(lines) {
+  const kept = lines.filter((line) => !line.includes('"customType":"ocm-padding"'));
+  if (kept.length === 1 && lines.length > 1) return [];
+  return kept.map((line) => line.replace(/"ocm-padding-\d+~ocm\w{8}"/, "null").replaceAll(/~ocm\w{8}"/g, '"'));
+}

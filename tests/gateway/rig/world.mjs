@@ -8,7 +8,7 @@ import { Gateway } from "./gateway.mjs";
 import { startMock } from "./mock.mjs";
 import { SqliteStore } from "./sqlite-store.mjs";
 
-const { OPENCLAW_PKG, OCM_BIN, KEEP_HOME } = process.env;
+const { OPENCLAW_PKG, OCM_BIN, KEEP_HOME, WRITER } = process.env;
 if (!OPENCLAW_PKG || !OCM_BIN) throw new Error("OPENCLAW_PKG and OCM_BIN are not set; start these tests with tests/gateway/run");
 
 const home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "ocm-gateway-")));
@@ -16,7 +16,13 @@ export const mock = await startMock();
 export const gateway = new Gateway(OPENCLAW_PKG, home);
 export const sqlite = gateway.release >= 202608;
 export const store = sqlite ? new SqliteStore(gateway) : new FileStore(gateway);
-await gateway.configure(mock.url);
+/** Whether ocm leaves all writing to its plugin. A file store has none. */
+export const throughPlugin = sqlite && WRITER === "plugin";
+await gateway.configure(mock.url, { plugin: throughPlugin });
+if (throughPlugin) {
+  await gateway.installPlugin(OCM_BIN);
+  gateway.writer = "plugin";
+}
 
 // Also after a test that failed with the gateway down, so that one failure stays one.
 beforeEach(async () => {

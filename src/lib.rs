@@ -1,5 +1,8 @@
 //! The library behind the `ocm` binary. Its interface is the command line, not these items.
 //! `docs/architecture.md` shows its layers.
+// Elsewhere `main.rs` says what to do, and no error from here buries that.
+#![cfg(unix)]
+
 mod apply;
 pub mod cli;
 mod commands;

@@ -1,5 +1,33 @@
-use std::process::ExitCode;
+#[cfg(not(unix))]
+compile_error!(
+    "ocm does not run on Windows itself. Install it in WSL2, beside OpenClaw: https://learn.microsoft.com/windows/wsl/install"
+);
 
-fn main() -> ExitCode {
+#[cfg(not(unix))]
+fn main() {}
+
+#[cfg(unix)]
+fn main() -> std::process::ExitCode {
+    use_built_in_name_services();
     ocm::run(ocm::cli::Cli::parse_as_called(), ocm::Env::of_process()).into()
+}
+
+/// A static glibc would load the host's modules for looking up names, which were built for another glibc.
+#[cfg(unix)]
+fn use_built_in_name_services() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        for (database, services) in [
+            (c"hosts", c"files dns"),
+            (c"passwd", c"files"),
+            (c"group", c"files"),
+        ] {
+            // SAFETY: both strings are static and end in a NUL, and no other thread runs yet.
+            unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+        }
+    }
 }

@@ -177,7 +177,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__cleanup)
-            opts="-n -q -h --keep --max-tokens --slim --min-size --idle --job --due-within --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            opts="-v -n -q -h --keep --max-tokens --shed --slim --no-digest --rewind --redact --redact-text --verbose --min-size --idle --job --due-within --dry-run --wait --queue --backup-dir --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -193,6 +193,14 @@ _ocm() {
                     ;;
                 --slim)
                     COMPREPLY=($(compgen -W "normal aggressive" -- "${cur}"))
+                    return 0
+                    ;;
+                --rewind)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --redact-text)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --min-size)

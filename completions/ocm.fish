@@ -66,9 +66,11 @@ complete -c ocm -n "__fish_ocm_using_subcommand scan" -l json -d 'Print one JSON
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand scan" -s h -l help -d 'Print help'
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l keep -d 'Keep the newest N messages' -r
-complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l max-tokens -d 'Keep the newest messages that fit in about N tokens' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l max-tokens -d 'Keep the newest messages that fit in about N tokens, such as 50000 or 50k' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l slim -d 'Shorten tool output, and remove images and bulky details; drops no message' -r -f -a "normal\t'Tool output to about 1,000 bytes, strings in tool arguments to 8,000'
 aggressive\t'Tool output to one line, strings in tool arguments to 500 bytes'"
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l rewind -d 'Take the newest N turns out of the named session' -r
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l redact-text -d 'Mask this text in the whole transcript; may be repeated' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l min-size -d 'Only sessions of at least this size, such as 500kB or 2MB' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l idle -d 'Only sessions that have been quiet for this long, such as 5m' -r
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l job -d 'The session that this cron job is bound to, by the job\'s name or id; may be repeated' -r
@@ -87,6 +89,10 @@ archive\t''
 cleanup\t''
 doctor\t''
 summary\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l shed -d 'Drop silent turns and failed replies, and slim all but the newest 6,000 tokens'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l no-digest -d 'Trim without keeping a digest of what people typed'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l redact -d 'Mask keys and tokens in the whole transcript'
+complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -s v -l verbose -d 'Print each digest'
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -s n -l dry-run -d 'Report what would happen, and change nothing'
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l no-notify -d 'Send nothing, whatever the config says'
 complete -c ocm -n "__fish_ocm_using_subcommand cleanup" -l all-profiles -d 'Cover every profile in the home folder'

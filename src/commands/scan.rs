@@ -3,21 +3,29 @@ use rayon::prelude::*;
 use super::Call;
 use crate::{
     cli::scan::ScanArgs,
-    history::catalogue::Catalogue,
+    config::policy::Rule,
+    history::{
+        catalogue::Catalogue,
+        judged::{Figures, Judged},
+    },
     openclaw::{
         jobs::Jobs,
         select::{Selected, covers, select},
         store::FileKind,
     },
-    plan::archive::Verdict,
+    plan::{
+        archive::Verdict,
+        cleanup::{Policy, forecast},
+    },
     report::{
         scan::{ScanReport, ScannedFile, ScannedSession},
         store_notes,
     },
     support::{error::Result, exit::Exit},
+    transcript::{Branch, Transcript},
 };
 
-/// The table shows this many sessions, and every one that is over a tier.
+/// The table shows this many of the largest sessions, and every one that is over a tier.
 const SHOWN: usize = 15;
 
 pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
@@ -25,7 +33,11 @@ pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
     let selected = select(&inventories, &flags.sessions, call.agent())?;
     let mut report = ScanReport::default();
     let mut rows = Vec::with_capacity(selected.len());
-    for inventory in &inventories {
+    let judged: Vec<_> = inventories
+        .iter()
+        .map(|it| Judged::read(&it.state))
+        .collect();
+    for (inventory, judged) in inventories.iter().zip(&judged) {
         let state = &inventory.state;
         let jobs = Jobs::load(state, &call.env);
         let (catalogues, _) = Catalogue::read_all(inventory);
@@ -35,14 +47,11 @@ pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
                 is_named: false,
                 ..*one
             };
-            let mut row = ScannedSession::new(one, rules.session(&unnamed));
-            if one.session.live && !unnamed.is_left_alone() {
-                row.tier = state
-                    .settings
-                    .tier_of(&one.session.agent, one.session.bytes)
-                    .map(|tier| tier.rule);
-            }
-            rows.push((*one, row));
+            rows.push((
+                unnamed,
+                judged,
+                ScannedSession::new(one, rules.session(&unnamed)),
+            ));
         }
         for store in &inventory.stores {
             if !flags.sessions.is_empty() || !covers(call.agent(), &store.agent) {
@@ -64,28 +73,46 @@ pub fn run(call: &Call, flags: &ScanArgs) -> Result<Exit> {
         report.notes.extend(store_notes(inventory, call.agent()));
         report.errors.extend(inventory.errors.iter().cloned());
     }
-    rows.sort_by_key(|(one, _)| std::cmp::Reverse(one.session.bytes));
+    rows.sort_by_key(|(one, ..)| std::cmp::Reverse(one.session.bytes));
     report
         .leftovers
         .sort_by_key(|file| std::cmp::Reverse(file.bytes));
 
-    let last_over_a_tier = rows
-        .iter()
-        .rposition(|(_, row)| row.tier.is_some())
-        .map_or(0, |at| at + 1);
-    report.shown = if flags.all || call.global.json {
-        rows.len()
-    } else {
-        SHOWN.max(last_over_a_tier).min(rows.len())
-    };
-    let shown = rows[..report.shown].par_iter_mut().with_max_len(8);
-    report.errors.par_extend(shown.filter_map(|(one, row)| {
-        let counted = one.store.count_records(one.session);
-        counted.map(|records| row.records = Some(records)).err()
-    }));
-    report.sessions = rows.into_iter().map(|(_, row)| row).collect();
+    let shows_all = flags.all || call.global.json;
+    let numbered = rows.par_iter_mut().with_max_len(8).enumerate();
+    report
+        .errors
+        .par_extend(numbered.filter_map(|(rank, (one, judged, row))| {
+            let policy = Policy::of(one, one.session.bytes);
+            row.is_shown = shows_all || rank < SHOWN;
+            row.set_rule(policy.size_tier.map(|tier| tier.rule));
+            if let Some(figures) = judged.figures(one.session, &policy) {
+                row.set_figures(figures);
+            } else if row.is_shown || policy.can_act_on(one.session.bytes) {
+                match read(one, &policy) {
+                    Ok((figures, rule)) => {
+                        row.set_figures(figures);
+                        row.set_rule(rule);
+                    }
+                    Err(problem) => return Some(problem.in_file(&one.session.path)),
+                }
+            }
+            None
+        }));
+    report.sessions = rows.into_iter().map(|(.., row)| row).collect();
     if let Some(inventory) = inventories.first() {
         report.commands = ["cleanup", "archive"].map(|name| inventory.state.command(&[name]));
     }
     Ok(call.show(&report))
+}
+
+/// With the rule of the tier that a cleanup would apply.
+fn read(one: &Selected, policy: &Policy) -> Result<(Figures, Option<Rule>)> {
+    let bytes = one.store.read_transcript(one.session)?;
+    let transcript = Transcript::read(&bytes)?;
+    let branch = Branch::of(&transcript);
+    let tier = policy
+        .size_tier
+        .or_else(|| Some(forecast(one, &branch)?.tier));
+    Ok((Figures::of(&branch), tier.map(|tier| tier.rule)))
 }

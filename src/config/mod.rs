@@ -13,12 +13,12 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use archive_job::ArchiveJob;
 pub use json5_file::read_json5;
-use policy::{Slim, Tier};
+use policy::{Rule, Slim, Tier, Unit};
 use serde::Deserialize;
 pub use service::{HealthSettings, ScheduleSettings};
 pub use target::{Chat, NotifyTarget};
-pub use values::{Age, Count, Span, Switch, Targets, Timing};
-use values::{Size, Version};
+pub use values::{Age, Count, Span, Switch, Targets, Timing, WriterChoice};
+use values::{Limit, Version};
 pub use when::When;
 
 use crate::support::error::Result;
@@ -30,6 +30,8 @@ pub const FILE: &str = "ocm/config.json5";
 pub struct Settings {
     pub version: Version,
     pub tiers: Option<Vec<TierSetting>>,
+    /// Whether a trim writes a digest. It does unless this says otherwise.
+    pub digest: Option<Switch>,
     pub agents: BTreeMap<String, AgentSettings>,
     /// Session keys or ids that are only changed when named; `*` stands for any text.
     pub leave_alone: Vec<String>,
@@ -38,6 +40,7 @@ pub struct Settings {
     pub keep_backups: Option<Age>,
     /// Token budgets by job name or id.
     pub job_budgets: BTreeMap<String, Count>,
+    pub writer: WriterChoice,
     pub notify: Targets,
     pub schedule: ScheduleSettings,
     pub health: HealthSettings,
@@ -53,10 +56,29 @@ pub struct AgentSettings {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TierSetting {
-    over: Size,
+    over: Limit,
     keep: Option<Count>,
+    max_tokens: Option<Count>,
+    #[serde(default)]
+    shed: Switch,
     #[serde(default)]
     slim: Slim,
+}
+
+impl TierSetting {
+    fn tier(&self) -> Tier {
+        Tier {
+            over: self.over.0,
+            unit: self.over.1,
+            rule: Rule {
+                keep: self.keep.map(|keep| keep.0 as usize),
+                max_tokens: self.max_tokens.map(|most| most.0),
+                slim: self.slim,
+                shed: self.shed.0,
+                ..Rule::default()
+            },
+        }
+    }
 }
 
 impl Settings {
@@ -85,29 +107,28 @@ impl Settings {
         Some(settings)
     }
 
-    /// The highest tier that a session of this size is over.
+    /// The highest size tier that a session of this size is over.
     pub fn tier_of(&self, agent: &str, bytes: u64) -> Option<Tier> {
         self.tiers_for(agent)
             .into_iter()
-            .filter(|tier| bytes > tier.over)
-            .max_by_key(|tier| tier.over)
+            .rfind(|tier| bytes > tier.over)
     }
 
+    /// The size tiers, lowest first.
     pub fn tiers_for(&self, agent: &str) -> Vec<Tier> {
+        self.tiers_in(Unit::Bytes, agent)
+    }
+
+    /// Lowest first.
+    pub fn tiers_in(&self, unit: Unit, agent: &str) -> Vec<Tier> {
         let own = self.of_agent(agent).and_then(|agent| agent.tiers.as_ref());
-        let Some(tiers) = own.or(self.tiers.as_ref()) else {
-            return Tier::defaults();
+        let mut tiers = match own.or(self.tiers.as_ref()) {
+            Some(tiers) => tiers.iter().map(TierSetting::tier).collect(),
+            None => Tier::defaults(),
         };
+        tiers.retain(|tier| tier.unit == unit);
+        tiers.sort_by_key(|tier| tier.over);
         tiers
-            .iter()
-            .map(|tier| {
-                Tier::new(
-                    tier.over.0,
-                    tier.keep.map(|keep| keep.0 as usize),
-                    tier.slim,
-                )
-            })
-            .collect()
     }
 
     pub fn threshold_for(&self, agent: &str) -> Option<Duration> {

@@ -5,7 +5,10 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::{NotifyTarget, When, policy::Slim};
+use super::{
+    NotifyTarget, When,
+    policy::{Slim, Unit, parse_count},
+};
 use crate::support::{json::typed, time};
 
 /// Implements `Deserialize` by a function from any JSON value, so that an error gets its line.
@@ -46,12 +49,17 @@ read_with!(Span, |value| time::parse_span(&as_typed(&value))
         "{value} is no span: expected text such as \"10m\""
     )));
 
-/// Bytes as a number, or text such as `"2MB"`.
+/// Where a tier begins: bytes as a number, or text such as `"2MB"` or `"40k tokens"`.
 #[derive(Debug, Clone, Copy)]
-pub struct Size(pub u64);
+pub struct Limit(pub u64, pub Unit);
 
-read_with!(Size, |value| {
+read_with!(Limit, |value| {
     let text = as_typed(&value);
+    if let Some(count) = text.to_lowercase().strip_suffix("tokens") {
+        return parse_count(count)
+            .map(|count| Self(count, Unit::Tokens))
+            .map_err(|_| format!("{value} is no size: expected text such as \"40k tokens\""));
+    }
     // Whoever writes `over: 2` means megabytes, and as bytes it would trim every session.
     if text
         .parse()
@@ -60,20 +68,17 @@ read_with!(Size, |value| {
         return Err(format!("{value} needs a unit, as in \"{text}MB\""));
     }
     let size = text.parse::<ByteSize>();
-    size.map(|size| Self(size.0))
-        .map_err(|_| format!("{value} is no size: expected text such as \"2MB\""))
+    size.map(|size| Self(size.0, Unit::Bytes))
+        .map_err(|_| format!("{value} is no size: expected text such as \"2MB\" or \"40k tokens\""))
 });
 
 /// A whole number above zero.
 #[derive(Debug, Clone, Copy)]
 pub struct Count(pub u64);
 
-read_with!(Count, |value| {
-    let count = typed::number(&value).filter(|number| number.fract() == 0.0 && *number >= 1.0);
-    count
-        .map(|count| Self(count as u64))
-        .ok_or_else(|| format!("{value} is no count: expected a nonzero whole number"))
-});
+read_with!(Count, |value| parse_count(&as_typed(&value))
+    .map(Self)
+    .map_err(|cause| format!("{value} is no count: {cause}")));
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Switch(pub bool);
@@ -133,3 +138,20 @@ read_with!(Version, |value| match typed::number(&value) {
     Some(1.0) => Ok(Self),
     _ => Err(format!("this ocm reads `version` 1, not {value}")),
 });
+
+/// Who writes a SQLite session.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum WriterChoice {
+    #[default]
+    Auto,
+    Plugin,
+}
+
+read_with!(
+    WriterChoice,
+    |value| match as_typed(&value).to_lowercase().as_str() {
+        "auto" => Ok(Self::Auto),
+        "plugin" => Ok(Self::Plugin),
+        _ => Err(format!("{value} is no `writer`: expected auto or plugin")),
+    }
+);

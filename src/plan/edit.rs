@@ -8,8 +8,18 @@ use super::{
 use crate::{
     config::policy::Slim,
     support::json::{self, Object, Splices},
-    transcript::{Record, Role, block::BlockKind},
+    transcript::{
+        Record, Role,
+        block::{BlockKind, is_text},
+    },
 };
+
+const REASONING_FIELDS: [&str; 4] = [
+    "reasoning_content",
+    "reasoning",
+    "reasoning_text",
+    "reasoning_details",
+];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Edit {
@@ -20,6 +30,8 @@ pub struct Edit {
     pub drop_signed_thinking: bool,
     /// OpenClaw reads the context's size from `usage`, and would compact on a stale one.
     pub zero_usage: bool,
+    /// For a reply that has left the context, and stays only to be searched.
+    pub keep_only_text: bool,
 }
 
 pub struct Edited<'a> {
@@ -29,17 +41,10 @@ pub struct Edited<'a> {
 }
 
 impl Edit {
-    pub fn slim(slim: Slim) -> Self {
-        Self {
-            slim,
-            ..Self::default()
-        }
-    }
-
     /// For a record of a context that has changed, before it or after.
     pub fn void_figures(&mut self, record: &Record, follows_the_change: bool) {
         self.zero_usage = record.is(Role::Assistant);
-        self.drop_signed_thinking = record.has_thinking && follows_the_change;
+        self.drop_signed_thinking |= record.has_thinking && follows_the_change;
     }
 
     pub fn apply<'a>(&self, original: &'a [u8]) -> Edited<'a> {
@@ -68,7 +73,14 @@ impl Edit {
             slimmer.details(message);
             edited.content_slimmed = slimmer.content(message);
         }
-        if self.drop_signed_thinking {
+        if self.keep_only_text {
+            drop_blocks(
+                message,
+                "a tool call",
+                |block| !is_text(block),
+                &mut splices,
+            );
+        } else if self.drop_signed_thinking {
             drop_thinking(message, is_signed_thinking, &mut splices);
         }
         if self.zero_usage
@@ -112,6 +124,15 @@ pub(super) fn drop_blocks<'a>(
     if !is_gone.contains(&true) {
         return Vec::new();
     }
+    // A provider's summary names its place among the blocks.
+    if let Some(place) = message
+        .object("providerReplay")
+        .and_then(|it| it.get("replayIndex"))
+        && let Some(before) = json::number(place)
+    {
+        let staying = is_gone.iter().take(before as usize).filter(|gone| !**gone);
+        splices.replace(place, staying.count().to_string());
+    }
     if is_gone.contains(&false) {
         splices.retain_elements(&elements, |at| !is_gone[at]);
     } else {
@@ -132,7 +153,10 @@ fn is_signed_thinking(block: &Object) -> bool {
         BlockKind::Thinking => ["thinkingSignature", "signature"].iter().any(|name| {
             block
                 .string(name)
-                .is_some_and(|signature| !signature.is_empty())
+                // DeepSeek and its like sign nothing: this names the field in which they need the reasoning back.
+                .is_some_and(|signature| {
+                    !signature.is_empty() && !REASONING_FIELDS.contains(&&*signature)
+                })
         }),
         kind => kind == BlockKind::RedactedThinking,
     }

@@ -54,7 +54,8 @@ impl<'t> Patch<'t> {
         Step::copy(self.transcript, index)
     }
 
-    fn step(&self, index: usize) -> Option<Step<'t>> {
+    /// `None` for a record that is dropped.
+    pub fn step(&self, index: usize) -> Option<Step<'t>> {
         let slim = (*self.kept.get(index)?)?;
         let changed = self.changed.get(&index).cloned();
         let mut step = changed.unwrap_or_else(|| Step::copy(self.transcript, index));

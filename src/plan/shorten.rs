@@ -1,5 +1,5 @@
 //! Shortens text, with a marker that tells the model how much is gone.
-const OPEN: &str = "[ocm: ";
+pub const OPEN: &str = "[ocm: ";
 const CLOSE: &str = " bytes removed]";
 
 pub fn marker(bytes: usize) -> String {

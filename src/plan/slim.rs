@@ -183,23 +183,29 @@ impl<'s, 'a> Slimmer<'s, 'a> {
     }
 }
 
-/// Goes from quote to quote instead of recursing, so nesting of any depth is safe.
 fn shorten_strings(json: &str, limit: usize, splices: &mut Splices) {
-    let mut rest = json;
-    while let Some(quote) = rest.find('"') {
-        let Some(string) = Scanner::new(&rest[quote..]).value() else {
-            return;
-        };
-        rest = &rest[quote + string.len()..];
-        let is_value = !rest.trim_ascii_start().starts_with(':');
-        if is_value
-            && string.len() > limit
+    for string in string_values(json) {
+        if string.len() > limit
             && let Some(text) = json::string(string)
             && text.len() > limit
         {
             splices.replace(string, json::encode(&shorten::head_and_tail(&text, limit)));
         }
     }
+}
+
+/// In their quotes. It goes from quote to quote instead of recursing, so nesting of any depth is safe.
+pub fn string_values(mut json: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        loop {
+            let quote = json.find('"')?;
+            let string = Scanner::new(&json[quote..]).value()?;
+            json = &json[quote + string.len()..];
+            if !json.trim_ascii_start().starts_with(':') {
+                return Some(string);
+            }
+        }
+    })
 }
 
 /// An image given by its address is no bulk.

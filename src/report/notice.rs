@@ -1,5 +1,10 @@
 //! The news of `cleanup` and `archive`. The way back comes before the list, which may be cut short.
-use super::{Notice, archive::ArchiveReport, cleanup::CleanupReport, purge::PurgeReport};
+use super::{
+    Notice,
+    archive::ArchiveReport,
+    cleanup::{CleanupReport, tokens},
+    purge::PurgeReport,
+};
 use crate::{
     apply::archive::purge::Purged,
     support::{
@@ -32,8 +37,10 @@ impl Notice for CleanupReport<'_> {
                     .map(|reason| format!(" ({reason})"))
                     .unwrap_or_default();
                 format!(
-                    "{}: {} → {}{remark}",
+                    "{}: {} → {} tokens, {} → {}{remark}",
                     row.name,
+                    tokens(row.tokens_before.unwrap_or(0)),
+                    tokens(row.tokens_after.unwrap_or(0)),
                     size(row.bytes_before),
                     size(row.bytes_after)
                 )

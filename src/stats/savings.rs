@@ -7,7 +7,7 @@ use super::{Scope, disk::file_size};
 use crate::{
     history::{self, Digesting, catalogue::Catalogue, item::Item},
     openclaw::{inventory::Inventory, select::Selected},
-    plan,
+    plan::cleanup::{Policy, Redaction},
     support::error::Problem,
     transcript::Branch,
 };
@@ -72,12 +72,8 @@ impl Savings {
 /// By the session's tier. Nothing for a session that a cleanup would refuse.
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
-    let settings = &one.inventory.state.settings;
-    if (session.live || one.is_named)
-        && !one.is_left_alone()
-        && let Some(tier) = settings.tier_of(&session.agent, session.bytes)
-        && let Ok(Some(cleanup)) = plan::cleanup::plan(branch, tier.rule)
-    {
+    let policy = Policy::of(one, session.bytes);
+    if let Ok(Some(cleanup)) = policy.plan(branch, &session.id, &Redaction::default()) {
         let mut written = Digesting::new(io::sink());
         if cleanup.patch.write_to(&mut written).is_ok() {
             return session.bytes.saturating_sub(written.bytes());

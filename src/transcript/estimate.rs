@@ -12,7 +12,6 @@ pub const MESSAGE: u64 = 4;
 
 static UNICODE_ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r"\u"));
 
-#[allow(dead_code)]
 pub fn of_text(text: &str) -> u64 {
     let (ascii, other) = characters(text);
     tokens(ascii, other)
@@ -30,7 +29,6 @@ pub fn of_json(json: &str) -> u64 {
 }
 
 /// The start of `text` that takes at most `most` tokens.
-#[allow(dead_code)]
 pub fn start_of(text: &str, most: u64) -> &str {
     let (mut ascii, mut other) = (0, 0);
     for (at, character) in text.char_indices() {

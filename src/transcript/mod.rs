@@ -9,6 +9,7 @@ mod pairs;
 mod record;
 mod size;
 mod tally;
+pub mod typed;
 
 use std::{borrow::Cow, ops::Range};
 
@@ -23,6 +24,7 @@ pub use tally::{Sizes, Source, Spend, Tally, Tokens, ToolUse};
 use crate::support::{
     error::{Problem, Result},
     json::{self, Object},
+    mask,
     text::size,
     time::Time,
 };
@@ -30,7 +32,7 @@ use crate::support::{
 /// Far above what a model takes or gives, and low enough that no record exhausts memory.
 pub const MAX_RECORD_BYTES: usize = 256_000_000;
 
-const OPENING_CHARS: usize = 100;
+pub const OPENING_CHARS: usize = 100;
 
 pub struct Transcript<'a> {
     /// Without a BOM.
@@ -205,13 +207,11 @@ impl<'a> Transcript<'a> {
     /// The start of the first thing the user said, to recognise the conversation by.
     pub fn opening(&self) -> String {
         let first = self.records.iter().position(|record| record.is(Role::User));
-        let said = first.map(|index| self.said(index)).unwrap_or_default();
-        // Channels put blocks of metadata, fenced as code, before what the user typed.
-        let typed = match said.rsplit_once("\n```\n") {
-            Some((_, typed)) if said.contains("(untrusted") => typed,
-            _ => &said,
-        };
-        typed
+        let typed = first.and_then(|index| typed::of(self, index).into_iter().next());
+        let said = typed
+            .map(|typed| typed.text)
+            .or_else(|| Some(self.said(first?)));
+        mask::masked(estimate::start_of(&said.unwrap_or_default(), 1000))
             .split_whitespace()
             .flat_map(|word| " ".chars().chain(word.chars()))
             .skip(1)

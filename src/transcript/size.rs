@@ -69,6 +69,12 @@ impl Branch<'_> {
         size
     }
 
+    /// Whatever any provider has counted.
+    pub fn estimated_tokens(&self) -> u64 {
+        let records = self.sent().map(|position| self.record(position));
+        records.map(|record| u64::from(record.tokens)).sum()
+    }
+
     pub fn context_tokens(&self) -> u64 {
         self.context_size().tokens
     }

@@ -1,198 +1,239 @@
-//! Plans the trim and slim of one transcript, whatever store it came from.
+//! Plans the cleanup of one transcript, whatever store it came from.
+//!
+//! Each rule marks records in one patch, in this order: slim, redact, shed, then rewind or trim.
+//! Last, what is left is chained together again, round the digest.
+mod bookkeeping;
 mod check;
 mod cut;
+mod digest;
+mod policy;
+mod redact;
+mod relink;
+mod rewind;
+mod shed;
+#[cfg(test)]
+mod tests;
+mod trim;
 
-use cut::Cut;
-use foldhash::HashSet;
+pub use digest::Digest;
+pub use policy::{Policy, forecast};
+pub use redact::Redaction;
 
-use super::{edit::Edit, patch::Patch};
+use super::{draft::Step, patch::Patch};
 use crate::{
     config::policy::{Rule, Slim},
     support::{
         error::{Problem, Result},
         text::plural,
     },
-    transcript::{Branch, End, Form, Id, Kind, Role, Transcript},
+    transcript::{self, Branch, End, Form, Kind, Role},
 };
+
+/// What is asked for one session.
+#[derive(Clone, Copy, Default)]
+pub struct Request<'a> {
+    pub rule: Rule,
+    /// Nobody gave the rule for this session, so it takes no more from it than it must.
+    pub is_tier: bool,
+    /// The id by which the digest tells the model to search. With `None`, a trim writes no digest.
+    pub digest_for: Option<&'a str>,
+    pub redaction: Option<&'a Redaction>,
+}
 
 pub struct Cleanup<'t> {
     pub patch: Patch<'t>,
+    pub rule: Rule,
+    pub digest: Option<Digest>,
     before: &'t Branch<'t>,
-    is_trim: bool,
-    most_messages: Option<usize>,
+    /// Where the context is cut.
+    cut: Option<cut::Cut>,
+    /// Only the active branch stays.
+    is_flat: bool,
+    /// The index of the record that the digest is added before, unless it stays in a compaction's place.
+    digest_before: Option<usize>,
 }
 
-/// `None` where there is nothing to trim or slim.
-pub fn plan<'t>(branch: &'t Branch<'t>, rule: Rule) -> Result<Option<Cleanup<'t>>> {
-    let transcript = branch.transcript;
-    let cut = cut::choose(branch, rule);
-    let total = transcript.message_count();
-    let drops_branches =
-        rule.keep.is_some_and(|keep| total > keep) && total > branch.messages().count();
-    refuse_damage(branch, drops_branches && cut.is_none())?;
-    // OpenClaw wipes a transcript without an answer.
-    let is_trim = cut.is_some() || (drops_branches && is_conversation(branch));
-
-    let mut patch = Patch::of(transcript);
-    if is_trim {
-        keep_only(branch, &kept_positions(branch, cut), &mut patch);
+/// `None` where there is nothing to change.
+pub fn plan<'t>(branch: &'t Branch<'t>, request: Request) -> Result<Option<Cleanup<'t>>> {
+    let rule = request.rule;
+    refuse_damage(branch)?;
+    let mut cleanup = Cleanup {
+        patch: Patch::of(branch.transcript),
+        rule,
+        digest: None,
+        before: branch,
+        cut: None,
+        is_flat: false,
+        digest_before: None,
+    };
+    for (slim, record) in cleanup
+        .patch
+        .kept
+        .iter_mut()
+        .zip(&branch.transcript.records)
+    {
+        if matches!(record.kind, Kind::Message(_) | Kind::Insert) {
+            *slim = Some(rule.slim);
+        }
     }
-    for (slim, record) in patch.kept.iter_mut().zip(&transcript.records) {
-        if let (Some(slim), Kind::Message(_) | Kind::Insert) = (slim, record.kind) {
-            *slim = rule.slim;
+    let mut drops_a_secret = false;
+    if let Some(redaction) = request.redaction {
+        drops_a_secret = redaction.apply(branch.transcript, &mut cleanup.patch);
+    }
+    if rule.shed {
+        cleanup.shed();
+    }
+    if let Some(turns) = rule.rewind {
+        cleanup.rewind(turns)?;
+    }
+    let summary = cleanup.trim(request)?;
+    if rule.shed || rule.keep.is_some() || rule.max_tokens.is_some() {
+        cleanup.drop_piled_bookkeeping();
+    }
+
+    let is_shorter = cleanup.patch.kept.contains(&None);
+    if !is_shorter && !drops_a_secret && summary.is_none() && !cleanup.edits_a_record() {
+        return Ok(None);
+    }
+    cleanup.note_first_change();
+    if is_shorter || summary.is_some() {
+        cleanup.relink(summary);
+    }
+    Ok(Some(cleanup))
+}
+
+impl Cleanup<'_> {
+    /// Whether the record at this position of the old branch stays in the transcript.
+    fn keeps(&self, position: usize) -> bool {
+        self.patch.keeps(self.before.path[position])
+    }
+
+    fn remove(&mut self, position: usize) {
+        self.patch.kept[self.before.path[position]] = None;
+    }
+
+    fn is_behind_cut(&self, position: usize) -> bool {
+        let is_standing = matches!(
+            self.before.record(position).kind,
+            Kind::Compaction | Kind::SystemPrompt
+        );
+        !is_standing && self.cut.as_ref().is_some_and(|cut| !cut.keeps(position))
+    }
+
+    fn edits_a_record(&self) -> bool {
+        (0..self.patch.kept.len()).any(|index| {
+            let old = self.before.transcript.text(index);
+            self.patch
+                .step(index)
+                .is_none_or(|step| *step.edit.apply(&step.text).text != *old)
+        })
+    }
+
+    /// Finds the first record that the model is sent differently.
+    fn note_first_change(&mut self) {
+        let branch = self.before;
+        self.patch.first_change = None;
+        // A summary is sent first, wherever its record stands.
+        let boundary = branch
+            .boundary
+            .filter(|&position| branch.in_context(position));
+        let first = if self.digest.is_some() || boundary.is_some_and(|at| self.changes(at)) {
+            branch.context().next()
+        } else {
+            branch.context().find(|&position| self.changes(position))
+        };
+        self.patch.first_change = first.map(|position| branch.path[position]);
+    }
+
+    fn changes(&self, position: usize) -> bool {
+        let index = self.before.path[position];
+        self.is_behind_cut(position)
+            || self.patch.step(index).is_none_or(|step| {
+                *step.text != *self.before.transcript.text(index)
+                    || step.edit.apply(&step.text).content_slimmed
+            })
+    }
+
+    /// What the model will be sent of the record at this position, as planned so far.
+    fn tokens_at(&self, position: usize) -> u64 {
+        let branch = self.before;
+        if !branch.in_context(position)
+            || Some(position) < branch.checkpoint
+            || self.is_behind_cut(position)
+        {
+            return 0;
+        }
+        self.patch
+            .step(branch.path[position])
+            .map_or(0, |step| tokens_of(&step))
+    }
+
+    /// The estimate of the new context.
+    pub fn tokens(&self) -> u64 {
+        let branch = self.before;
+        let kept: u64 = branch.sent().map(|position| self.tokens_at(position)).sum();
+        match &self.digest {
+            Some(digest) if self.digest_before.is_some() && branch.checkpoint.is_none() => {
+                kept + digest.record_tokens
+            }
+            _ => kept,
         }
     }
 
-    let slimmed = |index| Some(Edit::slim(patch.kept[index]?).apply(transcript.text(index)));
-    let first_change = branch
-        .context_indices()
-        .find(|&index| slimmed(index).is_none_or(|edited| edited.content_slimmed));
-    if (0..patch.kept.len())
-        .all(|index| slimmed(index).is_some_and(|edited| *edited.text == *transcript.text(index)))
-    {
-        return Ok(None);
+    /// Whether the kept messages start with a user message and hold an answer.
+    fn is_conversation(&self) -> bool {
+        let branch = self.before;
+        let kept = branch.messages().filter(|&position| self.keeps(position));
+        let mut messages = kept.map(|position| branch.record(position));
+        messages.next().is_some_and(|first| first.is(Role::User))
+            && messages.any(|message| message.is(Role::Assistant))
     }
-    patch.first_change = first_change;
-    Ok(Some(Cleanup {
-        patch,
-        before: branch,
-        is_trim,
-        most_messages: cut.and_then(|cut| if cut.exceeds_rule { None } else { rule.keep }),
-    }))
+
+    fn slim_at_least(&mut self, index: usize, level: Slim) {
+        if let Some(slim) = &mut self.patch.kept[index] {
+            *slim = level.max(*slim);
+        }
+    }
 }
 
-/// Where the estimate is within the token budget but the provider has `counted` more, the budget shrinks in that proportion.
-pub fn calibrated(mut rule: Rule, branch: &Branch) -> Rule {
-    let counted = branch.context_tokens();
-    let estimated: u64 = branch
-        .sent()
-        .map(|at| u64::from(branch.record(at).tokens))
-        .sum();
-    if let Some(budget) = &mut rule.max_tokens
-        && (estimated..counted).contains(budget)
-    {
-        *budget = estimated.saturating_mul(*budget) / counted;
-    }
-    rule
-}
-
-/// Whether the branch starts with a user message and holds an answer.
-fn is_conversation(branch: &Branch) -> bool {
-    let mut messages = branch.messages().map(|position| branch.record(position));
-    messages.next().is_some_and(|first| first.is(Role::User))
-        && messages.any(|message| message.is(Role::Assistant))
+fn tokens_of(step: &Step) -> u64 {
+    transcript::outline(&step.edit.apply(&step.text).text).map_or(0, |record| record.tokens.into())
 }
 
 /// A rewrite would make such damage final, where `doctor --fix` can still mend it.
-fn refuse_damage(branch: &Branch, drops_all_unreachable: bool) -> Result<()> {
+fn refuse_damage(branch: &Branch) -> Result<()> {
     let transcript = branch.transcript;
-    let cause = if transcript.unreadable.len() > transcript.records.len() {
+    if transcript.unreadable.len() > transcript.records.len() {
         let message = format!(
             "it is no transcript, or is cut off: line {} and most others are not JSON records",
             transcript.line_at(transcript.unreadable[0].start)
         );
-        return Err(Problem::new("", message).hint("look at that line, or put back a whole copy"));
+        Err(Problem::new("", message).hint("look at that line, or put back a whole copy"))
     } else if !transcript.has_header() && transcript.is_linked() && transcript.form == Form::Lines {
-        "its first record is not a session header, so OpenClaw would wipe it".to_owned()
+        Err(damaged(
+            "its first record is not a session header, so OpenClaw would wipe it".into(),
+        ))
     } else if branch.end == End::Cycle {
-        format!(
-            "the parentId of line {} leads round in a cycle",
-            transcript.line_of(branch.path[0])
-        )
-    } else if drops_all_unreachable && branch.cut_off_messages() > 0 {
-        let lost = plural(branch.cut_off_messages(), "message");
-        format!(
-            "the parent of line {} is missing, which cuts off {lost}",
-            transcript.line_of(branch.path[0])
-        )
+        let line = transcript.line_of(branch.path[0]);
+        Err(damaged(format!(
+            "the parentId of line {line} leads round in a cycle"
+        )))
     } else {
-        return Ok(());
-    };
-    Err(Problem::new("", cause).hint("mend it first with `ocm doctor --fix`"))
+        Ok(())
+    }
 }
 
-/// What the cut keeps, and before it the bookkeeping that is still in force.
-fn kept_positions(branch: &Branch, cut: Option<Cut>) -> Vec<usize> {
-    let Some(cut) = cut else {
-        return (0..branch.path.len()).collect();
-    };
-    let mut settings_seen = HashSet::default();
-    let first_message = branch.messages().next().unwrap_or(0);
-    let mut kept: Vec<_> = (0..branch.path.len())
-        .rev()
-        .filter(|&position| match branch.record(position).kind {
-            Kind::Compaction => branch.boundary == Some(position),
-            // A reset is only needed to hold back what is kept from before it.
-            Kind::Reset => {
-                position > cut.opener && (position >= cut.from || branch.boundary == Some(position))
-            }
-            Kind::Setting => {
-                let name = setting_name(branch.transcript, branch.path[position]);
-                name.is_some_and(|name| settings_seen.insert(name)) || position >= cut.from
-            }
-            Kind::SystemPrompt => position < first_message || position >= cut.from,
-            _ => cut.keeps(position),
-        })
-        .collect();
-    kept.reverse();
-    kept
+fn refuse_gap(branch: &Branch) -> Result<()> {
+    match branch.cut_off_messages() {
+        0 => Ok(()),
+        lost => Err(damaged(format!(
+            "the parent of line {} is missing, which cuts off {}",
+            branch.transcript.line_of(branch.path[0]),
+            plural(lost, "message")
+        ))),
+    }
 }
 
-/// What a record sets; `None` for one that only logs an event.
-fn setting_name(transcript: &Transcript, index: usize) -> Option<[Id; 2]> {
-    transcript.inspect(index, |record| {
-        match record.string("customType").as_deref() {
-            Some("openclaw:prompt-error") => None,
-            _ => Some(["type", "customType"].map(|name| Id::of(record.get(name)))),
-        }
-    })
-}
-
-/// Drops all other records, chains these, and points the boundary at the first that was in the context.
-fn keep_only(branch: &Branch, positions: &[usize], patch: &mut Patch) {
-    let transcript = branch.transcript;
-    let header = usize::from(transcript.has_header());
-    patch.kept[header..].fill(None);
-    let id_of = |index: Option<usize>| {
-        index
-            .and_then(|index| transcript.field(index, "id"))
-            .unwrap_or("null".into())
-    };
-
-    let mut previous: Option<usize> = None;
-    for &position in positions {
-        let index = branch.path[position];
-        let record = &transcript.records[index];
-        patch.kept[index] = Some(Slim::None);
-        let parent = previous.map_or(Id::NULL, |previous| transcript.records[previous].id);
-        if record.parent != Id::ABSENT && record.parent != parent {
-            patch.record(index).set("parentId", id_of(previous));
-        }
-        if record.is_side {
-            patch.record(index).remove("appendMode");
-        }
-        if record.can_be_parent() {
-            previous = Some(index);
-        }
-    }
-
-    let Some(boundary) = branch.boundary.map(|position| branch.path[position]) else {
-        return;
-    };
-    let first = positions.partition_point(|&position| position < branch.context_from);
-    if transcript.field(boundary, "firstKeptEntryIndex").is_some() {
-        patch
-            .record(boundary)
-            .set("firstKeptEntryIndex", (header + first).to_string());
-    }
-    let first_with_id = positions[first..]
-        .iter()
-        .find(|&&position| branch.record(position).id.is_set());
-    if let Some(&first) = first_with_id
-        && transcript.field(boundary, "firstKeptEntryId").is_some()
-    {
-        patch
-            .record(boundary)
-            .set("firstKeptEntryId", id_of(Some(branch.path[first])));
-    }
+fn damaged(cause: String) -> Problem {
+    Problem::new("", cause).hint("mend it first with `ocm doctor --fix`")
 }

@@ -5,7 +5,10 @@ use super::{
     inventory::Inventory,
     store::{Store, sqlite::Database},
 };
-use crate::support::error::{Problem, Result};
+use crate::{
+    config::WriterChoice,
+    support::error::{Problem, Result},
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +37,12 @@ impl Inventory {
     }
 
     fn ensure_sql_allowed(&self, database: &Database) -> Result<()> {
+        if self.state.settings.writer == WriterChoice::Plugin {
+            return Err(Problem::new(
+                "",
+                "the config leaves all writing to the plugin",
+            ));
+        }
         database.ensure_writable()
     }
 }

@@ -36,15 +36,25 @@ pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
         frees_room: false,
         cause: None,
     };
+    let id = format!("ocm-self-test-{}", Time::now().0);
+    let key = format!("agent:{agent}:{id}");
+    let remote = Remote {
+        link: &link,
+        agent,
+        key: &key,
+        id: &id,
+    };
+    let tried = try_each_way(plugin, remote, &mut verdict);
+    let _ = remote.ask(json!({ "op": "delete" }), b"");
+    tried?;
+    // A gateway that has gone away has not failed.
+    link.ask(json!({ "op": "hello" }), b"")?;
+    disk::replace_own_json(&Verdict::path(&plugin.state), &verdict, plugin.state.owner)?;
+    Ok(verdict)
+}
+
+fn try_each_way(plugin: &Plugin, remote: Remote, verdict: &mut Verdict) -> Result<()> {
     for way in [Way::Rewrite, Way::Persist] {
-        let id = format!("ocm-self-test-{}", Time::now().0);
-        let key = format!("agent:{agent}:{id}");
-        let remote = Remote {
-            link: &link,
-            agent,
-            key: &key,
-            id: &id,
-        };
         let mut trial = Trial {
             plugin,
             remote,
@@ -52,8 +62,9 @@ pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
             undropped: None,
         };
         let result = trial.trim_and_undo();
-        let _ = remote.ask(json!({ "op": "delete" }), b"");
-        match result {
+        // OpenClaw keeps the transcript of a deleted entry, so it is emptied, as for an archive.
+        let emptied = trial.write(&[], &[]);
+        match result.and(emptied) {
             Ok(()) => {
                 verdict.way = Some(way);
                 verdict.frees_room = trial.undropped.is_none();
@@ -67,10 +78,7 @@ pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
             Err(problem) => verdict.cause = Some(problem.message),
         }
     }
-    // A gateway that has gone away has not failed.
-    link.ask(json!({ "op": "hello" }), b"")?;
-    disk::replace_own_json(&Verdict::path(&plugin.state), &verdict, plugin.state.owner)?;
-    Ok(verdict)
+    Ok(())
 }
 
 pub fn unsupported() -> Problem {
@@ -89,7 +97,9 @@ impl Trial<'_> {
     fn trim_and_undo(&mut self) -> Result<()> {
         let entry =
             json!({ "sessionId": self.remote.id, "updatedAt": Time::now().0, "totalTokens": 9 });
-        self.remote.change_entry(None, &entry.to_string())?;
+        if self.remote.look().is_err() {
+            self.remote.change_entry(None, &entry.to_string())?;
+        }
         let whole = [ask("old"), reply("older"), ask("new"), reply("newer")];
         let summary = json!({ "type": "compaction", "id": "digest", "summary": "digest", "firstKeptEntryId": "new", "tokensBefore": 9 });
         let trimmed = [ask("new"), reply("newer"), summary];

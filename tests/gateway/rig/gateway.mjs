@@ -40,8 +40,6 @@ export class Gateway {
 
   /** `pkg` is the folder of the openclaw package; everything written goes under `home`. */
   constructor(pkg, home) {
-    const [year, month] = readJson(path.join(pkg, "package.json")).version.split(".").map(Number);
-    this.release = year * 100 + month;
     this.home = home;
     this.state = path.join(home, ".openclaw");
     this.log = path.join(home, "gateway.log");
@@ -50,8 +48,7 @@ export class Gateway {
 
     // `ocm doctor --isolate` looks for `openclaw` on the path.
     this.cli = path.join(bin, "openclaw");
-    const command = [process.execPath, "--import", path.join(import.meta.dirname, "offline.mjs"), path.join(pkg, "openclaw.mjs")];
-    fs.writeFileSync(this.cli, `#!/bin/sh\nexec ${command.map((word) => `'${word}'`).join(" ")} "$@"\n`, { mode: 0o700 });
+    this.use(pkg);
 
     this.env = {
       PATH: [bin, path.dirname(process.execPath), "/usr/bin", "/bin"].join(":"),
@@ -66,6 +63,15 @@ export class Gateway {
       this.env.OPENCLAW_BUNDLED_PLUGINS_DIR = corePluginsOnly(pkg, path.join(home, "plugins"));
       this.env.OPENCLAW_LOG_LEVEL = "silent"; // it ignores `logging.file`, and would write outside `home`
     }
+  }
+
+  /** Makes this package the one that the next start runs. */
+  use(pkg) {
+    const [year, month, number] = readJson(path.join(pkg, "package.json")).version.split(".").map((part) => parseInt(part));
+    this.release = year * 100 + month;
+    this.build = this.release * 100 + number;
+    const command = [process.execPath, "--import", path.join(import.meta.dirname, "offline.mjs"), path.join(pkg, "openclaw.mjs")];
+    fs.writeFileSync(this.cli, `#!/bin/sh\nexec ${command.map((word) => `'${word}'`).join(" ")} "$@"\n`, { mode: 0o700 });
   }
 
   /** With `plugin`, ocm's plugin is enabled; `installPlugin` puts it there. */

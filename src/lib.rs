@@ -12,6 +12,7 @@ mod history;
 mod openclaw;
 pub mod plan;
 mod report;
+mod search;
 mod service;
 mod stats;
 mod support;
@@ -40,6 +41,9 @@ fn dispatch(call: &Call, command: Command) -> Exit {
         Command::Restore(flags) => commands::restore::run(call, &flags),
         Command::Stats(flags) => commands::stats::run(call, &flags),
         Command::Doctor(flags) => commands::doctor::run(call, &flags),
+        Command::Search(flags) => commands::search::run(call, &flags),
+        Command::Show(flags) => commands::show::run(call, &flags),
+        Command::Forget(flags) => commands::forget::run(call, &flags),
         Command::Health(flags) => commands::health::run(call, &flags),
         Command::Schedule(flags) => commands::schedule::run(call, &flags),
         Command::Plugin(flags) => commands::plugin::run(call, &flags),

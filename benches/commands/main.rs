@@ -6,6 +6,7 @@ mod files;
 mod measure;
 mod populate;
 mod race;
+mod search;
 mod settings;
 mod shapes;
 mod sqlite;
@@ -35,6 +36,9 @@ const CASES: &[(&str, fn())] = &[
     ("archive-leftovers", || files::archive_small_files(false)),
     ("archive-memory", files::archive_memory),
     ("restore-100mb", files::restore_one),
+    ("search-fleet", search::fleet),
+    ("search-archived", search::archived),
+    ("search-backups", search::year_of_backups),
     ("sqlite-cleanup", sqlite::cleanup),
     ("sqlite-locks", sqlite::locks),
     ("sqlite-scan", sqlite::scan),

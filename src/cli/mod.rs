@@ -2,6 +2,7 @@
 pub mod archive;
 pub mod cleanup;
 pub mod doctor;
+pub mod forget;
 pub mod health;
 mod name;
 pub mod notify;
@@ -9,6 +10,7 @@ pub mod plugin;
 pub mod restore;
 pub mod scan;
 pub mod schedule;
+pub mod search;
 pub mod stats;
 mod unquoted;
 pub mod write;
@@ -84,6 +86,12 @@ pub enum Command {
     Stats(stats::StatsArgs),
     /// Find broken sessions and doomed cron jobs, and repair them with --fix
     Doctor(doctor::DoctorArgs),
+    /// Find what was said, also where it has been trimmed, reset or archived
+    Search(search::SearchArgs),
+    /// Read or export a conversation, trimmed parts included
+    Show(search::ShowArgs),
+    /// List the stored copies of a conversation, and delete them for good with --yes
+    Forget(forget::ForgetArgs),
     /// Check the gateway, and restart it when it stays down
     Health(health::HealthArgs),
     /// Look after the sessions unattended, through cron, a systemd timer or a loop

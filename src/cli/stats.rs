@@ -45,7 +45,7 @@ pub enum StatsPart {
     All,
 }
 
-fn since(text: &str) -> Result<Time, String> {
+pub(super) fn since(text: &str) -> Result<Time, String> {
     // Four digits or more are a year or a date, not days.
     let is_age = text.len() < 4 || text.parse::<u64>().is_err();
     match (Time::parse(text), time::parse_age(text)) {

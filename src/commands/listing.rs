@@ -5,16 +5,23 @@ use super::Call;
 use crate::{
     history::{self, Change, catalogue::Catalogue, item::PartRole, packs},
     openclaw::{
+        inventory::Inventory,
         select::{begins_with, covers},
         store::with_text,
     },
-    report::listing::{ListedCopy, Listing},
+    report::{
+        listing::{ListedCopy, Listing},
+        search::HitRow,
+    },
+    search::{self, choose, message::Detail, rank::Search},
     support::{
         error::{Problem, Result},
         exit::Exit,
         json,
     },
 };
+
+const MOST_MATCHES: usize = 10;
 
 pub struct Query<'a> {
     /// Beginnings of keys or ids.
@@ -37,7 +44,12 @@ impl Query<'_> {
 pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     let pattern = query.grep.map(pattern).transpose()?;
     let mut listing = Listing::default();
-    for inventory in call.inventories(&[])? {
+    let inventories = call.inventories(&[])?;
+    let is_for_an_agent = choose::is_called_by_an_agent(&call.env);
+    if let Some(text) = query.grep.filter(|_| !is_for_an_agent) {
+        listing.hits = matches(call, &inventories, query, text)?;
+    }
+    for inventory in &inventories {
         let state = &inventory.state;
         let mut runs = Vec::new();
         if query.with_backups {
@@ -49,10 +61,10 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
             (Some(name), Some(last)) if name.eq_ignore_ascii_case("last") => &last.id,
             (name, _) => name.unwrap_or_default(),
         };
-        let (catalogues, problems) = Catalogue::read_all(&inventory);
+        let (catalogues, problems) = Catalogue::read_all(inventory);
         listing.errors.extend(problems);
         for catalogue in catalogues {
-            let mut catalogue = catalogue.with_foreign_files(&inventory);
+            let mut catalogue = catalogue.with_foreign_files(inventory);
             catalogue.items.retain(|item| {
                 item.is_archived()
                     && item.run.starts_with(run)
@@ -91,10 +103,41 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
         }
         listing.restore_command = state.command(&["restore"]);
     }
+    if is_for_an_agent {
+        listing
+            .sessions
+            .iter_mut()
+            .for_each(|row| row.opening.clear());
+    }
     listing
         .sessions
         .sort_by_key(|row| std::cmp::Reverse(row.saved_at));
     Ok(call.show(&listing))
+}
+
+/// The messages that hold the text, also in live and reset transcripts.
+fn matches(
+    call: &Call,
+    inventories: &[Inventory],
+    query: &Query,
+    text: &str,
+) -> Result<Vec<HitRow>> {
+    // The listing reports what it cannot read of the copies that it lists.
+    let stored = call.stored(inventories, None, &mut Vec::new());
+    let all = call.conversations(&stored, false);
+    let named: Vec<_> = all
+        .iter()
+        .filter(|one| query.names(&one.id, &one.keys))
+        .collect();
+    let search = Search {
+        query: &search::query::Query::literal(text)?,
+        detail: Detail::Full,
+        since: None,
+        stops_at_reset: false,
+        limit: MOST_MATCHES,
+        reveals: false,
+    };
+    Ok(HitRow::all(search.run(&named)?.hits, &named, &all))
 }
 
 fn search_archive(catalogue: &Catalogue, pattern: Option<&Regex>) -> Vec<Result<bool>> {

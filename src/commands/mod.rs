@@ -3,6 +3,7 @@ pub mod archive;
 pub mod cleanup;
 pub mod completions;
 pub mod doctor;
+pub mod forget;
 pub mod health;
 mod listing;
 mod notify;
@@ -10,6 +11,8 @@ pub mod plugin;
 pub mod restore;
 pub mod scan;
 pub mod schedule;
+pub mod search;
+pub mod show;
 pub mod stats;
 mod work;
 

@@ -1,4 +1,5 @@
 //! What `ocm` has stored: run records, backups, the usage ledger and archives. `docs/formats.md` describes them.
+pub mod backups;
 pub mod catalogue;
 pub mod foreign;
 pub mod frames;
@@ -16,7 +17,7 @@ use std::{
 use catalogue::Catalogue;
 pub use run::{
     Backup, Change, EntryChange, FileChange, Marks, Move, Moved, Placement, RecordLine, Rewrite,
-    RunRecord, read_runs, run_id, started_at,
+    RunRecord, read_runs, record_paths, run_id, started_at,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -2,7 +2,7 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use rayon::prelude::*;
@@ -11,7 +11,7 @@ use super::{
     Digest,
     catalogue::Catalogue,
     frames::damaged,
-    item::{Frame, Item, Part},
+    item::{Frame, Item, Part, PartRole},
 };
 use crate::{
     openclaw::store::files,
@@ -106,6 +106,66 @@ fn read_part(
     } else {
         Err(damaged(&path, &"its content is not what was archived"))
     }
+}
+
+/// Reads single parts. Those of one frame, in their order, unpack it only once.
+#[derive(Default)]
+pub struct Reader {
+    frame: Option<(PathBuf, Frame)>,
+    stream: Option<Stream>,
+}
+
+impl Reader {
+    pub fn read(&mut self, catalogue: &Catalogue, item: &Item, part: &Part) -> Result<Bytes> {
+        let frame = item
+            .frame
+            .clone()
+            .map(|frame| (catalogue.folder.clone(), frame));
+        if frame != self.frame {
+            self.stream = None;
+            self.frame = frame;
+        }
+        read_part(catalogue, item, part, &mut self.stream)
+    }
+}
+
+/// Looks at the start of an item's main part, unchecked. `None` where it cannot be read.
+pub fn peek<T>(
+    catalogue: &Catalogue,
+    item: &Item,
+    look: impl FnOnce(&mut dyn Read) -> T,
+) -> Option<T> {
+    // Any frame may need the largest window.
+    static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let part = item.part(PartRole::Main)?;
+    let Some(frame) = &item.frame else {
+        return Some(look(
+            &mut File::open(catalogue.file(part.plain.as_ref()?).ok()?).ok()?,
+        ));
+    };
+    let _alone = ONE_AT_A_TIME.lock();
+    let mut stream = Stream::open(&catalogue.file(&frame.pack).ok()?, frame).ok()?;
+    io::copy(
+        &mut (&mut stream.decoder).take(part.offset),
+        &mut io::sink(),
+    )
+    .ok()?;
+    Some(look(&mut stream.decoder.take(part.content.bytes)))
+}
+
+/// The names of the files in a frame, as far as it can be read.
+pub fn member_names(frame: &[u8]) -> Vec<String> {
+    let Ok(mut tar) = zstd::Decoder::new(frame).map(tar::Archive::new) else {
+        return Vec::new();
+    };
+    let members = tar
+        .entries()
+        .into_iter()
+        .flatten()
+        .map_while(io::Result::ok);
+    members
+        .map(|member| String::from_utf8_lossy(&member.path_bytes()).into())
+        .collect()
 }
 
 struct Stream {

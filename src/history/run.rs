@@ -224,15 +224,31 @@ pub(super) fn logs_in(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// Oldest first.
+pub fn record_paths(state: &State) -> Vec<PathBuf> {
+    logs_in(&runs_dir(state))
+}
+
+impl RecordLine {
+    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
+        let text = frames::read_log(path)?;
+        let mut lines = Vec::new();
+        for line in serde_json::Deserializer::from_slice(&text).into_iter() {
+            let line = line.map_err(|error| super::unreadable_line(path, &text, &error))?;
+            if let Self::Run { version, .. } = line {
+                check_version(version)?;
+            }
+            lines.push(line);
+        }
+        Ok(lines)
+    }
+}
+
 /// The runs that changed something, oldest first, and the records that could not be read.
 pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
     let read = |path: &PathBuf| RunRecord::read(path).map_err(|problem| problem.in_file(path));
-    let (mut runs, problems) = partition(
-        logs_in(&runs_dir(state))
-            .par_iter()
-            .map(read)
-            .collect::<Vec<_>>(),
-    );
+    let (mut runs, problems) =
+        partition(record_paths(state).par_iter().map(read).collect::<Vec<_>>());
     runs.retain(|run| !run.changes.is_empty());
     (runs, problems)
 }
@@ -254,16 +270,14 @@ impl RunRecord {
             ..Self::default()
         };
         let mut changes = Vec::new();
-        let lines = frames::read_log(path)?;
-        for line in serde_json::Deserializer::from_slice(&lines).into_iter() {
-            match line.map_err(|error| super::unreadable_line(path, &lines, &error))? {
+        for line in RecordLine::read_all(path)? {
+            match line {
                 RecordLine::Run {
-                    version,
                     command,
                     started,
                     state_dir,
+                    ..
                 } => {
-                    check_version(version)?;
                     run = Self {
                         command,
                         started,

@@ -5,21 +5,26 @@ use std::{
 
 use serde::Serialize;
 
-use super::{BOLD, Report, paint, table::Table};
+use super::{BOLD, Report, paint, search::HitRow, table::Table};
 use crate::{
     history::{Rewrite, RunRecord, item::Item},
     openclaw::state::State,
     support::{
         env::Env,
         error::Problem,
+        mask,
         text::{fit, plural, printable, size},
         time::Time,
     },
+    transcript::OPENING_CHARS,
 };
 
 #[derive(Default, Serialize)]
 pub struct Listing {
     pub sessions: Vec<ListedCopy>,
+    /// With `--grep`, the best of the messages that hold the text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hits: Vec<HitRow>,
     pub errors: Vec<Problem>,
     #[serde(skip)]
     pub restore_command: String,
@@ -40,7 +45,8 @@ pub struct ListedCopy {
     started: Option<Time>,
     last_active: Time,
     bytes: u64,
-    opening: String,
+    /// Masked again, since 0.1.0 stored it in the clear.
+    pub opening: String,
     path: PathBuf,
 }
 
@@ -58,7 +64,7 @@ impl ListedCopy {
             saved_at: item.archived_at,
             started: item.started,
             last_active: item.last_active,
-            opening: item.opening,
+            opening: masked_opening(&item.opening),
             path,
         }
     }
@@ -75,7 +81,7 @@ impl ListedCopy {
             started: change.started,
             last_active: change.last_active,
             bytes: change.backup.content.bytes,
-            opening: change.opening.clone(),
+            opening: masked_opening(&change.opening),
             path: state.root.join(&change.backup.path),
         }
     }
@@ -87,8 +93,11 @@ impl Report for Listing {
     }
 
     fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
-        if self.sessions.is_empty() {
-            return writeln!(out, "Nothing found.");
+        self.hits.iter().try_for_each(|hit| hit.write(out, env))?;
+        match (&self.sessions[..], &self.hits[..]) {
+            ([], []) => return writeln!(out, "Nothing found."),
+            ([], _) => return writeln!(out, "Nothing in this list holds it."),
+            _ => {}
         }
         let width = env
             .columns
@@ -138,4 +147,15 @@ impl Report for Listing {
             printable(&self.restore_command)
         )
     }
+}
+
+/// 0.1.0 cut an opening without regard to keys, so its last word may be the start of one.
+fn masked_opening(opening: &str) -> String {
+    const FILLER: &str = "0000000000000000000000000000000000000000";
+    let mut opening = opening.to_owned();
+    if opening.chars().count() >= OPENING_CHARS {
+        opening += FILLER;
+    }
+    let masked = mask::masked(&opening);
+    masked.strip_suffix(FILLER).unwrap_or(&masked).to_owned()
 }

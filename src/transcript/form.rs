@@ -25,6 +25,21 @@ pub enum Form {
 type Spans = Vec<Range<usize>>;
 
 impl Form {
+    /// The records' spans, in portions that can be read side by side.
+    pub fn records_by_stretch(
+        bytes: &[u8],
+    ) -> Result<Vec<Box<dyn Iterator<Item = Range<usize>> + Send + '_>>> {
+        Ok(match Self::detect(bytes)? {
+            (_, Some(spans)) => spans
+                .chunks(256)
+                .map(|some| Box::new(Vec::from(some).into_iter()) as _)
+                .collect(),
+            _ => stretches(bytes)
+                .into_iter()
+                .map(|stretch| Box::new(lines(bytes, stretch)) as _)
+                .collect(),
+        })
+    }
     /// With the records' spans, except for JSON Lines, which are split as they are read.
     pub(super) fn detect(bytes: &[u8]) -> Result<(Self, Option<Spans>)> {
         if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") {

@@ -122,6 +122,7 @@ fn replacing(store: Store) -> Trial {
 #[cfg(debug_assertions)]
 mod at_every_point {
     use super::*;
+    use crate::search::forget::{Scene, holders};
 
     fn sweep(trial: &Trial) {
         let mut wrong_exits = Vec::new();
@@ -180,6 +181,50 @@ mod at_every_point {
         undoing_a_cleanup_loses_nothing: rejoining;
         undoing_an_archive_loses_nothing: |store| undoing(store, ARCHIVE);
         replacing_a_newer_session_loses_nothing: replacing;
+    }
+
+    /// It cannot be undone, so what must hold is that the other chat is whole, and that the same command finishes the job.
+    fn sweep_forget(store: Store) {
+        let scene = Scene::on(store);
+        let home = &scene.home;
+        let forget = ["forget", KEY, "--yes"];
+
+        Run::of(home.program("cp").args(["-pR", ".openclaw", "start"])).exits(0);
+        for kind in ["error", "die"] {
+            for point in 1.. {
+                std::fs::remove_dir_all(&home.state.root).unwrap();
+                Run::of(home.program("cp").args(["-pR", "start", ".openclaw"])).exits(0);
+                let run = Run::of(
+                    home.command(&forget)
+                        .env("MAINTENANCE_FAULT", format!("{point}:{kind}")),
+                );
+                if !run.stderr.contains("injected fault") {
+                    assert!(point > 15 && run.code == 0, "only {point} points: {run}");
+                    break;
+                }
+                println!("{point}:{kind}");
+                assert!(run.code != 0 || holders(home).is_empty(), "{run}");
+                assert_eq!(
+                    home.json(&["show", "chat2"])["messages"][9]["text"],
+                    "answer 5"
+                );
+                // Once all has gone, the name is unknown.
+                assert!(matches!(home.run(&forget).code, 0 | 2));
+                assert_eq!(holders(home), [] as [std::path::PathBuf; 0], "after {run}");
+                assert_no_debris(home);
+                scene.assert_the_other_chat_comes_back();
+            }
+        }
+    }
+
+    #[test]
+    fn forgetting_a_chat_in_files_loses_no_other() {
+        sweep_forget(Store::Files);
+    }
+
+    #[test]
+    fn forgetting_a_chat_in_sqlite_loses_no_other() {
+        sweep_forget(Store::Sqlite);
     }
 
     #[test]

@@ -39,7 +39,7 @@ const SMALL_FAMILY: u64 = 400_000;
 const LARGE_WINDOW_LOG: u32 = 25;
 const FAMILIES_AT_ONCE: usize = 1024;
 const TAR_BLOCK: usize = 512;
-const TAR_END: [u8; 2 * TAR_BLOCK] = [0; 2 * TAR_BLOCK];
+pub const TAR_END: [u8; 2 * TAR_BLOCK] = [0; 2 * TAR_BLOCK];
 
 pub type Slot<'a> = Result<Option<Gathered<'a>>>;
 

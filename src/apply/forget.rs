@@ -1,1 +1,0 @@
-//! Deletes the stored copies of a conversation.

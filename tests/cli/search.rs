@@ -1,1 +1,0 @@
-//! `search`, `show` and `forget`.

@@ -28,6 +28,9 @@ _ocm() {
             ocm,doctor)
                 cmd="ocm__subcmd__doctor"
                 ;;
+            ocm,forget)
+                cmd="ocm__subcmd__forget"
+                ;;
             ocm,health)
                 cmd="ocm__subcmd__health"
                 ;;
@@ -46,6 +49,12 @@ _ocm() {
             ocm,schedule)
                 cmd="ocm__subcmd__schedule"
                 ;;
+            ocm,search)
+                cmd="ocm__subcmd__search"
+                ;;
+            ocm,show)
+                cmd="ocm__subcmd__show"
+                ;;
             ocm,stats)
                 cmd="ocm__subcmd__stats"
                 ;;
@@ -60,6 +69,9 @@ _ocm() {
                 ;;
             ocm__subcmd__help,doctor)
                 cmd="ocm__subcmd__help__subcmd__doctor"
+                ;;
+            ocm__subcmd__help,forget)
+                cmd="ocm__subcmd__help__subcmd__forget"
                 ;;
             ocm__subcmd__help,health)
                 cmd="ocm__subcmd__help__subcmd__health"
@@ -79,6 +91,12 @@ _ocm() {
             ocm__subcmd__help,schedule)
                 cmd="ocm__subcmd__help__subcmd__schedule"
                 ;;
+            ocm__subcmd__help,search)
+                cmd="ocm__subcmd__help__subcmd__search"
+                ;;
+            ocm__subcmd__help,show)
+                cmd="ocm__subcmd__help__subcmd__show"
+                ;;
             ocm__subcmd__help,stats)
                 cmd="ocm__subcmd__help__subcmd__stats"
                 ;;
@@ -89,7 +107,7 @@ _ocm() {
 
     case "${cmd}" in
         ocm)
-            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats doctor health schedule plugin completions help"
+            opts="-q -h -V --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help --version scan cleanup archive restore stats doctor search show forget health schedule plugin completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -342,6 +360,44 @@ _ocm() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        ocm__subcmd__forget)
+            opts="-n -q -h --yes --dry-run --queue --backup-dir --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --queue)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --backup-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --agent)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scheduled)
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         ocm__subcmd__health)
             opts="-q -h --url --space --recover --after --confirm --timeout --dry-run --notify --no-notify --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -401,7 +457,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help)
-            opts="scan cleanup archive restore stats doctor health schedule plugin completions help"
+            opts="scan cleanup archive restore stats doctor search show forget health schedule plugin completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -457,6 +513,20 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help__subcmd__doctor)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__help__subcmd__forget)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -541,6 +611,34 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__help__subcmd__schedule)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__help__subcmd__search)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__help__subcmd__show)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -702,6 +800,98 @@ _ocm() {
                     return 0
                     ;;
                 --notify)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --agent)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scheduled)
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__search)
+            opts="-q -h --session --limit --since --tools --reveal --backup-dir --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --session)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --backup-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state-dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --agent)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scheduled)
+                    COMPREPLY=($(compgen -W "health window idle archive cleanup doctor summary" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        ocm__subcmd__show)
+            opts="-q -h --around --last --since --tools --reveal --backup-dir --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --around)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --last)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --backup-dir)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

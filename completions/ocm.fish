@@ -45,6 +45,9 @@ complete -c ocm -n "__fish_ocm_needs_command" -f -a "archive" -d 'Move idle sess
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "restore" -d 'Bring back a session, or undo a run'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "search" -d 'Find what was said, also where it has been trimmed, reset or archived'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "show" -d 'Read or export a conversation, trimmed parts included'
+complete -c ocm -n "__fish_ocm_needs_command" -f -a "forget" -d 'List the stored copies of a conversation, and delete them for good with --yes'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
 complete -c ocm -n "__fish_ocm_needs_command" -f -a "plugin" -d 'Let the gateway do ocm\'s writing, on any OpenClaw release'
@@ -196,6 +199,64 @@ complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l all-profiles -d 'Cove
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand doctor" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l session -d 'Only this chat, or by its id this one session' -r
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l limit -d 'How many hits to print' -r
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l since -d 'Only messages from this date or age on, such as 2027-01-31 or 7d' -r
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l backup-dir -d 'Where backups are kept, if they have been moved' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
+cleanup\t''
+doctor\t''
+summary\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l tools -d 'Include tool calls, their output, and OpenClaw\'s own prompts'
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l reveal -d 'Do not mask keys and tokens'
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand search" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand search" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand search" -s h -l help -d 'Print help'
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l around -d 'Only this message, and five on either side' -r
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l last -d 'Only the newest N messages' -r
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l since -d 'Only messages from this date or age on, such as 2027-01-31 or 7d' -r
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l backup-dir -d 'Where backups are kept, if they have been moved' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
+cleanup\t''
+doctor\t''
+summary\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l tools -d 'Include tool calls, their output, and OpenClaw\'s own prompts'
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l reveal -d 'Do not mask keys and tokens'
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand show" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand show" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand show" -s h -l help -d 'Print help'
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l queue -d 'How long to wait for another ocm to finish' -r
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l backup-dir -d 'Where backups are kept, if they have been moved' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l profile -d 'Use ~/.openclaw-NAME' -r
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l agent -d 'Cover only this agent' -r
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l scheduled -d 'Marks a crontab line as ocm\'s, and records how its run went' -r -f -a "health\t''
+window\t'Cleans the sessions of jobs that are about to run'
+idle\t'Cleans the sessions that have gone quiet'
+archive\t''
+cleanup\t''
+doctor\t''
+summary\t''"
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l yes -d 'Delete them for good; without this they are only listed'
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -s n -l dry-run -d 'Only list them, even with --yes'
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l all-profiles -d 'Cover every profile in the home folder'
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -l json -d 'Print one JSON object'
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
+complete -c ocm -n "__fish_ocm_using_subcommand forget" -s h -l help -d 'Print help'
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l url -d 'Check this address instead of the local gateway' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l space -d 'Check this Hugging Face Space instead (HF_TOKEN, HF_ENDPOINT)' -r
 complete -c ocm -n "__fish_ocm_using_subcommand health" -l recover -d 'Restart the service once it has been bad for longer than --after' -r
@@ -277,14 +338,17 @@ complete -c ocm -n "__fish_ocm_using_subcommand completions" -l all-profiles -d 
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -l json -d 'Print one JSON object'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "plugin" -d 'Let the gateway do ocm\'s writing, on any OpenClaw release'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "completions" -d 'Print completions for a shell'
-complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor health schedule plugin completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "scan" -d 'Show the sessions, largest first, and what cleanup and archive would do'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "cleanup" -d 'Back up, then trim and slim sessions'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "archive" -d 'Move idle sessions and leftover files out of the way, losslessly'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "restore" -d 'Bring back a session, or undo a run'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "stats" -d 'Show where the bytes, tokens, money and time go'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "doctor" -d 'Find broken sessions and doomed cron jobs, and repair them with --fix'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "search" -d 'Find what was said, also where it has been trimmed, reset or archived'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "show" -d 'Read or export a conversation, trimmed parts included'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "forget" -d 'List the stored copies of a conversation, and delete them for good with --yes'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "health" -d 'Check the gateway, and restart it when it stays down'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "schedule" -d 'Look after the sessions unattended, through cron, a systemd timer or a loop'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "plugin" -d 'Let the gateway do ocm\'s writing, on any OpenClaw release'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c ocm -n "__fish_ocm_using_subcommand help; and not __fish_seen_subcommand_from scan cleanup archive restore stats doctor search show forget health schedule plugin completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -184,13 +184,17 @@ fn what_real_gateways_reset_or_deleted_is_found_by_its_chats_key_also_once_archi
             in_context.is_sorted() && !in_context[0] && in_context[in_context.len() - 1],
             "{version}: {in_context:?}"
         );
+        let phrase = if version == "2026.9.6" {
+            "M3"
+        } else {
+            "\"show the full worker log\""
+        };
+        let found = home.json(&["search", phrase, "--session", "main"]);
+        let roles = column(&found["hits"], "role");
         assert_eq!(
-            hits(&home, &["M3", "--session", "main"])
-                .iter()
-                .filter(|hit| hit.contains("M3:"))
-                .count(),
+            roles.iter().filter(|role| **role == "user").count(),
             1,
-            "{version}"
+            "{found}"
         );
 
         home.json(&["archive"]);

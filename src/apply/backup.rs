@@ -6,22 +6,25 @@ use std::{
 };
 
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
+    backup_disk,
     disk::{self, Staged, Writing},
     names::FreeNames,
 };
 use crate::{
     history::{Backup, Digest, Digesting, frames},
     openclaw::{
+        inventory::Inventory,
         state::State,
         store::{Attributes, TEMP_PREFIX},
     },
     support::{
         bytes::Bytes,
         error::{At, Problem, Result},
-        paths::folder_of,
+        paths::{folder_of, real},
     },
 };
 
@@ -31,16 +34,21 @@ const NAME_BYTES: usize = 200;
 pub struct Backups {
     /// Unfinished backups lie here, where the next run can find them.
     pub root: PathBuf,
-    /// This run's folder.
-    pub folder: PathBuf,
+    /// The folder that this run has created, and that no other writes to.
+    pub folder: Mutex<Option<PathBuf>>,
+    run: String,
+    is_configured: bool,
     state: Arc<State>,
     names: FreeNames,
 }
 
 impl Backups {
-    pub fn new(root: PathBuf, run: &str, state: Arc<State>) -> Self {
+    pub fn new(root: PathBuf, run: &str, inventory: &Inventory) -> Self {
+        let state = inventory.state.clone();
         Self {
-            folder: root.join(run),
+            folder: Mutex::default(),
+            run: run.to_owned(),
+            is_configured: state.backup_root(None, &inventory.env) == root,
             root,
             state,
             names: FreeNames::default(),
@@ -55,7 +63,7 @@ impl Backups {
         bytes: &[u8],
         bar: &ProgressBar,
     ) -> Result<(Staged, Backup)> {
-        let target = self.free_path(agent, name);
+        let target = self.free_path(&self.own_folder()?, agent, name);
         let (staged, content) =
             rayon::join(|| self.write(&target, bytes, bar), || Digest::of(bytes));
         Ok((
@@ -68,7 +76,6 @@ impl Backups {
     }
 
     fn write(&self, target: &Path, bytes: &[u8], bar: &ProgressBar) -> Result<Staged> {
-        disk::create_folders(&self.root, self.state.owner)?;
         let mut out = Digesting::new(Writing::starting_with(
             &temp_prefix(&self.state),
             &self.root,
@@ -106,9 +113,28 @@ impl Backups {
         if staged.is_empty() {
             return Ok(());
         }
-        disk::create_folders(&self.folder, self.state.owner)?;
         staged.into_iter().try_for_each(Staged::create)?;
-        disk::sync(&self.folder)
+        disk::sync(&self.own_folder()?)
+    }
+
+    pub fn open_root(&self) -> Result<()> {
+        backup_disk::open(&self.state, &self.root, self.is_configured)
+    }
+
+    /// State folders that share a backup folder can draw the same run id. The one that comes second adds
+    /// its tag, as does one that is a guest in another's state folder, where untagged folders are purged by name.
+    fn own_folder(&self) -> Result<PathBuf> {
+        let mut own = self.folder.lock();
+        if let Some(folder) = &*own {
+            return Ok(folder.clone());
+        }
+        self.open_root()?;
+        let mut folder = self.root.join(&self.run);
+        if self.state.other_root_of(&real(&self.root)).is_some() || !disk::create_folder(&folder)? {
+            folder = self.root.join(format!("{}.{}", self.run, tag(&self.state)));
+            disk::create_folder(&folder)?;
+        }
+        Ok(own.insert(folder).clone())
     }
 
     /// For the backup of a change that was not made.
@@ -116,20 +142,23 @@ impl Backups {
         let _ = disk::remove(&self.state.root.join(&backup.path));
     }
 
-    fn free_path(&self, agent: &str, name: &str) -> PathBuf {
+    fn free_path(&self, folder: &Path, agent: &str, name: &str) -> PathBuf {
         let mut name = format!("{agent}.{name}").replace(['/', '\0'], "_");
         while name.len() > NAME_BYTES {
             name.remove(0);
         }
-        self.folder
-            .join(self.names.take(&self.folder, &format!("{name}.zst")))
+        folder.join(self.names.take(folder, &format!("{name}.zst")))
     }
 }
 
 /// State folders can share a backup folder, and none may clear what another is still writing there.
 pub fn temp_prefix(state: &State) -> String {
+    format!("{TEMP_PREFIX}{}-", tag(state))
+}
+
+fn tag(state: &State) -> String {
     format!(
-        "{TEMP_PREFIX}{:016x}-",
+        "{:016x}",
         xxh3_64(state.root.as_os_str().as_encoded_bytes())
     )
 }

@@ -35,6 +35,9 @@ pub fn extend<'a>(
     let staged = Staged::written(&path, Attributes::private(run.state.owner), |out| {
         listed.write_with(more, out)
     })?;
+    if let Listed::Text(bytes, _) = listed {
+        bytes.ensure_whole(&path)?;
+    }
     staged.sync()?;
     if matches!(listed, Listed::Foreign(_)) {
         disk::rename(

@@ -4,9 +4,7 @@ use std::{
     fs::{self, DirBuilder, File, FileTimes, OpenOptions, Permissions},
     io::{self, BufWriter, Write},
     ops::Range,
-    os::unix::fs::{
-        DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, lchown, symlink,
-    },
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -146,14 +144,14 @@ impl Staged {
     }
 
     /// A link to `file`. It takes no block of the disk.
-    pub fn linking(file: &Path, target: &Path, attributes: Attributes) -> Result<Self> {
+    pub fn linking(file: &Path, target: &Path) -> Result<Self> {
         let link = fault::point().and_then(|()| {
             tempfile::Builder::new()
                 .prefix(TEMP_PREFIX)
                 .make_in(folder_of(target), |link| symlink(file, link))
         });
         let path = link.at(target, "link it")?.into_temp_path();
-        lchown(&path, Some(attributes.uid), None).at(target, "link it")?;
+
         Ok(Self {
             path,
             target: target.to_owned(),
@@ -192,15 +190,8 @@ impl Staged {
         match self.swap() {
             Ok(()) if is_expected(&self.path) => Ok(true),
             Ok(()) => self.swap().map(|()| false).at(&self.target, "put it back"),
-            // Network filesystems cannot swap.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
-                ) =>
-            {
-                self.replace().map(|()| true)
-            }
+            // Network filesystems and many of macOS's volumes cannot swap.
+            Err(error) if is_unsupported(&error) => self.replace().map(|()| true),
             Err(error) => Err(error).at(&self.target, "put it in place"),
         }
     }
@@ -234,7 +225,7 @@ pub fn replace(path: &Path, bytes: &[u8], attributes: Attributes) -> Result<()> 
 
 /// Replaces a record of `ocm`'s own, and creates its folder where missing.
 pub fn replace_own_json(path: &Path, record: &impl Serialize, owner: Owner) -> Result<()> {
-    create_folders(folder_of(path), owner)?;
+    ensure_folder(folder_of(path))?;
     replace(
         path,
         crate::support::json::encode(record).as_bytes(),
@@ -242,26 +233,28 @@ pub fn replace_own_json(path: &Path, record: &impl Serialize, owner: Owner) -> R
     )
 }
 
-pub fn create_folders(path: &Path, owner: Owner) -> Result<()> {
+/// Returns false where it exists already.
+pub fn create_folder(path: &Path) -> Result<bool> {
+    match fault::point().and_then(|()| DirBuilder::new().mode(0o700).create(path)) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(false),
+        result => result
+            .at(path, "create the folder")
+            .and_then(|()| sync(folder_of(path)))
+            .map(|()| true),
+    }
+}
+
+pub fn ensure_folder(path: &Path) -> Result<()> {
     if path.is_dir() {
         return Ok(());
     }
-    create_folders(folder_of(path), owner)?;
-    match fault::point().and_then(|()| DirBuilder::new().mode(0o700).create(path)) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => {
-            return Ok(());
-        }
-        result => result.at(path, "create the folder")?,
-    }
-    if rustix::process::geteuid().is_root() {
-        lchown(path, Some(owner.uid), Some(owner.gid)).at(path, "set its owner")?;
-    }
-    sync(folder_of(path))
+    ensure_folder(folder_of(path))?;
+    create_folder(path).map(drop)
 }
 
 /// Opens a file of `ocm`'s own for appending or locking, and creates it and its folder where missing.
 pub fn open_own(path: &Path, owner: Owner) -> Result<File> {
-    create_folders(folder_of(path), owner)?;
+    ensure_folder(folder_of(path))?;
     let file = OpenOptions::new()
         .read(true)
         .append(true)
@@ -300,7 +293,25 @@ pub fn sync(path: &Path) -> Result<()> {
 
 fn sync_quietly(path: &Path) -> io::Result<()> {
     fault::point()?;
-    File::open(path)?.sync_all()
+    let file = File::open(path)?;
+    match file.sync_all() {
+        // On macOS that is `F_FULLFSYNC`, which not every volume has.
+        Err(error) if is_unsupported(&error) => Ok(rustix::fs::fsync(&file)?),
+        result => result,
+    }
+}
+
+fn is_unsupported(error: &io::Error) -> bool {
+    let codes = [
+        libc::EINVAL,
+        libc::ENOSYS,
+        libc::ENOTSUP,
+        libc::EOPNOTSUPP,
+        libc::ENOTTY,
+    ];
+    error
+        .raw_os_error()
+        .is_some_and(|code| codes.contains(&code))
 }
 
 /// Runs many syncs at once, so that the filesystem commits them together.

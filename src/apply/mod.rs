@@ -2,6 +2,7 @@
 pub mod archive;
 pub mod audit;
 mod backup;
+mod backup_disk;
 mod catalogue;
 mod commit;
 mod database;

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 
 use super::{
     audit::{Audit, Log},
-    files::{index, locks::Locks, parking},
+    files::{index_cache::edit_until_it_sticks, locks::Locks, parking},
     isolate,
     replace::replace_file,
     rewrite::{self, Proposal},
@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     doctor::{Finding, Remedy, Repaired, Survey},
+    openclaw::store::files::Stamp,
     openclaw::store::{
         Store,
         files::{index_recovery::IndexEvidence, lock},
@@ -62,9 +63,17 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
             continue;
         };
         let mend = || mend_index(run, survey, store, findings);
-        let mended =
-            run.index_cache
-                .around(survey.inventory.gateway, &store.path, index::PATIENCE, mend);
+        let mended = if run.dry_run {
+            mend()
+        } else {
+            edit_until_it_sticks(&survey.inventory.gateway, &store.path, || {
+                Ok(if mend()? {
+                    Stamp::at(&store.path)
+                } else {
+                    None
+                })
+            })
+        };
         done.push(Repaired {
             id: None,
             subject: format!("the index of {}", store.agent),

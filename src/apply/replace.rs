@@ -52,12 +52,16 @@ fn replace(
         .transpose()?;
     let name = name_of(path);
     let (staged_backup, backup) = before
+        .as_ref()
         .map(|bytes| {
             run.backups
-                .stage(agent, name, &bytes, &ProgressBar::hidden())
+                .stage(agent, name, bytes, &ProgressBar::hidden())
         })
         .transpose()?
         .unzip();
+    before
+        .iter()
+        .try_for_each(|bytes| bytes.ensure_whole(path))?;
     staged
         .iter()
         .chain(&staged_backup)

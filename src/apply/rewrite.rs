@@ -354,7 +354,9 @@ fn prepare<'a, N>(
             changed: None,
             ready: None,
         };
-        let note = plan(&before, &mut sink)?;
+        let note = plan(&before, &mut sink);
+        snapshot.transcript.ensure_whole(&session.path)?;
+        let note = note?;
         ready = sink.ready;
         Ok((note, sink.changed))
     });

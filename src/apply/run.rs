@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{backup::Backups, disk, files::index_cache::CacheGuard, plugin, tidy};
+use super::{backup::Backups, disk, plugin, tidy};
 use crate::{
     history::{Change, FORMAT_VERSION, RecordLine, RunRecord, frames, ledger},
     openclaw::{inventory::Inventory, state::State},
@@ -40,7 +40,7 @@ pub struct Run {
     pub may_stall: bool,
     pub(super) wait: Duration,
     pub(super) backups: Backups,
-    pub(super) index_cache: CacheGuard,
+
     command: &'static str,
     journal: Mutex<Journal>,
     numbers: AtomicUsize,
@@ -64,14 +64,14 @@ impl Run {
             dry_run,
             wait,
         } = options;
-        let backups = Backups::new(backup_root, &id, inventory.state.clone());
+        let backups = Backups::new(backup_root, &id, inventory);
         let run = Self {
             id,
             dry_run,
             state: inventory.state.clone(),
             wait,
             backups,
-            index_cache: CacheGuard::default(),
+
             command,
             journal: Mutex::default(),
             numbers: AtomicUsize::new(1),
@@ -107,8 +107,9 @@ impl Run {
         self.notes.lock().clone()
     }
 
-    pub fn backup_dir(&self) -> &Path {
-        &self.backups.folder
+    /// `None` until the run has made a backup.
+    pub fn backup_dir(&self) -> Option<PathBuf> {
+        self.backups.folder.lock().clone()
     }
 
     /// A number that nothing else in this run has.
@@ -205,7 +206,9 @@ impl Drop for Run {
     fn drop(&mut self) {
         if !self.has_changed_anything() {
             let _ = self.unless_dry(|| {
-                disk::remove_if_empty(self.backup_dir());
+                self.backup_dir()
+                    .inspect(|folder| disk::remove_if_empty(folder));
+                disk::remove(&ledger::path(&self.state, &self.id))?;
                 disk::remove(&RunRecord::path(&self.state, &self.id))
             });
         }

@@ -43,8 +43,8 @@ pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
         let problems = repairs.iter().filter_map(|it| it.problem.clone());
         errors.extend(problems.filter(|it| it.is_failure()));
         errors.extend(repair::log(&run, &repairs).err());
-        if run.backup_dir().exists() {
-            fix.backup_dir.get_or_insert(run.backup_dir().to_owned());
+        if let Some(folder) = run.backup_dir() {
+            fix.backup_dir.get_or_insert(folder);
         }
         fix.undo.extend(run.undo_command());
         fix.repairs.extend(repairs);

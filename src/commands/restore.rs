@@ -7,6 +7,7 @@ use crate::{
     },
     cli::{restore::RestoreArgs, write::WriteArgs},
     history::History,
+    openclaw::state::Tolerate,
     plan::restore::request,
     report::{progress, restore::RestoreReport},
     support::{
@@ -25,7 +26,7 @@ pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
         };
         return listing::run(call, &query);
     }
-    let states = call.states(&flags.sessions)?;
+    let states = call.states_despite(Tolerate::OpenclawsConfig, &flags.sessions)?;
     let changing = WriteArgs {
         dry_run: flags.changing.dry_run || flags.to.is_some(),
         ..flags.changing.clone()

@@ -10,7 +10,6 @@ use crate::{
     openclaw::store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
     support::{
         error::{At, Result},
-        paths::{folder_of, name_of},
         time::Time,
     },
 };
@@ -123,7 +122,7 @@ impl Item {
 
     /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
     pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
-        let run = name_of(folder_of(&change.backup.path));
+        let run = change.backup.run();
         Self {
             keys: change.keys.clone(),
             parts: vec![Part::new(

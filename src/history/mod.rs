@@ -27,7 +27,7 @@ use crate::{
     openclaw::inventory::Inventory,
     support::{
         error::{Problem, Result},
-        paths::name_of,
+        paths::{folder_of, name_of},
     },
 };
 
@@ -53,7 +53,9 @@ impl History {
         errors.extend(unreadable_runs.into_iter().chain(unreadable));
         for run in &mut runs {
             for backup in run.changes.iter_mut().flat_map(Change::backups_mut) {
-                let moved = backup_root.join(&run.id).join(name_of(&backup.path));
+                let moved = backup_root
+                    .join(name_of(folder_of(&backup.path)))
+                    .join(name_of(&backup.path));
                 if !root.join(&backup.path).exists() && moved.exists() {
                     backup.path = moved;
                 }

@@ -10,7 +10,7 @@ use crate::{
     openclaw::{state::State, store::StoreKind},
     support::{
         error::{Problem, Result, partition},
-        paths::{name_of, paths_in},
+        paths::{folder_of, name_of, paths_in},
         time::Time,
     },
 };
@@ -136,6 +136,16 @@ pub struct Backup {
     pub path: PathBuf,
     /// Of its content, unpacked.
     pub content: Digest,
+}
+
+impl Backup {
+    /// The run that made it. Its folder's name may have a tag after that.
+    pub fn run(&self) -> &str {
+        name_of(folder_of(&self.path))
+            .split('.')
+            .next()
+            .unwrap_or_default()
+    }
 }
 
 /// A transcript was replaced. Paths are relative to the state folder where they lie inside it.

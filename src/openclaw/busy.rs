@@ -62,7 +62,7 @@ impl Tail {
 }
 
 /// A crash leaves the same signs as a turn, so they expire.
-pub fn is_recent(sign: Time, gateway: Gateway, now: Time) -> bool {
+pub fn is_recent(sign: Time, gateway: &Gateway, now: Time) -> bool {
     now.since(sign) < HOUR && gateway.started.is_none_or(|started| sign >= started)
 }
 
@@ -70,7 +70,7 @@ pub fn is_recent(sign: Time, gateway: Gateway, now: Time) -> bool {
 pub fn reason(
     activity: &Activity,
     tail: Tail,
-    gateway: Gateway,
+    gateway: &Gateway,
     now: Time,
 ) -> Option<&'static str> {
     let is_recent = |sign| is_recent(sign, gateway, now);

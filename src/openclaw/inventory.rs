@@ -14,11 +14,10 @@ use walkdir::WalkDir;
 use super::{
     busy::{self, Activity, Tail},
     gateway::Gateway,
-    jobs::{
-        configured_agents,
-        running::{self, RunningJobs},
-    },
+    jobs::running::{self, RunningJobs},
+    places::{DEFAULT_AGENT, Location, Places},
     plugin::Plugin,
+    select::covers,
     state::State,
     store::{
         FileKind, INDEX_NAME, OtherFile, Store,
@@ -33,11 +32,9 @@ use super::{
 use crate::support::{
     env::Env,
     error::{Problem, Result},
-    paths::{folder_of, in_real_folder, name_of, paths_in},
+    paths::name_of,
     time::Time,
 };
-
-const DEFAULT_AGENT: &str = "main";
 
 /// Folders that hold no live transcript, and may hold very many files.
 const NOT_SEARCHED: [&str; 5] = [
@@ -68,32 +65,36 @@ impl Inventory {
     /// With `only_agent`, the databases of other agents are not opened.
     pub fn of(state: impl Into<Arc<State>>, env: &Env, only_agent: Option<&str>) -> Self {
         let state = state.into();
-        let agents = agents(&state);
+        let Places {
+            agents,
+            indexes,
+            with_own_database,
+            mut errors,
+        } = Places::of(&state, env);
         let plugin = Plugin::of(&state, env);
-        let is_wanted =
-            |agent: &&String| only_agent.is_none_or(|only| only.eq_ignore_ascii_case(agent));
+        let wanted = with_own_database
+            .into_par_iter()
+            .filter(|agent| covers(only_agent, agent));
         let (databases, file_stores): (Vec<_>, Vec<_>) = rayon::join(
             || {
-                agents
-                    .par_iter()
-                    .filter(is_wanted)
-                    .map(|agent| (agent, sqlite::list(agent, &plugin)))
+                wanted
+                    .map(|agent| (sqlite::list(&agent, &plugin), agent))
                     .collect()
             },
             || {
-                places(&state, env, &agents)
+                indexes
                     .into_par_iter()
                     .map(|(index, place)| list(index, place))
                     .collect()
             },
         );
 
-        let (mut stores, mut errors, mut subfolders) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut stores, mut subfolders) = (Vec::new(), Vec::new());
         // A database that cannot be read may still be the live store.
         let on_sqlite: HashSet<_> = databases
             .iter()
-            .filter(|(_, store)| !matches!(store, Ok(None)))
-            .map(|(agent, _)| *agent)
+            .filter(|(store, _)| !matches!(store, Ok(None)))
+            .map(|(_, agent)| agent)
             .collect();
         for listed in file_stores {
             match listed {
@@ -114,7 +115,7 @@ impl Inventory {
         stores.extend(loose);
         for listed in databases
             .into_iter()
-            .filter_map(|(_, listed)| listed.transpose())
+            .filter_map(|(listed, _)| listed.transpose())
         {
             listed
                 .map(|store| stores.push(store))
@@ -122,7 +123,7 @@ impl Inventory {
         }
         let unindexed = assemble(DEFAULT_AGENT, None, Vec::new(), Index::none(), Vec::new());
         Self {
-            gateway: Gateway::of(&state, env),
+            gateway: Gateway::of(&state, env).beside(&stores),
             plugin,
             state,
             agents,
@@ -151,7 +152,7 @@ impl Inventory {
 
     /// Fails as busy where a turn may be in flight.
     pub fn ensure_idle(&self, activity: &Activity, tail: Tail) -> Result<()> {
-        let cause = busy::reason(activity, tail, self.gateway, Time::now());
+        let cause = busy::reason(activity, tail, &self.gateway, Time::now());
         cause.map_or(Ok(()), |cause| Err(Problem::busy(cause)))?;
         self.ensure_no_job_runs(activity.keys())
     }
@@ -168,9 +169,9 @@ impl Inventory {
     ) -> Result<()> {
         let since =
             self.jobs
-                .running_since(&self.state, &self.env, &keys.collect::<Vec<_>>(), soon);
+                .running_since(&self.state, &self.env, &keys.collect::<Vec<_>>(), soon)?;
         let is_running =
-            since.is_some_and(|since| busy::is_recent(since, self.gateway, Time::now()));
+            since.is_some_and(|since| busy::is_recent(since, &self.gateway, Time::now()));
         if is_running {
             Err(Problem::busy("a cron job is running in it, or is about to"))
         } else {
@@ -222,81 +223,6 @@ impl Inventory {
         self.stores.push(store);
         Ok(())
     }
-}
-
-/// The agents that have a folder or are in the config.
-fn agents(state: &State) -> BTreeSet<String> {
-    let folders = paths_in(&state.root.join("agents")).filter(|path| path.is_dir());
-    let mut agents: BTreeSet<_> = folders
-        .filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
-        .collect();
-    if state.openclaw["session"]["store"].is_string() {
-        let configured = configured_agents(&state.openclaw)
-            .into_iter()
-            .map(|(id, _)| id);
-        let is_plain = |id: &String| {
-            id.chars()
-                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
-        };
-        agents.extend(
-            configured
-                .filter(is_plain)
-                .chain([DEFAULT_AGENT.to_owned()]),
-        );
-    }
-    agents
-}
-
-#[derive(Default)]
-struct Location {
-    agents: Vec<String>,
-    folders: Vec<PathBuf>,
-}
-
-/// Each index, with the agents and folders that it covers. `session.store` can give all agents the same one.
-fn places(state: &State, env: &Env, agents: &BTreeSet<String>) -> BTreeMap<PathBuf, Location> {
-    let template = state.openclaw["session"]["store"]
-        .as_str()
-        .map(str::trim)
-        .filter(|template| !template.is_empty());
-    let mut places = BTreeMap::<PathBuf, Location>::new();
-    let mut claimed = HashSet::default();
-    for agent in agents {
-        let usual = state.root.join("agents").join(agent).join("sessions");
-        let index = match template {
-            Some(template) => inside_this_state(state, env, &template.replace("{agentId}", agent)),
-            None => usual.join(INDEX_NAME),
-        };
-        let mut folders = vec![folder_of(&index).to_owned(), usual];
-        folders.retain(|folder| folder.canonicalize().is_ok_and(|real| claimed.insert(real)));
-        if !folders.is_empty() || index.exists() {
-            let place = places.entry(index).or_default();
-            place.agents.push(agent.clone());
-            place.folders.extend(folders);
-        }
-    }
-    // From before OpenClaw had agents.
-    let legacy = state.root.join("sessions");
-    if legacy.is_dir() && !places.values().any(|place| place.folders.contains(&legacy)) {
-        places.insert(
-            legacy.join(INDEX_NAME),
-            Location {
-                agents: vec![DEFAULT_AGENT.to_owned()],
-                folders: vec![legacy],
-            },
-        );
-    }
-    places
-}
-
-/// The config of a copied or moved state folder still names the original, which must not be touched.
-pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf {
-    let path = state.configured_path(configured, env);
-    let path = in_real_folder(&path).unwrap_or(path);
-    state
-        .other_root_of(&path)
-        .and_then(|other| path.strip_prefix(other).ok())
-        .map_or(path.clone(), |rest| state.root.join(rest))
 }
 
 fn list(index_path: PathBuf, place: Location) -> Result<(Store, Vec<PathBuf>)> {
@@ -358,8 +284,12 @@ fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Ve
         .chain(&own)
         .map(PathBuf::as_path)
         .collect();
-    let is_searched =
-        |path: &Path| !listed.contains(path) && !NOT_SEARCHED.contains(&name_of(path));
+    // A git tree is somebody's project, whatever its files are called.
+    let is_searched = |path: &Path| {
+        !listed.contains(path)
+            && !NOT_SEARCHED.contains(&name_of(path))
+            && (path == state.root || !path.join(".git").exists())
+    };
     let is_transcript = |path: &Path| {
         let name = name_of(path);
         let is_numbered = name.starts_with("session_")

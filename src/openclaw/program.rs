@@ -1,11 +1,10 @@
 //! Calls OpenClaw's own command line on a state folder.
 use std::{
-    os::unix::process::CommandExt,
     path::Path,
     process::{Command, Stdio},
 };
 
-use super::state::State;
+use super::{owner::has_become_owner, state::State};
 use crate::support::env::Env;
 
 /// Inherited variables could lead it to another folder's gateway or service, so they are replaced.
@@ -24,19 +23,15 @@ pub fn openclaw(state: &State, env: &Env) -> Command {
     command
 }
 
-/// The gateway is its owner's, and so is the config: neither may borrow root's rights.
+/// The gateway is its owner's, and so is the config: neither may see root's variables.
 pub fn as_owner(mut command: Command, state: &State, env: &Env) -> Command {
-    if state.is_borrowed_by_root() {
-        command
-            .uid(state.owner.uid)
-            .gid(state.owner.gid)
-            .current_dir("/")
-            .env_clear();
+    if has_become_owner() {
+        command.current_dir("/").env_clear();
         command.envs(env.var("PATH").map(|path| ("PATH", path)));
     }
     // Cron does not set this, and `systemctl --user` needs it.
     let runtime_dir = format!("/run/user/{}", state.owner.uid);
-    if (state.is_borrowed_by_root() || env.var("XDG_RUNTIME_DIR").is_none())
+    if (has_become_owner() || env.var("XDG_RUNTIME_DIR").is_none())
         && Path::new(&runtime_dir).is_dir()
     {
         command.env("XDG_RUNTIME_DIR", runtime_dir);

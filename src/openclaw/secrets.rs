@@ -2,7 +2,6 @@
 use std::{
     collections::HashMap,
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -60,27 +59,10 @@ pub struct Secrets<'a> {
 
 impl<'a> Secrets<'a> {
     pub fn new(state: &'a State, env: &'a Env) -> Self {
-        let text = read_secret_file(&state.root.join(".env"), state).unwrap_or_default();
-        // As in OpenClaw, a line that makes no sense is passed over.
-        let dotenv = json::without_bom(text.as_bytes())
-            .split(|&byte| byte == b'\n')
-            .flat_map(|line| dotenvy::from_read_iter(line.trim_ascii()).flatten());
-        let block = &state.openclaw["env"];
-        let mut stored = HashMap::new();
-        for (name, value) in [&block["vars"], block]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flatten()
-        {
-            if let Some(value) = value.as_str() {
-                stored.insert(name.clone(), value.to_owned());
-            }
-        }
-        stored.extend(dotenv.filter(|(_, value)| !value.trim().is_empty()));
         Self {
             state,
             env,
-            stored,
+            stored: stored_variables(&state.root, &state.openclaw),
             sees_shell: true,
         }
     }
@@ -192,20 +174,32 @@ impl<'a> Secrets<'a> {
     }
 
     fn token_in(&self, path: &Path) -> Result<Token> {
-        Token::new(&read_secret_file(path, self.state)?, "the file")
-            .map_err(|problem| problem.in_file(path))
+        Token::new(&read_secret_file(path)?, "the file").map_err(|problem| problem.in_file(path))
     }
 }
 
-/// Root must not read, on the word of a user's config, what that user could not.
-fn read_secret_file(path: &Path, state: &State) -> Result<String> {
-    let metadata = fs::metadata(path).at(path, "read it")?;
-    if !metadata.is_file() || state.is_borrowed_by_root() && metadata.uid() != state.owner.uid {
-        return Err(Problem::new(
-            path,
-            "cannot use it: expected a plain file of the state folder's owner",
-        )
-        .hint("run ocm as that owner, or give the token in its variable"));
+fn read_secret_file(path: &Path) -> Result<String> {
+    if !fs::metadata(path).at(path, "read it")?.is_file() {
+        return Err(Problem::new(path, "cannot use it: expected a plain file")
+            .hint("give the token in a file, or in its variable"));
     }
     Ok(String::from_utf8_lossy(&fs::read(path).at(path, "read it")?).into_owned())
+}
+
+/// Those of `<state>/.env` and of the config's `env` block. As in OpenClaw, a line that makes no sense is passed over.
+pub(super) fn stored_variables(root: &Path, config: &Value) -> HashMap<String, String> {
+    let block = &config["env"];
+    let in_config = [&block["vars"], block]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flatten();
+    let in_config =
+        in_config.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
+    let text = read_secret_file(&root.join(".env")).unwrap_or_default();
+    let dotenv = json::without_bom(text.as_bytes())
+        .split(|&byte| byte == b'\n')
+        .flat_map(|line| dotenvy::from_read_iter(line.trim_ascii()).flatten());
+    in_config
+        .chain(dotenv.filter(|(_, value)| !value.trim().is_empty()))
+        .collect()
 }

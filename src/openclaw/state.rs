@@ -1,38 +1,35 @@
 //! Finds state folders by OpenClaw's rules, and names what `ocm` keeps in them.
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use serde_json::Value;
 
+pub use super::owner::Owner;
+use super::{config_file, owner};
 use crate::{
-    config::{self, Settings},
+    config::Settings,
     support::{
         env::Env,
         error::{At, Problem, Result},
-        paths::{name_of, paths_in},
+        paths::{found, name_of, paths_in},
         text,
     },
 };
 
 const CONFIG_NAMES: [&str; 2] = ["openclaw.json", "clawdbot.json"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Owner {
-    pub uid: u32,
-    pub gid: u32,
-}
-
 pub struct State {
     /// Absolute, with links resolved.
     pub root: PathBuf,
-    /// Everything that `ocm` creates here is given to this user.
+    /// Everything that `ocm` creates here is this user's.
     pub owner: Owner,
     pub config_path: PathBuf,
     /// OpenClaw's config; `Null` where there is none.
     pub openclaw: Value,
+    /// Why that could not be read, where the command goes on without it.
+    pub config_fault: Option<Problem>,
     pub settings: Settings,
     /// It is the folder that OpenClaw would use from this shell.
     pub is_usual: bool,
@@ -88,17 +85,20 @@ impl State {
             }
         };
 
-        let mut roots: Vec<_> = candidates
-            .iter()
-            .filter_map(|path| path.canonicalize().ok())
-            .filter(|path| path.is_dir())
-            .collect();
-        if matches!(which, Which::AllProfiles) {
-            roots.sort();
-            roots.dedup();
-        } else {
-            roots.truncate(1);
+        let mut roots = Vec::new();
+        for path in &candidates {
+            // One that cannot be looked at is not missing, so the next must not take its place.
+            roots.extend(
+                found(path.canonicalize())
+                    .at(path, "open the state folder")?
+                    .filter(|root| root.is_dir()),
+            );
+            if !roots.is_empty() && !matches!(which, Which::AllProfiles) {
+                break;
+            }
         }
+        roots.sort();
+        roots.dedup();
         if roots.is_empty() {
             let places: Vec<_> = candidates
                 .iter()
@@ -111,6 +111,7 @@ impl State {
             return Err(Problem::new("", message)
                 .hint("name it with --state-dir DIR, --profile NAME or OPENCLAW_STATE_DIR"));
         }
+        owner::become_owner_of(&roots)?;
         roots
             .iter()
             .map(|root| Self::open(root, usual_root.as_ref() == Some(root), env, faults))
@@ -121,11 +122,11 @@ impl State {
         if root.to_str().is_none() {
             return Err(Problem::new(root, "its path is not valid UTF-8").hint("rename the folder"));
         }
-        let metadata = fs::metadata(root).at(root, "open the state folder")?;
+
         let own_config = CONFIG_NAMES
             .iter()
             .map(|name| root.join(name))
-            .find(|path| path.exists());
+            .find(|path| path.symlink_metadata().is_ok());
         // The variable describes the usual folder; another folder's own config goes first.
         let from_variable = env.var("OPENCLAW_CONFIG_PATH").map(|path| env.path(path));
         let config_path = if is_usual {
@@ -141,22 +142,20 @@ impl State {
                 text::shell_word(&root.to_string_lossy())
             );
         }
-        let (openclaw, settings) = match (config::read_json5(&config_path), faults) {
-            (openclaw, Tolerate::Nothing) => (openclaw?, Settings::load(root)?),
-            (openclaw, Tolerate::OpenclawsConfig) => {
-                (openclaw.ok().flatten(), Settings::load(root)?)
-            }
-            (openclaw, Tolerate::BothConfigs) => {
-                (openclaw.ok().flatten(), Settings::only_notify(root))
-            }
+        let (openclaw, config_fault) = match (config_file::read(&config_path, root, env), faults) {
+            (Ok(config), _) => (config, None),
+            (Err(problem), Tolerate::Nothing) => return Err(problem),
+            (Err(problem), _) => (Value::Null, Some(problem)),
+        };
+        let settings = match faults {
+            Tolerate::BothConfigs => Settings::only_notify(root),
+            _ => Settings::load(root)?,
         };
         Ok(Self {
             root: root.to_owned(),
-            owner: Owner {
-                uid: metadata.uid(),
-                gid: metadata.gid(),
-            },
-            openclaw: openclaw.unwrap_or_default(),
+            owner: Owner::of(root)?,
+            openclaw,
+            config_fault,
             settings,
             config_path,
             is_usual,
@@ -167,11 +166,6 @@ impl State {
     /// The `NAME` of `.openclaw-NAME`.
     pub fn profile(&self) -> Option<&str> {
         self.root.file_name()?.to_str()?.strip_prefix(".openclaw-")
-    }
-
-    /// Whether root is at work in another user's folder.
-    pub fn is_borrowed_by_root(&self) -> bool {
-        self.owner.uid != 0 && rustix::process::geteuid().is_root()
     }
 
     pub fn ocm_dir(&self) -> PathBuf {
@@ -250,12 +244,17 @@ pub fn looks_like_path(name: &str) -> bool {
             || name == "..")
 }
 
+/// Whether a folder is a state folder by its name or its config, not just by its layout.
+pub fn is_state_folder(folder: &Path) -> bool {
+    is_profile_name(name_of(folder))
+        || CONFIG_NAMES
+            .iter()
+            .any(|config| folder.join(config).is_file())
+}
+
 fn enclosing_root(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| {
-        is_profile_name(name_of(folder))
-            || CONFIG_NAMES
-                .iter()
-                .any(|config| folder.join(config).is_file())
+        is_state_folder(folder)
             || path
                 .strip_prefix(folder.join("agents"))
                 .is_ok_and(|rest| rest.iter().nth(1).is_some_and(|part| part == "sessions"))

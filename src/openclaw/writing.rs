@@ -43,7 +43,8 @@ impl Inventory {
                 "the config leaves all writing to the plugin",
             ));
         }
-        database.ensure_writable()
+        database.ensure_writable()?;
+        self.gateway.ensure_in_sight()
     }
 }
 

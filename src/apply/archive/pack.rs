@@ -292,7 +292,7 @@ impl Packer<'_> {
     fn plain<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
         let mut files = Vec::new();
         self.each(family, packed, |part, content| {
-            disk::create_folders(self.folder, self.run.state.owner)?;
+            disk::ensure_folder(self.folder)?;
             let name = self.plain_names.take(self.folder, name_of(&part.path));
             let attributes = Attributes {
                 modified: part.attributes.and_then(|kept| kept.modified),
@@ -311,7 +311,7 @@ impl Packer<'_> {
     }
 
     fn create(&self) -> Result<Writing> {
-        disk::create_folders(self.folder, self.run.state.owner)?;
+        disk::ensure_folder(self.folder)?;
         Writing::new_in(self.folder)
     }
 

@@ -143,7 +143,7 @@ pub fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> V
         .flat_map(Change::backups)
         .filter(|backup| backup.path.is_relative() || !is_copy);
     backups
+        .filter(|backup| backup.run() == record.id)
         .map(|backup| run.state.root.join(&backup.path))
-        .filter(|path| name_of(folder_of(path)) == record.id)
         .collect()
 }

@@ -1,23 +1,18 @@
 //! Edits `sessions.json` beside a gateway that may be writing it too.
 //! Other entries keep their bytes, and an entry that has changed meanwhile is never overwritten.
-use std::{
-    path::Path,
-    thread::sleep,
-    time::{Duration, Instant},
-};
+use std::path::Path;
 
-use super::locks::Locks;
+use super::{index_cache::edit_until_it_sticks, locks::Locks};
 use crate::{
     apply::{
         disk::{self, Staged},
-        edit::StoreEdit,
-        run::Run,
+        edit::{EditKind, StoreEdit},
     },
     openclaw::{
         inventory::Inventory,
         state::Owner,
         store::{
-            Attributes,
+            Attributes, Entry,
             files::{
                 Files, Stamp,
                 index::{self, IndexFile},
@@ -26,22 +21,14 @@ use crate::{
     },
     plan::entry::Swap,
     support::{
-        error::{Problem, ProblemKind, Result},
+        error::{Problem, Result},
         json::{self, Splices},
         paths::{folder_of, real},
     },
 };
 
-/// The transcripts' locks are held meanwhile, and 2026.4 gives up on a message after 10 s of that.
-pub const PATIENCE: Duration = Duration::from_secs(4);
-
 /// Makes the swaps of each edit wholly or, where an entry has changed or a job has started on it, not at all.
-pub fn swap(
-    run: &Run,
-    files: &Files,
-    inventory: &Inventory,
-    edits: &mut [&mut StoreEdit],
-) -> Result<()> {
+pub fn swap(files: &Files, inventory: &Inventory, edits: &mut [&mut StoreEdit]) -> Result<()> {
     let mut edits: Vec<_> = edits
         .iter_mut()
         .map(|edit| &mut **edit)
@@ -50,20 +37,19 @@ pub fn swap(
     let Some(path) = files.index.as_ref().filter(|_| !edits.is_empty()) else {
         return Ok(());
     };
-    let started = Instant::now();
-    loop {
-        let patience = PATIENCE.saturating_sub(started.elapsed());
-        match run
-            .index_cache
-            .around(inventory.gateway, path, patience, || {
-                try_swap(files, path, inventory, &mut edits)
-            }) {
-            Err(problem) if problem.kind == ProblemKind::Busy && !patience.is_zero() => {
-                sleep(Duration::from_millis(20))
-            }
-            result => return result,
+    edit_until_it_sticks(&inventory.gateway, path, || {
+        try_swap(files, path, inventory, &mut edits)
+    })?;
+    if inventory.gateway.caches_index {
+        // That has taken long enough for a job to start.
+        for edit in edits
+            .iter_mut()
+            .filter(|edit| !matches!(edit.kind, EditKind::Add(_)))
+        {
+            edit.then(|edit| inventory.ensure_no_job_runs(edit.keys()));
         }
     }
+    Ok(())
 }
 
 fn try_swap(
@@ -71,13 +57,21 @@ fn try_swap(
     path: &Path,
     inventory: &Inventory,
     edits: &mut [&mut StoreEdit],
-) -> Result<()> {
+) -> Result<Option<Stamp>> {
     let owner = inventory.state.owner;
     let mut lock = Locks::new(owner);
     lock.take(path)?;
     let path = &real(path);
     let index = files.index_file(path)?;
     for edit in edits.iter_mut() {
+        // A session that has come back may be in use at once.
+        if edit.is_begun && matches!(edit.kind, EditKind::Add(_)) {
+            edit.swaps.retain(|swap| {
+                let now = index.entry(&swap.key);
+                now == swap.before
+                    || now.is_none_or(|now| Entry::parse(&swap.key, &now).session_id != edit.id)
+            });
+        }
         edit.then(|edit| {
             if edit
                 .swaps
@@ -98,9 +92,10 @@ fn try_swap(
         .map(|swap| (swap.key.as_str(), swap.after.as_deref()))
         .collect();
     if changes.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     let staged = stage(path, &index, &changes, owner)?;
+    index.bytes.ensure_whole(path)?;
     staged.sync()?;
     let ours = Stamp::at(staged.temporary_path());
     // As late as can be: no lock holds back a job's start, and a job fails if its entry changes just after that.
@@ -115,12 +110,7 @@ fn try_swap(
     is_replaced?;
     files.note_own_write(index.stamp, ours);
     disk::sync(folder_of(path))?;
-    // Some versions take no index lock, and may have written over this edit from an older read.
-    if Stamp::at(path) != ours {
-        drop(lock);
-        return try_swap(files, path, inventory, edits);
-    }
-    Ok(())
+    Ok(ours)
 }
 
 fn stage(

@@ -1,95 +1,83 @@
-//! Keeps OpenClaw 2026.7 from hiding an edit of the index behind its cache.
+//! Makes an edit of the index stick beside OpenClaw 2026.7, which takes no lock on it.
 //!
-//! It renames its new index into place, and only later notes the mtime to cache it under. An edit in between
-//! gets the old entries cached under its own mtime: turns then fail, and the next write undoes the edit.
+//! That gateway may have read the index just before the edit, and then writes over it. It also renames its new
+//! index into place and only later notes the mtime to cache it under, so an edit in between hides behind its cache.
 use std::{
     fs::File,
+    io,
     os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::mpsc::{self, RecvTimeoutError, Sender},
-    thread::{self, JoinHandle},
+    path::Path,
+    thread::sleep,
     time::{Duration, Instant},
 };
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
-
 use crate::{
     openclaw::{gateway::Gateway, store::files::Stamp},
-    support::time::Time,
+    support::{
+        error::{Problem, ProblemKind, Result},
+        time::Time,
+    },
 };
 
 const SETTLES_IN: Duration = Duration::from_millis(300);
 /// The longest stall of the gateway, between its rename and its note, that is provided for.
 const LONGEST_STALL: Duration = Duration::from_secs(3);
+/// The transcripts' locks are held meanwhile, and 2026.4 gives up on a message after 10 s of that.
+const PATIENCE: Duration = Duration::from_secs(4);
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 const NUDGE_EVERY: Duration = Duration::from_millis(2);
 
-/// Dropping it waits until no edit can be hidden any more.
-#[derive(Default)]
-pub struct CacheGuard(Mutex<HashMap<PathBuf, Nudging>>);
-
-/// A thread that stops when the sender is dropped.
-type Nudging = (Sender<()>, JoinHandle<()>);
-
-impl CacheGuard {
-    /// Runs `edit` in a lull of the gateway's writes, if one comes within `patience`.
-    pub fn around<T>(
-        &self,
-        gateway: Gateway,
-        index: &Path,
-        patience: Duration,
-        edit: impl FnOnce() -> T,
-    ) -> T {
-        if !gateway.caches_index {
-            return edit();
+/// Calls `edit` until it has nothing left to do, or its index is still in place once the gateway has had its
+/// chance to write. `edit` returns the stamp of what it has written. Returns whether it has written at all.
+pub fn edit_until_it_sticks(
+    gateway: &Gateway,
+    index: &Path,
+    mut edit: impl FnMut() -> Result<Option<Stamp>>,
+) -> Result<bool> {
+    let started = Instant::now();
+    let quiet_for = || Time::now().since(Stamp::at(index).map(Stamp::time).unwrap_or_default());
+    while gateway.caches_index && quiet_for() < SETTLES_IN && started.elapsed() < PATIENCE / 2 {
+        sleep(LOOK_EVERY);
+    }
+    let mut has_written = false;
+    loop {
+        let at_risk_for = LONGEST_STALL.saturating_sub(quiet_for()).max(SETTLES_IN);
+        let is_last_try = started.elapsed() > PATIENCE;
+        let ours = match edit() {
+            Err(problem) if problem.kind == ProblemKind::Busy && !is_last_try => {
+                sleep(LOOK_EVERY);
+                continue;
+            }
+            Err(problem) => return Err(problem),
+            Ok(None) => return Ok(has_written),
+            Ok(Some(ours)) => ours,
+        };
+        has_written = true;
+        if gateway.caches_index {
+            let _ = nudge(index, ours, at_risk_for);
         }
-        let written = || Stamp::at(index).map(Stamp::time).unwrap_or_default();
-        let started = Instant::now();
-        while Time::now().since(written()) < SETTLES_IN && started.elapsed() < patience {
-            thread::sleep(Duration::from_millis(20));
+        if Stamp::at(index).is_some_and(|now| {
+            (now.inode, now.bytes) == (ours.inode, ours.bytes) && now.modified <= ours.modified
+        }) {
+            return Ok(true);
         }
-        let earlier = self.0.lock().remove(index).map(|(stop, thread)| {
-            drop(stop);
-            let _ = thread.join();
-        });
-        let (before, at_risk_for) = (
-            Stamp::at(index),
-            LONGEST_STALL.saturating_sub(Time::now().since(written())),
-        );
-        let result = edit();
-        if (earlier.is_some() || Stamp::at(index) != before)
-            && let Ok(file) = File::open(index)
-        {
-            let (stop, stopped) = mpsc::channel();
-            let goes_on =
-                move || stopped.recv_timeout(NUDGE_EVERY) == Err(RecvTimeoutError::Timeout);
-            let nudging =
-                thread::Builder::new().spawn(move || drop(nudge(&file, at_risk_for, goes_on)));
-            self.0.lock().extend(
-                nudging
-                    .ok()
-                    .map(|thread| (index.to_owned(), (stop, thread))),
-            );
+        if is_last_try {
+            return Err(Problem::busy("the gateway keeps writing the index"));
         }
-        result
     }
 }
 
 /// Keeps changing the mtime, so that whichever the gateway notes is soon out of date. It ends once the gateway has
 /// written again. The mtime goes backwards, since a later one would look like such a write.
-fn nudge(file: &File, span: Duration, goes_on: impl Fn() -> bool) -> std::io::Result<()> {
-    let (started, mut modified) = (Instant::now(), file.metadata()?.modified()?);
-    while started.elapsed() < span && goes_on() && file.metadata()?.nlink() > 0 {
+fn nudge(index: &Path, ours: Stamp, span: Duration) -> io::Result<()> {
+    let file = File::open(index)?;
+    let started = Instant::now();
+    let metadata = file.metadata()?;
+    let mut modified = metadata.modified()?;
+    while metadata.ino() == ours.inode && started.elapsed() < span && file.metadata()?.nlink() > 0 {
         modified -= Duration::from_micros(10);
         file.set_modified(modified)?;
+        sleep(NUDGE_EVERY);
     }
     Ok(())
-}
-
-impl Drop for CacheGuard {
-    fn drop(&mut self) {
-        for (_, (_keeps_going, thread)) in self.0.get_mut().drain() {
-            let _ = thread.join();
-        }
-    }
 }

@@ -8,10 +8,11 @@ mod place;
 use std::{
     collections::BTreeSet,
     fs::File,
-    io::{self, Seek, SeekFrom},
+    io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
 };
 
+use indicatif::ProgressBar;
 use locks::Locks;
 use rayon::prelude::*;
 
@@ -34,7 +35,7 @@ use crate::{
     support::{
         bytes::Bytes,
         error::{At, Problem, ProblemKind, Result},
-        paths::folder_of,
+        paths::{folder_of, name_of},
         spool::Spool,
     },
 };
@@ -105,7 +106,7 @@ impl Writer for FileWriter<'_> {
     /// No entry ever names a missing file, and no stale token count stands beside a new transcript.
     fn write(&mut self, edits: &mut [&mut StoreEdit]) -> Result<()> {
         step(edits, add_files)?;
-        index::swap(self.run, self.files, self.inventory, edits)?;
+        index::swap(self.files, self.inventory, edits)?;
         step(edits, |edit| self.replace_or_remove(edit))
     }
 }
@@ -154,7 +155,12 @@ impl FileWriter<'_> {
                 originals
                     .files
                     .drain(..)
-                    .map(|(path, _)| disk::remove(&path).map(|()| path))
+                    .map(|(path, stamp)| {
+                        if Stamp::at(&path).is_some_and(|now| now != stamp) {
+                            return Err(Problem::changed_meanwhile().of_kind(ProblemKind::Failed));
+                        }
+                        disk::remove(&path).map(|()| path)
+                    })
                     .collect()
             }
             EditKind::Replace(content) => {
@@ -171,18 +177,41 @@ impl FileWriter<'_> {
                 }
                 content.files.drain(..).try_for_each(Staged::replace)?;
                 edit.is_begun = true;
-                let _ = copy_late_append(old, stamp.bytes, path);
+                self.rescue_late_append(old, stamp.bytes, &edit.store.agent, path)?;
                 Ok(vec![path.clone()])
             }
         }
     }
-}
-
-/// A writer that ignores the lock may have appended between the last look and the rename.
-fn copy_late_append(mut old: File, seen: u64, path: &Path) -> io::Result<()> {
-    if old.metadata()?.len() > seen {
-        old.seek(SeekFrom::Start(seen))?;
-        io::copy(&mut old, &mut File::options().append(true).open(path)?)?;
+    /// A writer that ignores the lock may have appended between the last look and the rename.
+    fn rescue_late_append(&self, mut old: File, seen: u64, agent: &str, path: &Path) -> Result<()> {
+        let mut late = Vec::new();
+        old.seek(SeekFrom::Start(seen))
+            .and_then(|_| old.read_to_end(&mut late))
+            .at(path, "look for what was written to it during the swap")?;
+        if late.is_empty() {
+            return Ok(());
+        }
+        let file = File::options().append(true).open(path).at(path, "open it");
+        let Err(problem) = file.and_then(|file| disk::append(&file, path, &late, &[path])) else {
+            return Ok(());
+        };
+        let problem = problem
+            .context("a record that arrived during the swap is not in it: ")
+            .of_kind(ProblemKind::Failed);
+        let backups = &self.run.backups;
+        let saved = backups.stage(
+            agent,
+            &format!("{}.late", name_of(path)),
+            &late,
+            &ProgressBar::hidden(),
+        );
+        let saved = saved.and_then(|(staged, backup)| {
+            staged.sync()?;
+            backups.keep(vec![staged]).map(|()| backup.path)
+        });
+        Err(match saved {
+            Ok(backup) => problem.hint(format!("`zstd -dc` prints it from {}", backup.display())),
+            Err(_) => problem.hint("send the newest message again"),
+        })
     }
-    Ok(())
 }

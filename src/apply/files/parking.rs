@@ -20,7 +20,6 @@ use crate::{
     openclaw::{
         busy::Tail,
         inventory::Inventory,
-        state::Owner,
         store::{
             Attributes, OtherFile, Store,
             files::{
@@ -158,12 +157,10 @@ impl<'a> Parking<'a> {
 }
 
 fn park(run: &Run, path: &Path) -> Result<Parked> {
+    run.backups.open_root()?;
     let folder = run.backups.root.join(parked::FOLDER);
-    disk::create_folders(&folder, run.state.owner)?;
-    if run.state.is_borrowed_by_root() && !is_within_reach(&folder, run.state.owner) {
-        return Err(Problem::new(&folder, "the gateway's user cannot reach it")
-            .hint("name a folder that it can"));
-    }
+    disk::ensure_folder(&folder)?;
+
     // Short, since ext4 needs a free block for a link of 60 bytes or more.
     let name = xxh3_64(&[run.id.as_bytes(), path.as_os_str().as_encoded_bytes()].concat()) as u32;
     let copy = folder.join(format!("{name:08x}"));
@@ -184,9 +181,10 @@ fn park(run: &Run, path: &Path) -> Result<Parked> {
         )
         .hint("name another disk"));
     }
+    content.ensure_whole(path)?;
     staged.create()?;
     let linked = disk::sync(&folder)
-        .and_then(|()| Staged::linking(&copy, path, attributes))
+        .and_then(|()| Staged::linking(&copy, path))
         .map_err(|problem| {
             problem
                 .with_room_needed(|| Some("name a folder with a path under 44 characters".into()))
@@ -198,22 +196,6 @@ fn park(run: &Run, path: &Path) -> Result<Parked> {
             copy,
         }),
     }
-}
-
-fn is_within_reach(folder: &Path, owner: Owner) -> bool {
-    let may_enter = |folder: fs::Metadata| {
-        let bit = if folder.uid() == owner.uid {
-            0o100
-        } else if folder.gid() == owner.gid {
-            0o010
-        } else {
-            0o001
-        };
-        folder.mode() & bit != 0
-    };
-    folder
-        .ancestors()
-        .all(|folder| folder.metadata().is_ok_and(may_enter))
 }
 
 /// A failure to look is never taken for "none".
@@ -239,6 +221,7 @@ pub fn unpark(inventory: &Inventory, path: &Path) -> Result<()> {
     }
     let (content, metadata) = files::read_with_metadata(path)?;
     let staged = Staged::holding(&content, path, Attributes::of(&metadata))?;
+    content.ensure_whole(path)?;
     staged.sync()?;
     let mut lock = Locks::new(inventory.state.owner);
     // A disk that is full again has no room for a lock, but none for a turn either.

@@ -68,7 +68,7 @@ pub fn stage(run: &Run, part: &Part, path: &Path, content: &[u8]) -> Result<Opti
         None => own,
     };
     run.unless_dry(|| {
-        disk::create_folders(folder_of(&path), run.state.owner)?;
+        disk::ensure_folder(folder_of(&path))?;
         Staged::holding(content, &path, attributes)
     })
 }

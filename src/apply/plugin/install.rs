@@ -100,7 +100,7 @@ fn ensure_ours(plugin: &Plugin) -> Result<()> {
 
 fn write_files(plugin: &Plugin, folder: &Path) -> Result<()> {
     let owner = plugin.state.owner;
-    disk::create_folders(folder, owner)?;
+    disk::ensure_folder(folder)?;
     // The manifest comes last: it makes the folder a plugin.
     let mut files: Vec<_> = plugin::files().collect();
     files.sort_by_key(|(name, _)| name.ends_with(".json"));

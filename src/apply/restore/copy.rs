@@ -132,7 +132,7 @@ impl<'a> Copier<'a> {
                 uid: rustix::process::geteuid().as_raw(),
                 gid: rustix::process::getegid().as_raw(),
             };
-            disk::create_folders(folder_of(&path), caller)?;
+            disk::ensure_folder(folder_of(&path))?;
             let mut file = Writing::new_in(folder_of(&path))?;
             write(&mut file)?;
             let staged = file.finish(&path, Attributes::private(caller))?;

@@ -10,9 +10,12 @@ use std::{
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::{
-    apply::fault,
+    apply::{disk, fault},
     openclaw::store::sqlite::{self, Database, schema::Schema},
-    support::error::{At, Problem, Result},
+    support::{
+        error::{At, Problem, Result},
+        paths::with_ending,
+    },
 };
 
 /// The gateway rejects a message after 5 s without the write lock. With the commit, this stays under 1 s.
@@ -89,6 +92,7 @@ pub fn is_too_long(problem: &Problem) -> bool {
 
 impl<'a> WriteConnection<'a> {
     pub fn open(database: &'a Database, is_shared: bool) -> Result<Self> {
+        database.close_readers();
         let connection = sqlite::open(&database.path)?;
         // The schema check knows every table that refers to the rows deleted here, and those go
         // first, so no cascade is needed. Syncs and checkpoints wait until the lock is released.
@@ -104,6 +108,16 @@ impl<'a> WriteConnection<'a> {
             has_less_to_search: false,
             is_free_list_long: false,
         })
+    }
+
+    /// A commit is not synced while the lock is held, and nothing may rely on it before this.
+    pub fn make_durable(&self) -> Result<()> {
+        let log = with_ending(&self.database.path, "-wal");
+        if log.exists() {
+            disk::sync(&log)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn transact<T>(
@@ -134,6 +148,12 @@ impl<'a> WriteConnection<'a> {
             Err(Abort::Refused(problem)) => Err(problem),
             Err(Abort::Sqlite(error)) => Err(error).at(path, "write to the database"),
         }
+    }
+}
+
+impl Drop for WriteConnection<'_> {
+    fn drop(&mut self) {
+        self.database.close_readers();
     }
 }
 

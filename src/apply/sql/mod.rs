@@ -61,6 +61,7 @@ impl SqlWriter<'_> {
             edit.is_begun = edit.result.is_ok();
         }
         if edits.iter().any(|edit| edit.is_begun) {
+            connection.make_durable()?;
             // That can fail without harm: the next run does the rest.
             let _ = connection.shrink();
         }

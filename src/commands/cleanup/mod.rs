@@ -135,7 +135,7 @@ fn clean<'a>(
     apply::judged::remember(run, inventory, &judged, verdicts);
     report.databases = DatabaseSize::after(databases, run);
     if run.has_changed_anything() {
-        report.backup_dir = Some(run.backup_dir().to_owned());
+        report.backup_dir = run.backup_dir();
         if flags.redact || !flags.redact_text.is_empty() {
             let forget = inventory.state.command(&["forget", "SESSION"]);
             report.notes.push(format!(

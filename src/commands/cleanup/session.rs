@@ -47,6 +47,10 @@ pub fn propose(
             change: None,
         });
     };
+    // A key in a mirror is still worth removing.
+    if let Some(mirror) = one.mirror().filter(|_| !cleanup.rule.redact) {
+        return Err(mirror);
+    }
     let after = OnceLock::new();
     sink.propose(Proposal {
         write: &|out| {
@@ -99,7 +103,10 @@ pub fn unchanged<'a>(
     } else {
         "under every tier"
     };
-    row.reason = Some(reason.into());
+    row.reason = Some(
+        one.mirror()
+            .map_or(reason.into(), |mirror| mirror.reason().into()),
+    );
     if row.rule.is_some() || is_over_tokens {
         note_tier(&mut row, one);
     }

@@ -132,7 +132,7 @@ impl Round<'_> {
     fn run(&mut self, mut fault: Option<Problem>) {
         // Only other scheduled runs ask for this lock. On a disk too full for the folder, the run goes on without.
         let folder = record::folder(self.state);
-        let lock = disk::create_folders(&folder, self.state.owner)
+        let lock = disk::ensure_folder(&folder)
             .ok()
             .and_then(|()| File::open(&folder).ok());
         if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Job, JobRun, JobStore, Stored, parse};
 use crate::{
-    openclaw::{state::State, store::sqlite::open_to_read},
-    support::error::{At, Result},
+    openclaw::{state::State, store::sqlite::Reader},
+    support::{error::Result, paths::exists},
 };
 
 const RUN_LOGS: &str = "SELECT job_id, entry_json, '{}' FROM cron_run_logs";
@@ -20,10 +20,10 @@ const TASK_RUNS: &str =
 
 pub fn jobs(state: &State) -> Result<Vec<Stored>> {
     let path = state.root.join("state/openclaw.sqlite");
-    if !path.exists() {
+    if !exists(&path)? {
         return Ok(Vec::new());
     }
-    read_jobs(&open_to_read(&path)?, &path).at(&path, "read the cron jobs")
+    Reader::open(&path)?.query(|connection| read_jobs(connection, &path))
 }
 
 fn read_jobs(connection: &Connection, path: &Path) -> rusqlite::Result<Vec<Stored>> {
@@ -59,8 +59,7 @@ pub fn add_runs(jobs: &mut [Job]) -> Result<()> {
     let Some(job) = jobs.iter().find(|job| job.layout != JobStore::Files) else {
         return Ok(());
     };
-    let mut runs =
-        runs(&open_to_read(&job.path)?, job.layout).at(&job.path, "read the jobs' runs")?;
+    let mut runs = Reader::open(&job.path)?.query(|connection| runs(connection, job.layout))?;
     for job in jobs {
         job.runs = runs.remove(&job.id).unwrap_or_default();
     }

@@ -9,13 +9,13 @@ use serde_json::Value;
 use super::{Job, JobRun, JobStore, Stored, parse};
 use crate::{
     config::{ArchiveJob, read_json5},
-    openclaw::{inventory::inside_this_state, state::State},
+    openclaw::{places::inside_this_state, state::State},
     support::{
         bytes::Bytes,
         env::Env,
-        error::{At, Problem, Result},
+        error::{At, Problem, Result, partition},
         json::{self, typed::text},
-        paths::name_of,
+        paths::{exists, name_of},
     },
 };
 
@@ -31,25 +31,38 @@ pub fn runs_folder(state: &State, env: &Env) -> PathBuf {
     list_path(state, env).with_file_name("runs")
 }
 
-pub fn jobs(state: &State, env: &Env, errors: &mut Vec<Problem>) -> Vec<Stored> {
+pub fn listed(state: &State, env: &Env, errors: &mut Vec<Problem>) -> Vec<Stored> {
     let list = list_path(state, env);
-    let states = read_json5(&list.with_file_name(format!("{}-state.json", stem_of(&list))));
-    let states: Value = states
+    let states = read(&list.with_file_name(format!("{}-state.json", stem_of(&list))));
+    let states = states
         .map_err(|problem| errors.push(problem))
         .ok()
         .flatten()
         .unwrap_or_default();
-    let singles =
-        single_files(&state.root.join("cron/jobs")).map_err(|problem| errors.push(problem));
-    let paths = [list].into_iter().chain(singles.unwrap_or_default());
-    paths
-        .filter_map(|path| {
-            jobs_in(&path, &states)
-                .map_err(|problem| errors.push(problem))
-                .ok()
-        })
-        .flatten()
-        .collect()
+    jobs_in(&list, &states)
+        .map_err(|problem| errors.push(problem))
+        .unwrap_or_default()
+}
+
+pub fn singles(state: &State, errors: &mut Vec<Problem>) -> Vec<Stored> {
+    let paths = single_files(&state.root.join("cron/jobs")).map_err(|problem| errors.push(problem));
+    let (jobs, problems) = partition(
+        paths
+            .unwrap_or_default()
+            .iter()
+            .map(|path| jobs_in(path, &Value::Null)),
+    );
+    errors.extend(problems);
+    jobs.into_iter().flatten().collect()
+}
+
+/// `None` where it is missing. An empty file is what a cut-off write leaves, not a list of no jobs.
+fn read(path: &Path) -> Result<Option<Value>> {
+    match read_json5(path)? {
+        None if exists(path)? => Err(Problem::new(path, "cannot use it: it is empty")
+            .hint("put back its copy, such as jobs.json.bak, or delete it")),
+        content => Ok(content),
+    }
 }
 
 fn single_files(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -74,7 +87,7 @@ fn single_files(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// A file holds `{jobs: [...]}`, a bare list or a single job.
 fn jobs_in(path: &Path, states: &Value) -> Result<Vec<Stored>> {
-    let Some(mut content) = read_json5::<Value>(path)? else {
+    let Some(mut content) = read(path)? else {
         return Ok(Vec::new());
     };
     let is_single = ["schedule", "payload", "tool"]

@@ -44,6 +44,8 @@ pub enum JobStore {
 pub struct Jobs {
     pub all: Vec<Job>,
     pub errors: Vec<Problem>,
+    /// The first of those that is about the gateway's own list, so that any job may be running.
+    pub unknown: Option<Problem>,
 }
 
 /// A job as its store holds it.
@@ -65,7 +67,9 @@ impl Jobs {
             jobs.errors.push(problem);
             Vec::new()
         });
-        stored.extend(files::jobs(state, env, &mut jobs.errors));
+        stored.extend(files::listed(state, env, &mut jobs.errors));
+        jobs.unknown = jobs.errors.first().cloned();
+        stored.extend(files::singles(state, &mut jobs.errors));
         let routing = Routing::of(&state.openclaw);
         let mut ids = foldhash::HashSet::default();
         // A file that has been imported may still lie there; the database's copy is the one that runs.

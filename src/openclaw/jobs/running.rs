@@ -7,7 +7,11 @@ use std::{sync::OnceLock, time::Duration};
 use super::{Job, Jobs};
 use crate::{
     openclaw::{keys, state::State},
-    support::{env::Env, time::Time},
+    support::{
+        env::Env,
+        error::{Problem, ProblemKind, Result},
+        time::Time,
+    },
 };
 
 /// A planned run is left this much room, so that only one started by hand can meet a commit.
@@ -27,19 +31,36 @@ impl RunningJobs {
         env: &Env,
         keys: &[&str],
         soon: Duration,
-    ) -> Option<Time> {
+    ) -> Result<Option<Time>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
         let is_there = |job: &&Job| keys.iter().any(|key| runs_under(job, key));
-        self.listed
-            .get_or_init(|| Jobs::load(state, env))
-            .all
-            .iter()
-            .find(is_there)?;
-        Jobs::load(state, env)
-            .all
-            .iter()
-            .filter(is_there)
-            .filter_map(|job| start_of(job, soon))
-            .max()
+        let listed = self.listed.get_or_init(|| Jobs::load(state, env));
+        if listed.unknown.is_none() && !listed.all.iter().any(|job| is_there(&job)) {
+            return Ok(None);
+        }
+        let now = Jobs::load(state, env);
+        match now.unknown {
+            Some(problem) if problem.kind == ProblemKind::Busy => Err(problem),
+            Some(problem) => {
+                let message = format!(
+                    "a cron job may be running in it, and that cannot be told from {problem}"
+                );
+                Err(Problem {
+                    path: String::new(),
+                    message,
+                    ..problem
+                }
+                .needing_attention())
+            }
+            None => Ok(now
+                .all
+                .iter()
+                .filter(is_there)
+                .filter_map(|job| start_of(job, soon))
+                .max()),
+        }
     }
 }
 

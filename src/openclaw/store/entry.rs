@@ -85,11 +85,12 @@ impl Entry {
             "contextTokens" => self.context_window = count(),
             "model" => self.model = text(),
             "compactionCheckpoints" => self.checkpoint_files = checkpoint_files(value),
-            "cliSessionBindings" | "cliSessionIds" | "claudeCliSessionId" => {
+            "cliSessionBindings" | "cliSessionIds" | "claudeCliSessionId" | "acp" => {
                 self.has_other_runtime |= is_set()
             }
             "agentHarnessId" => {
-                self.has_other_runtime |= text().is_some_and(|harness| harness != "openclaw")
+                self.has_other_runtime |=
+                    text().is_some_and(|harness| !["openclaw", "pi"].contains(&&*harness))
             }
             _ => {
                 self.naming.note(name, value);

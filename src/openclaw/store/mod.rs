@@ -9,7 +9,11 @@ pub mod names;
 mod naming;
 pub mod sqlite;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 pub use attributes::Attributes;
 pub use entry::Entry;
@@ -55,7 +59,8 @@ pub struct Store {
     /// A file store of an agent that has moved to SQLite. Its transcripts may still await import.
     pub is_superseded: bool,
     pub backend: Backend,
-    by_name: std::sync::OnceLock<foldhash::HashMap<String, usize>>,
+    by_name: OnceLock<foldhash::HashMap<String, usize>>,
+    folders_in_entries: OnceLock<BTreeSet<PathBuf>>,
 }
 
 pub enum Backend {
@@ -236,6 +241,7 @@ impl Store {
         self.database().is_some()
     }
 
+    /// Then nothing tells which of its transcripts are in use.
     pub fn has_lost_its_index(&self) -> bool {
         self.files().is_some_and(|files| {
             matches!(
@@ -243,6 +249,49 @@ impl Store {
                 IndexHealth::NoEntries | IndexHealth::Unusable(_)
             )
         })
+    }
+
+    /// It has transcripts, and no file where their index belongs.
+    pub fn lacks_its_index(&self) -> bool {
+        self.is_indexed()
+            && !self.is_superseded
+            && !self.sessions.is_empty()
+            && self
+                .files()
+                .is_some_and(|files| files.health == IndexHealth::Missing)
+    }
+
+    /// The folders in which its entries say that their transcripts are.
+    fn folders_in_entries(&self) -> &BTreeSet<PathBuf> {
+        self.folders_in_entries.get_or_init(|| {
+            let entries = self
+                .sessions
+                .iter()
+                .flat_map(|session| &session.entries)
+                .chain(&self.unfiled);
+            let files = entries.filter_map(|entry| entry.session_file.as_deref()?.rsplit_once('/'));
+            let folders: foldhash::HashSet<_> = files.map(|(folder, _)| folder).collect();
+            folders
+                .into_iter()
+                .map(PathBuf::from)
+                .filter(|folder| folder.is_absolute())
+                .collect()
+        })
+    }
+
+    /// Whether its gateway knows its folder by a path that leads nowhere here, as from a container.
+    pub fn is_seen_at_another_path(&self) -> bool {
+        self.files().is_some()
+            && self
+                .folders_in_entries()
+                .iter()
+                .any(|folder| !folder.exists())
+    }
+
+    /// Whether the gateway is known to have this folder.
+    pub fn gateway_has(&self, folder: &Path) -> bool {
+        let known = self.folders_in_entries();
+        known.contains(folder) || (known.is_empty() && self.has_folder(folder))
     }
 
     pub fn index_bytes(&self) -> u64 {

@@ -46,7 +46,7 @@ impl Policy {
             has_digest: settings.digest.is_none_or(|digest| digest.0),
             ..Self::default()
         };
-        if (session.live || one.is_named) && !one.is_left_alone() {
+        if (session.live || one.is_named) && !one.is_left_alone() && one.mirror().is_none() {
             policy.size_tier = settings.tier_of(&session.agent, bytes);
             if will_get_a_turn(one) {
                 policy.token_tiers = settings.tiers_in(Unit::Tokens, &session.agent);

@@ -9,10 +9,10 @@ use std::{
 
 use super::{Condition, Reading, Service};
 use crate::{
-    openclaw::{program, state::State},
+    openclaw::{owner, program, state::State},
     support::{
         env::Env,
-        error::{Problem, Result},
+        error::{At, Problem, Result},
         time::{SECOND, Time},
     },
 };
@@ -35,7 +35,9 @@ impl Restart<'_> {
             &state.settings.health.restart_command,
             service,
         ) {
-            (Some(line), ..) => Some(start(shell(line))?),
+            (Some(line), ..) => {
+                Some(owner::as_caller(|| Ok(start(shell(line)))).at("", "run the command")??)
+            }
             (None, Some(line), _) => Some(start(program::as_owner(shell(line), state, env))?),
             (None, None, Service::Space(space)) => space.restart(self.timeout).map(|()| None)?,
             (None, None, _) => Some(start(gateway_restart(state, env))?),

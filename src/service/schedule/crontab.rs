@@ -1,4 +1,5 @@
 //! Reads and replaces the user's crontab, through the `crontab` program alone.
+use crate::openclaw::owner;
 use std::{
     fs::File,
     io::{self, Seek, Write},
@@ -42,7 +43,7 @@ pub fn read() -> Result<Vec<u8>> {
 }
 
 fn call(argument: &str, input: &[u8]) -> Result<Output> {
-    output_of(Command::new("crontab").arg(argument), input).map_err(|error| {
+    owner::as_caller(|| output_of(Command::new("crontab").arg(argument), input)).map_err(|error| {
         Problem::new("", format!("cannot run crontab: {error}")).hint(
             "install cron, or use --with systemd, or keep `schedule --run --every 10m` running",
         )

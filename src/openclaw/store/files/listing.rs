@@ -117,6 +117,7 @@ pub fn assemble(
         unfiled,
         is_superseded: false,
         by_name: Default::default(),
+        folders_in_entries: Default::default(),
         backend: Backend::Files(files),
     }
 }

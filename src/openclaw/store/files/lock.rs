@@ -5,18 +5,24 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, test_kill_process};
+use rustix::{
+    io::Errno,
+    process::{Pid, test_kill_process},
+};
 
 use super::Stamp;
-use crate::support::{
-    json::{self, Object},
-    paths::with_ending,
-    time::Time,
+use crate::{
+    openclaw::processes,
+    support::{
+        json::{self, Object},
+        paths::with_ending,
+        time::{DAY, Time},
+    },
 };
 
 /// How long OpenClaw honours a lock that names no process.
 pub const NAMELESS_FOR: Duration = Duration::from_secs(30);
-/// How long it honours one whose process is alive.
+/// After this, OpenClaw itself takes any lock for stale.
 const HELD_AT_MOST: Duration = Duration::from_secs(30 * 60);
 /// `ocm` names itself in this field. Under `pid`, OpenClaw would steal the lock from a process that is not its own.
 pub const OCM_FIELD: &str = "ocmPid";
@@ -73,37 +79,46 @@ impl Lock {
             Some(pid) if self.is_ocms => {
                 pid as u32 != std::process::id() && age < NAMELESS_FOR && self.holder_lives()
             }
-            Some(pid) => {
-                self.holder_lives()
-                    && (age < HELD_AT_MOST || self.start_ticks.and(start_ticks(pid)).is_some())
-            }
+            Some(_) => match self.holder() {
+                Holder::Alive => true,
+                Holder::Likely => age < DAY,
+                Holder::Unseen => age < HELD_AT_MOST,
+            },
         }
     }
 
-    /// False also where the pid has since gone to another process.
     pub fn holder_lives(&self) -> bool {
-        let exists = |pid| {
-            matches!(
-                test_kill_process(pid),
-                Ok(()) | Err(rustix::io::Errno::PERM)
-            )
+        !matches!(self.holder(), Holder::Unseen)
+    }
+
+    fn holder(&self) -> Holder {
+        let Some(pid) = self.pid else {
+            return Holder::Unseen;
         };
-        let is_recycled = || {
-            self.start_ticks
-                .zip(self.pid.and_then(start_ticks))
-                .is_some_and(|(locked, actual)| locked != actual)
-        };
-        self.pid.and_then(Pid::from_raw).is_some_and(exists) && !is_recycled()
+        let here = processes::start_ticks(pid);
+        match self.start_ticks {
+            Some(ticks) if here == Some(ticks) || processes::is_in_a_container(pid, ticks) => {
+                Holder::Alive
+            }
+            Some(_) if here.is_some() => Holder::Unseen,
+            _ => match Pid::from_raw(pid).map(test_kill_process) {
+                Some(Ok(()) | Err(Errno::PERM)) => Holder::Likely,
+                _ => Holder::Unseen,
+            },
+        }
+    }
+
+    /// When the machine that it was taken on had booted, give or take its holder's start.
+    pub fn machine_booted(&self) -> Option<Time> {
+        let ticks = self.start_ticks?.try_into().ok()?;
+        Some(self.created.minus(processes::TICK * ticks))
     }
 }
 
-/// Field 22 of `/proc/PID/stat`. OpenClaw only records it where that file exists.
-fn start_ticks(pid: i32) -> Option<u64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit_once(')')?
-        .1
-        .split_whitespace()
-        .nth(19)?
-        .parse()
-        .ok()
+enum Holder {
+    Alive,
+    /// A process has its pid, and nothing tells whether it is the same one.
+    Likely,
+    /// It is dead, or in a container or a virtual machine that cannot be seen from here.
+    Unseen,
 }

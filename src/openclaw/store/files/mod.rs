@@ -150,12 +150,10 @@ pub fn read_with_metadata(path: &Path) -> Result<(Bytes, Metadata)> {
     };
     let file = match open(path) {
         Err(_) if path.is_symlink() => {
-            let parked = Parked::at(path)
-                .filter(|parked| !parked.leads_to_another_owner())
-                .ok_or_else(|| {
-                    Problem::new(path, "it is a symbolic link, which ocm does not follow")
-                        .hint("name the file that it leads to, or move that file here")
-                })?;
+            let parked = Parked::at(path).ok_or_else(|| {
+                Problem::new(path, "it is a symbolic link, which ocm does not follow")
+                    .hint("name the file that it leads to, or move that file here")
+            })?;
             open(&parked.copy)
                 .at(
                     path,

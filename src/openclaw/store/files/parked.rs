@@ -1,7 +1,6 @@
-//! A parked file lies in the backup folder for a while, and a link holds its place: see `apply::room`.
+//! A parked file lies in the backup folder for a while, and a link holds its place: see `apply::files::parking`.
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -29,12 +28,6 @@ impl Parked {
             link: link.to_owned(),
             copy,
         })
-    }
-
-    /// Root must read nothing on the word of a user's link.
-    pub fn leads_to_another_owner(&self) -> bool {
-        let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
-        owner(&self.copy).is_some_and(|copy| Some(copy) != owner(&self.link))
     }
 
     /// What the user must know of it, as it is now.

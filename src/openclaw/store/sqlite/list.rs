@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     openclaw::{
+        places,
         plugin::Plugin,
         store::{Backend, Entry, INDEX_NAME, Session, Store},
         writing::neither_way,
@@ -40,8 +41,7 @@ struct Size {
 
 /// `None` for an agent whose sessions are in no database, as in the versions that kept only credentials there.
 pub fn list(agent: &str, plugin: &Plugin) -> Result<Option<Store>> {
-    let folder = plugin.state.root.join("agents").join(agent);
-    let path = folder.join(FILE);
+    let path = places::database_of(&plugin.state, &plugin.env, agent)?;
     let cause = if path.exists() {
         let database = Database::open(&path)?;
         if !database.schema.may_hold_sessions() {
@@ -161,6 +161,7 @@ fn understood(agent: &str, mut database: Database) -> Result<Result<Store, Strin
         unfiled,
         is_superseded: false,
         by_name: Default::default(),
+        folders_in_entries: Default::default(),
         backend: Backend::Sqlite(database),
     }))
 }

@@ -3,6 +3,7 @@ pub mod blockers;
 pub mod copies;
 mod list;
 mod mirror;
+mod reader;
 
 pub mod rows;
 pub mod schema;
@@ -17,6 +18,7 @@ use std::{
 pub use list::list;
 use mirror::Mirror;
 use parking_lot::Mutex;
+pub use reader::Reader;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use schema::Schema;
 use serde_json::Value;
@@ -42,34 +44,11 @@ pub struct Database {
     /// Some process had it open before `ocm` did.
     pub was_open: bool,
     is_read_only: bool,
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<Reader>>,
     /// Where its tables are not understood, all queries go here.
     mirror: Option<Mirror>,
     /// The key and id of each session whose old rows a write through the plugin has yet to drop.
     pub undropped: Vec<(String, String)>,
-}
-
-/// Opens any of OpenClaw's databases so that nothing can be written. It is opened
-/// read-write all the same: a read-only connection leaves `-wal` and `-shm` files behind.
-pub fn open_to_read(path: &Path) -> Result<Connection> {
-    // So would one that may not write. With no `-wal`, nobody else has the database open.
-    if !may_write(path) && !with_ending(path, "-wal").exists() {
-        let escaped = path
-            .to_string_lossy()
-            .replace('%', "%25")
-            .replace('?', "%3F")
-            .replace('#', "%23");
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
-            | OpenFlags::SQLITE_OPEN_URI
-            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        return Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
-            .at(path, "open the database");
-    }
-    let connection = open(path)?;
-    connection
-        .execute_batch("PRAGMA query_only = 1")
-        .at(path, "open the database")?;
-    Ok(connection)
 }
 
 pub fn open(path: &Path) -> Result<Connection> {
@@ -101,14 +80,14 @@ pub fn size_on_disk(path: &Path) -> u64 {
 impl Database {
     fn open(path: &Path) -> Result<Self> {
         let was_open = with_ending(path, "-shm").exists();
-        let connection = open_to_read(path)?;
-        let schema = Schema::of(&connection).at(path, "read the database")?;
+        let reader = Reader::open(path)?;
+        let schema = reader.query(Schema::of)?;
         Ok(Self {
             path: path.to_owned(),
             schema,
             was_open,
             is_read_only: !may_write(path),
-            idle: Mutex::new(vec![connection]),
+            idle: Mutex::new(vec![reader]),
             mirror: None,
             undropped: Vec::new(),
         })
@@ -144,13 +123,16 @@ impl Database {
             return query(&mirror.connection.lock())
                 .at(&self.path, "read what the plugin has lent");
         }
-        let spare = self.idle.lock().pop();
-        let connection = spare.map_or_else(|| open_to_read(&self.path), Ok)?;
-        let result = connection
-            .unchecked_transaction()
-            .and_then(|transaction| query(&transaction));
-        self.idle.lock().push(connection);
-        result.at(&self.path, "read the database")
+        let spare = self.idle.lock().pop().filter(Reader::is_current);
+        let reader = spare.map_or_else(|| Reader::open(&self.path), Ok)?;
+        let result = reader.query(query);
+        self.idle.lock().push(reader);
+        result
+    }
+
+    /// The connections of a process share the log's index, so a writer cannot open it beside a reader, nor tidy up after one.
+    pub fn close_readers(&self) {
+        self.idle.lock().clear();
     }
 
     /// `is_for_writing`: with the notes that make an undo by SQL exact.

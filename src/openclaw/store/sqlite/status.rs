@@ -80,10 +80,12 @@ impl Status {
         } else {
             "SELECT 0, ?1"
         };
+        // An interrupted input and a blocked turn wait for nothing, and stay for good.
+        let is_unsent = "session_id = ?1 AND payload_json ->> '$.state' IS NOT 'blocked'";
         let is_waiting = if schema.keeps_consumed_inputs {
-            "session_id = ?1 AND consumed_event_id IS NULL AND state <> 'cancelled'"
+            "session_id = ?1 AND consumed_event_id IS NULL AND state = 'queued'"
         } else {
-            "session_id = ?1 AND state <> 'cancelled'"
+            "session_id = ?1 AND state = 'queued'"
         };
         let version = RowVersion::of(connection, schema, id)?;
         let is_up_to_date = "session_id = ?1 AND NOT needs_rebuild AND indexed_seq = (SELECT max(seq) FROM transcript_events WHERE session_id = ?1)";
@@ -107,7 +109,7 @@ impl Status {
                 "current_session_id = ?1 AND +status = 'running'",
             )? || any("session_windows", "session_id = ?1 AND status = 'running'")?,
             has_input_waiting: any("session_pending_inputs", is_waiting)?
-                || any("context_engine_turn_outbox", "session_id = ?1")?,
+                || any("context_engine_turn_outbox", is_unsent)?,
             is_unchecked: schema.is_proved
                 && any(
                     "session_nodes",
@@ -129,20 +131,15 @@ impl Status {
 
     /// A reason that waiting will not remove.
     pub fn obstacle(&self) -> Option<Problem> {
-        let (message, hint) = if self.is_cold {
-            (
-                "the transcript is in OpenClaw's cold storage",
-                "it is already compressed; a new message brings it back",
-            )
-        } else if self.parsed_entries().any(|entry| entry.has_other_runtime) {
-            (
-                "another runtime holds the session's history",
-                "shorten it there, with /compact or /new",
-            )
-        } else {
+        if !self.is_cold {
             return None;
-        };
-        Some(Problem::new("", message).hint(hint).needing_attention())
+        }
+        let problem = Problem::new("", "the transcript is in OpenClaw's cold storage");
+        Some(
+            problem
+                .hint("it is already compressed; a new message brings it back")
+                .needing_attention(),
+        )
     }
 
     pub fn activity(&self) -> Activity {

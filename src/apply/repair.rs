@@ -45,7 +45,7 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
                 isolate::apply(run, change, survey.env).map(|()| true)
             }
             Some(Remedy::Isolate(_)) | None => continue,
-            Some(Remedy::Transcript) => {
+            Some(Remedy::Transcript | Remedy::ShortenPasted | Remedy::ReopenHistory) => {
                 let id = finding.session.as_deref().unwrap_or_default();
                 by_transcript.entry((path, id)).or_default().push(finding);
                 continue;
@@ -152,9 +152,14 @@ fn mend_transcripts(
         &ProgressBar::hidden(),
         |number, transcript, sink| {
             let session = targets[number].session;
+            let mut remedies = findings[number].iter().filter_map(|it| it.remedy.as_ref());
             let subject = Subject {
                 id: &session.id,
                 is_indexed: !session.entries.is_empty(),
+                shortens_pasted: remedies
+                    .clone()
+                    .any(|it| matches!(it, Remedy::ShortenPasted)),
+                reopens_history: remedies.any(|it| matches!(it, Remedy::ReopenHistory)),
             };
             let before = Branch::of(transcript);
             let Some(planned) = repair::plan(&before, subject)? else {

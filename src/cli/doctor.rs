@@ -1,6 +1,7 @@
-use clap::{Args, builder::RangedU64ValueParser};
+use clap::Args;
 
 use super::{notify::NotifyArgs, write::WriteArgs};
+use crate::config::policy::parse_count;
 
 #[derive(Debug, Args)]
 #[command(after_help = "\
@@ -14,7 +15,7 @@ Examples:
   ocm doctor --job daily-report --max-tokens 50000
   ocm doctor --job daily-report --fix --isolate")]
 pub struct DoctorArgs {
-    /// Keys, ids, unique prefixes, or paths of transcripts or folders [default: the whole state folder]
+    /// Names, keys, ids, prefixes, patterns with *, or paths of transcripts or folders [default: the whole state folder]
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<String>,
     /// Check one cron job before it runs, by its name or id
@@ -26,7 +27,7 @@ pub struct DoctorArgs {
     )]
     pub job: Option<String>,
     /// The most tokens that the job's session may hold [default: `job_budgets` in the config]
-    #[arg(long, value_name = "N", requires = "job", value_parser = RangedU64ValueParser::<u64>::new().range(1..))]
+    #[arg(long, value_name = "N", requires = "job", value_parser = parse_count)]
     pub max_tokens: Option<u64>,
     /// List every finding, also where there are many of one kind
     #[arg(long, short)]

@@ -4,8 +4,9 @@ use crate::support::time::{self, Time};
 
 const EXAMPLES: &str = "\
 Examples:
-  ocm stats                            One screen: disk, cost, the largest sessions, the jobs
+  ocm stats                            One screen: cost and its drivers, disk, sessions, jobs
   ocm stats agent:main:main            The same for one session
+  ocm stats --show cost --since 7d     Why this week cost what it did
   ocm stats --show usage --since 7d    Tokens and cost by day, model and source
   ocm stats --show sessions --top 50   Context, pace and growth of the 50 largest sessions
   ocm stats --json | jq .totals";
@@ -13,7 +14,7 @@ Examples:
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
 pub struct StatsArgs {
-    /// A session key, an id or a prefix of one, or the path of a transcript or folder [default: all]
+    /// Names, keys, ids, prefixes, patterns with *, or paths of transcripts or folders [default: all]
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<String>,
     /// Count tokens, cost and job runs from this date, or this long ago: 2027-01-31, 7d, 36h
@@ -29,11 +30,33 @@ pub struct StatsArgs {
     /// --json always holds every row.
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
+    /// The order of the sessions, highest or newest first
+    #[arg(long, value_name = "BY", default_value = "size", ignore_case = true)]
+    pub sort: SortBy,
+}
+
+impl StatsArgs {
+    pub fn shows(&self, part: StatsPart) -> bool {
+        self.show.contains(&part) || self.show.contains(&StatsPart::All)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum SortBy {
+    Size,
+    Cost,
+    Tokens,
+    Context,
+    Growth,
+    Failed,
+    Active,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum StatsPart {
-    /// By place, agent, kind, tool and database table
+    /// The dearest conversations, cost by kind of token, and the largest tool results
+    Cost,
+    /// The whole state folder, by place, agent, kind, tool and database table
     Bytes,
     /// Size, context, turns, pace and growth
     Sessions,
@@ -41,7 +64,7 @@ pub enum StatsPart {
     Usage,
     /// Target, session, durations and timeouts
     Jobs,
-    /// All four
+    /// All five
     All,
 }
 

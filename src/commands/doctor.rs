@@ -1,24 +1,33 @@
-use super::Call;
+use std::fs::File;
+
+use super::{Call, archive};
 use crate::{
     apply::repair,
     cli::doctor::DoctorArgs,
     doctor::{self, Finding, Preflight, Survey},
+    history::catalogue::Catalogue,
     openclaw::{
         inventory::Inventory,
         jobs::{self, Jobs},
-        select::{covers, select},
+        select::{Selected, covers, select},
+        state::{State, Tolerate},
     },
     report::{
         doctor::{Diagnosis, Fix},
         progress,
     },
     service::schedule,
-    support::{error::Result, exit::Exit},
+    stats::{Scope, recent_usage},
+    support::{
+        error::{Problem, Result},
+        exit::Exit,
+        time::DAY,
+    },
 };
 
 pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
     if !flags.fix {
-        let inventories = call.inventories(&flags.sessions)?;
+        let inventories = list(call, flags)?;
         let mut report = diagnose(call, flags, &inventories, |_, _| {})?;
         return Ok(call.notify_and_show(
             &mut report,
@@ -27,7 +36,7 @@ pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
     }
     let work = call.work(
         "doctor",
-        call.states(&flags.sessions)?,
+        states(call, flags)?,
         &flags.sessions,
         &flags.changing,
     )?;
@@ -50,8 +59,7 @@ pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
         fix.repairs.extend(repairs);
     })?;
     if !fix.dry_run && !fix.repairs.is_empty() {
-        let again = call
-            .inventories(&flags.sessions)
+        let again = list(call, flags)
             .and_then(|inventories| diagnose(call, flags, &inventories, |_, _| {}));
         match again {
             Ok(again) => report = again,
@@ -61,6 +69,15 @@ pub fn run(call: &Call, flags: &DoctorArgs) -> Result<Exit> {
     report.errors.extend(errors);
     report.fix = Some(fix);
     Ok(call.notify_and_show(&mut report, work.states()))
+}
+
+/// A broken `openclaw.json` is a finding like any other.
+fn states(call: &Call, flags: &DoctorArgs) -> Result<Vec<State>> {
+    call.states_despite(Tolerate::OpenclawsConfig, &flags.sessions)
+}
+
+fn list(call: &Call, flags: &DoctorArgs) -> Result<Vec<Inventory>> {
+    call.list(states(call, flags)?, &flags.sessions)
 }
 
 /// `treat` gets the findings of each state folder, while what they rest on is still at hand.
@@ -77,7 +94,7 @@ fn diagnose(
         .collect();
     let mut report = Diagnosis {
         lists_all: flags.all,
-        errors: jobs.iter().flat_map(|it| it.errors.clone()).collect(),
+
         ..Diagnosis::default()
     };
     let mut covered: Vec<_> = jobs.iter().flat_map(|it| &it.all).collect();
@@ -89,12 +106,19 @@ fn diagnose(
     {
         Some(Ok(at)) => Some(covered[at]),
         // A job that is not found may be in the file that could not be read.
-        Some(Err(problem)) => return Err(report.errors.first().cloned().unwrap_or(problem)),
+        Some(Err(problem)) => {
+            return Err(jobs
+                .iter()
+                .flat_map(|it| &it.errors)
+                .next()
+                .cloned()
+                .unwrap_or(problem));
+        }
         None => None,
     };
 
-    for (inventory, jobs) in inventories.iter().zip(&jobs) {
-        let mut jobs = Vec::from_iter(&jobs.all);
+    for (inventory, stored) in inventories.iter().zip(&jobs) {
+        let mut jobs = Vec::from_iter(&stored.all);
         jobs.retain(|job| match named {
             Some(named) => (&named.path, &named.id) == (&job.path, &job.id),
             None => covers(call.agent(), &job.agent),
@@ -114,17 +138,17 @@ fn diagnose(
         );
         let mut survey = Survey::of_sessions(inventory, &call.env, call.agent(), &own, jobs, &bar);
         drop(bar);
+        let (damaged, unread) = stored.errors.iter().cloned().partition(is_damaged_list);
+        survey.damaged_jobs = damaged;
+        report.errors.extend::<Vec<_>>(unread);
 
         let findings = if let Some(job) = named {
             let (preflight, findings) = Preflight::of(&survey, job, flags.max_tokens);
             report.preflight = Some(preflight);
+            report.errors.append(&mut survey.damaged_jobs);
             findings
         } else if flags.sessions.is_empty() {
-            survey.widen(
-                &inventory
-                    .state
-                    .backup_root(flags.changing.backup_dir.as_deref(), &call.env),
-            );
+            widen(call, flags, &mut survey, stored, &selected);
             let mut findings = doctor::check(&survey);
             if call.agent().is_none() {
                 for lapse in schedule::lapses(&inventory.state, survey.now) {
@@ -145,4 +169,40 @@ fn diagnose(
     }
     report.sort();
     Ok(report)
+}
+
+/// Reads all that belongs to no single session.
+fn widen<'a>(
+    call: &Call,
+    flags: &DoctorArgs,
+    survey: &mut Survey<'a>,
+    jobs: &Jobs,
+    selected: &[Selected<'a>],
+) {
+    let inventory = survey.inventory;
+    let state = &inventory.state;
+    survey.widen(&state.backup_root(flags.changing.backup_dir.as_deref(), &call.env));
+    let mut own = selected.to_vec();
+    own.retain(|one| one.is_in(inventory));
+    let (catalogues, _) = Catalogue::read_all(inventory);
+    let rules = archive::usual_rules(call, state, jobs, &catalogues);
+    survey.archivable = archive::choose(call, &[], inventory, &rules, &own).candidates;
+    if state.settings.daily_budget.is_some() && call.agent().is_none() {
+        let yesterday = survey.now.minus(DAY).start_of_day();
+        let scope = Scope::new(
+            std::slice::from_ref(inventory),
+            &own,
+            &[],
+            None,
+            Some(yesterday),
+            &call.env,
+        );
+        survey.usage = Some(recent_usage(&scope, &mut survey.errors));
+    }
+}
+
+/// A file of jobs that can be read, but not used, is a finding. One that cannot be read is unknown.
+fn is_damaged_list(problem: &Problem) -> bool {
+    (problem.path.ends_with(".json") || problem.path.ends_with(".json5"))
+        && File::open(&problem.path).is_ok()
 }

@@ -1,6 +1,6 @@
 use super::{Call, archive};
 use crate::{
-    cli::stats::StatsArgs,
+    cli::stats::{StatsArgs, StatsPart},
     history::catalogue::Catalogue,
     openclaw::select::select,
     plan::archive::Candidate,
@@ -13,6 +13,14 @@ use crate::{
 };
 
 pub fn run(call: &Call, flags: &StatsArgs) -> Result<Exit> {
+    with_report(call, flags, |report| call.show(report))
+}
+
+pub fn with_report<T>(
+    call: &Call,
+    flags: &StatsArgs,
+    show: impl FnOnce(&StatsReport) -> T,
+) -> Result<T> {
     let inventories = call.inventories(&flags.sessions)?;
     let selected = select(&inventories, &flags.sessions, call.agent())?;
     let scope = Scope::new(
@@ -30,7 +38,14 @@ pub fn run(call: &Call, flags: &StatsArgs) -> Result<Exit> {
         || Measurements::of(&scope, &bar),
         || {
             let savings = savings(call, &flags.sessions, &scope, &mut errors);
-            (savings, Disk::of(&scope, &mut errors))
+            (
+                savings,
+                Disk::of(
+                    &scope,
+                    call.global.json || flags.shows(StatsPart::Bytes),
+                    &mut errors,
+                ),
+            )
         },
     );
     drop(bar);
@@ -39,7 +54,7 @@ pub fn run(call: &Call, flags: &StatsArgs) -> Result<Exit> {
     disk.storage.backed_up = savings.backed_up;
     errors.extend(measured.errors.iter().cloned());
     let report = StatsReport::new(&scope, &measured, disk, savings, errors, flags);
-    Ok(call.show(&report))
+    Ok(show(&report))
 }
 
 fn savings(call: &Call, names: &[String], scope: &Scope, errors: &mut Vec<Problem>) -> Savings {

@@ -2,6 +2,7 @@
 //!
 //! An archive's threshold is the flag, else [`Settings::threshold_for`], else [`ArchiveJob::threshold`].
 mod archive_job;
+mod budget;
 mod json5_file;
 pub mod policy;
 mod service;
@@ -12,6 +13,7 @@ mod when;
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 pub use archive_job::ArchiveJob;
+pub use budget::Budget;
 pub use json5_file::read_json5;
 use policy::{Rule, Slim, Tier, Unit};
 use serde::Deserialize;
@@ -41,6 +43,7 @@ pub struct Settings {
     /// Token budgets by job name or id.
     pub job_budgets: BTreeMap<String, Count>,
     pub writer: WriterChoice,
+    pub daily_budget: Option<Budget>,
     pub notify: Targets,
     pub schedule: ScheduleSettings,
     pub health: HealthSettings,

@@ -1,8 +1,9 @@
 //! Where jobs run, and how much history each run has to read.
 use super::{
-    Finding, Remedy, Severity,
+    Finding, Remedy, Severity, Survey,
+    examined::Examined,
+    failing::is_mirror,
     sessions::{load, trim_command},
-    survey::{Examined, Survey},
 };
 use crate::{
     history::Move,
@@ -81,6 +82,13 @@ impl<'s> Binding<'s> {
         self.session.map_or(0, |it| it.vitals.context_tokens)
     }
 
+    /// Whether [`Self::cure`] has anything to work on.
+    pub fn can_be_lighter(&self) -> bool {
+        let can_move =
+            self.job.budget(&self.state.settings).is_none() && Move::of(self.job).is_some();
+        can_move || self.tokens() >= LARGE_CONTEXT
+    }
+
     /// The command that makes the job's runs light again.
     pub fn cure(&self) -> String {
         let Self { state, job, .. } = self;
@@ -94,7 +102,7 @@ impl<'s> Binding<'s> {
         };
         match self.session {
             Some(examined) => trim_command(state, examined, at_most),
-            None => state.command(&["doctor", "--job", &job.id]),
+            None => super::job_runs::runs_command(state, job),
         }
     }
 
@@ -113,16 +121,19 @@ impl<'s> Binding<'s> {
             Finding::warning("job-bound-session", format!("{cause} {name}"), self.cure());
         if let Some(examined) = self.session {
             finding.message += &format!(", which holds {}", load(&examined.vitals));
+            finding.tokens = Some(self.tokens());
         }
         if let Some(budget) = budget
             && self.tokens() <= budget
         {
             finding.message += &format!(", within its budget of {}", count(budget));
             finding.severity = Severity::Info;
+            finding.fix = "Nothing to do while it stays within that.".into();
         } else if (job.target == Target::Main || *how == How::Key) && self.tokens() < LARGE_CONTEXT
         {
             // A reminder in the main session is what that target is for.
             finding.severity = Severity::Info;
+            finding.fix = "Nothing to do while that session stays small.".into();
         } else if budget.is_none()
             && let Some(change) = Move::of(job)
         {
@@ -147,7 +158,7 @@ impl<'s> Binding<'s> {
             self.name,
             load(&examined.vitals)
         );
-        let fix = if budget.is_some() && self.how == How::Target {
+        let fix = if budget.is_some() && self.how == How::Target && !is_mirror(examined) {
             self.state.command(&[
                 "cleanup",
                 "--job",
@@ -159,7 +170,7 @@ impl<'s> Binding<'s> {
             trim_command(self.state, examined, limit)
         };
         let severity = Severity::error_if(examined.vitals.window_share() >= 1.0);
-        Some(Finding::new("job-over-budget", severity, message, fix))
+        Some(Finding::new("job-over-budget", severity, message, fix).of_tokens(self.tokens()))
     }
 }
 

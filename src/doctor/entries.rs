@@ -3,15 +3,14 @@ use std::{collections::BTreeMap, path::Path};
 
 use foldhash::HashMap;
 
-use super::{Finding, Remedy, Severity, store_facts::StoreFacts, survey::Survey};
+use super::{Finding, Remedy, Severity, paths::Elsewhere, store_facts::StoreFacts, survey::Survey};
 use crate::{
-    openclaw::{
-        keys,
-        store::{Entry, FileKind, OtherFile, Session, Store, family_of, files::transcript_name},
+    openclaw::store::{
+        Entry, FileKind, OtherFile, Session, SessionKind, Store, family_of, files::transcript_name,
     },
     plan::repair::entries::Mend,
     support::{
-        paths::folder_of,
+        paths::{folder_of, name_of},
         text::{plural, shell_word},
         time::{HOUR, MINUTE},
     },
@@ -62,13 +61,15 @@ fn unfiled(
     let beside = |kind| nearby.files.get(&(family_of(&name), kind));
     // An entry comes before its transcript, which some versions only write with the first answer.
     let age = survey.now.since(entry.updated);
-    let may_be_first_turn =
-        keys::is_cron(&entry.key) || (age < MINUTE && survey.inventory.gateway.started.is_some());
+    let may_be_first_turn = age < MINUTE && survey.inventory.gateway.started.is_some();
     let is_starting = age < HOUR
         && (entry.is_running
             || beside(FileKind::Lock).is_some()
             || (may_be_first_turn && !has_tokens));
+    // OpenClaw deletes the transcripts of runs and sub-agents, and some runs never write one.
+    let is_finished = SessionKind::of_key(&entry.key) != SessionKind::Chat;
     if is_starting
+        || is_finished
         || facts.archived.contains(&entry.session_id)
         || (facts.with_settings.contains(&entry.key) && !has_history)
     {
@@ -90,7 +91,7 @@ fn unfiled(
     let here = store.path.with_file_name(&name);
     if facts.elsewhere.contains(&entry.key) {
         let file = Path::new(entry.session_file.as_ref()?);
-        let (root, _) = facts.foreign.get(folder_of(file))?;
+        let root = facts.foreign.get(folder_of(file))?;
         let message = format!(
             "its only transcript lies in another state folder, {}",
             root.display()
@@ -105,7 +106,7 @@ fn unfiled(
     let mut severity = Severity::Error;
     let mend = if let Some(session) = nearby.unindexed.get(&*entry.session_id) {
         message += &format!("; its history is in {}", session.path.display());
-        Mend::PointAt(session.path.clone())
+        Mend::PointAt(name_of(&session.path).into())
     } else if let Some(backup) = beside(FileKind::Backup) {
         return Some(Finding::new(
             MISSING,
@@ -115,7 +116,7 @@ fn unfiled(
         ));
     } else {
         message += ", so its next turn starts afresh";
-        severity = Severity::warning_if(has_history && !keys::is_cron(&entry.key));
+        severity = Severity::warning_if(has_tokens);
         Mend::Forget
     };
     let remedy = Remedy::MendEntries(vec![(entry.clone(), mend)]);
@@ -143,28 +144,35 @@ fn foreign(survey: &Survey, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
                 by_root
                     .entry(root)
                     .or_default()
-                    .push((entry.clone(), Mend::PointAt(session.path.clone())));
+                    .push((entry.clone(), Mend::PointAt(name_of(&session.path).into())));
             }
         }
     }
-    let findings = by_root.into_iter().map(|((root, exists), mends)| {
-        let effect = if *exists {
-            "so OpenClaw reads and writes their history there"
-        } else {
-            "which does not exist"
+    let findings = by_root.into_iter().filter_map(|(root, mends)| {
+        let (severity, effect) = match Elsewhere::of(survey, root) {
+            Elsewhere::Container => return None,
+            Elsewhere::Exists => (
+                Severity::Warning,
+                "so OpenClaw reads and writes their history there",
+            ),
+            Elsewhere::Missing => (Severity::Error, "which does not exist"),
+            Elsewhere::Unknown => (
+                Severity::Info,
+                "which is right for a container, but not for a folder that was moved",
+            ),
         };
         let message = format!(
             "the sessionFile of {} leads into {}, {effect}",
             plural(mends.len(), "key"),
             root.display()
         );
-        Finding::fixable(
+        Some(Finding::fixable(
             MISMATCH,
-            Severity::error_if(!exists),
+            severity,
             message,
             survey.state,
             Remedy::MendEntries(mends),
-        )
+        ))
     });
     findings.collect()
 }

@@ -11,6 +11,8 @@ use crate::{
         store::{Entry, Session},
     },
     plan::repair::entries::Mend,
+    support::{text::fit, time::Time},
+    transcript::damage::class::FailureClass,
 };
 
 /// Worst first.
@@ -43,6 +45,9 @@ impl Severity {
 #[derive(Debug, Clone)]
 pub enum Remedy {
     Transcript,
+    /// Only for a session that the user has named.
+    ShortenPasted,
+    ReopenHistory,
     RemoveLock,
     Unpark,
     RebuildIndex,
@@ -60,11 +65,24 @@ pub struct Finding {
     /// `session` and `job` are ids.
     pub session: Option<String>,
     pub key: Option<String>,
+    /// The chat's display name, where it has one of its own.
+    pub name: Option<String>,
     pub job: Option<String>,
     pub job_name: Option<String>,
     pub path: Option<PathBuf>,
     pub message: String,
+    /// A command, or else a sentence, which ends in a full stop.
     pub fix: String,
+    /// Of turns or runs that failed: why, how many, and when the first began.
+    pub class: Option<FailureClass>,
+    pub failures: Option<usize>,
+    pub since: Option<Time>,
+    /// The day that was over the budget.
+    pub day: Option<String>,
+    /// Its size, as far as it has one.
+    pub tokens: Option<u64>,
+    pub cost: Option<f64>,
+    pub bytes: Option<u64>,
     /// Mends all findings of this kind at once.
     #[serde(skip)]
     pub fix_all: Option<String>,
@@ -115,7 +133,25 @@ impl Finding {
         self
     }
 
+    pub fn of_tokens(self, tokens: u64) -> Self {
+        Self {
+            tokens: Some(tokens),
+            ..self
+        }
+    }
+
+    pub fn of_bytes(self, bytes: u64) -> Self {
+        Self {
+            bytes: Some(bytes),
+            ..self
+        }
+    }
+
     pub fn of_session(mut self, session: &Session) -> Self {
+        self.name = session
+            .title()
+            .filter(|title| *title == session.display_name())
+            .map(|title| fit(title, 60).into());
         self.session = Some(session.id.clone());
         self.key = session.entries.first().map(|_| session.name().to_owned());
         self.at(Some(&session.agent), &session.path)
@@ -131,6 +167,14 @@ impl Finding {
     pub fn subject(&self) -> Option<String> {
         let job = self.job_name.as_ref().map(|name| format!("job {name}"));
         let path = self.path.as_ref().map(|path| path.display().to_string());
-        job.or(self.key.clone()).or(self.session.clone()).or(path)
+        let titled = self
+            .name
+            .as_ref()
+            .zip(self.key.as_ref())
+            .map(|(name, key)| format!("{name} ({key})"));
+        job.or(titled)
+            .or(self.key.clone())
+            .or(self.session.clone())
+            .or(path)
     }
 }

@@ -1,11 +1,15 @@
 //! One store: its index as a whole, its locks and its parked files.
-use super::{Finding, Remedy, Severity, Survey, disk::largest, store_facts::StoreFacts};
+use super::{
+    Finding, Remedy, Severity, Survey,
+    disk::largest,
+    store_facts::{LARGE_INDEX, StoreFacts},
+};
 use crate::{
     openclaw::{
         state::State,
-        store::{Store, files::index::IndexHealth},
+        store::{Session, Store, files::index::IndexHealth},
     },
-    plan::repair::entries::CACHED_FIELDS,
+    plan::{archive::What, repair::entries::CACHED_FIELDS},
     stats::disk::Share,
     support::text::{plural, rough, size},
 };
@@ -15,9 +19,10 @@ const HUGE_INDEX: u64 = 20_000_000;
 /// A lean entry is well below this.
 const HEAVY_ENTRY: u64 = 2_000;
 
-pub fn check(state: &State, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
+pub fn check(survey: &Survey, store: &Store, facts: &StoreFacts) -> Vec<Finding> {
+    let state = survey.state;
     let mut findings = Vec::from_iter(bad_index(state, store, facts));
-    findings.extend(bloat(state, store, facts));
+    findings.extend(bloat(survey, store, facts));
     for parked in store.parked() {
         let severity = Severity::error_if(!parked.copy.exists());
         let finding = Finding::fixable(
@@ -55,7 +60,7 @@ pub fn locks(survey: &Survey, store: &Store, facts: &StoreFacts) -> Vec<Finding>
         if let Some(session) = session {
             finding = finding.of_session(session);
         }
-        if survey.is_whole || session.is_some_and(|it| survey.session(&it.id).is_some()) {
+        if survey.is_whole || session.is_some_and(|it| survey.covers(it)) {
             findings.push(finding.at(None, path));
         }
     }
@@ -91,7 +96,7 @@ fn bad_index(state: &State, store: &Store, facts: &StoreFacts) -> Option<Finding
     ))
 }
 
-fn bloat(state: &State, store: &Store, facts: &StoreFacts) -> Option<Finding> {
+fn bloat(survey: &Survey, store: &Store, facts: &StoreFacts) -> Option<Finding> {
     store.files()?;
     let entries = store.unfiled.len() + store.sessions.iter().flat_map(|it| &it.entries).count();
     let whole = Share::sum(&facts.bulk);
@@ -108,19 +113,63 @@ fn bloat(state: &State, store: &Store, facts: &StoreFacts) -> Option<Finding> {
         .bulk
         .iter()
         .filter(|it| CACHED_FIELDS.contains(&&*it.name));
-    Some(if Share::sum(cached) > whole / 2 {
-        Finding::fixable(
+    let state = survey.state;
+    if Share::sum(cached) > whole / 2 {
+        let finding = Finding::fixable(
             "index-bloat",
             Severity::Warning,
             message,
             state,
             Remedy::DropCaches,
+        );
+        return Some(finding.of_bytes(whole));
+    }
+    let taken = survey
+        .archivable
+        .iter()
+        .filter(|it| it.store.id() == store.id());
+    let taken = taken.filter(|it| {
+        matches!(
+            it.what,
+            What::Session(Session { live: true, .. }) | What::Entry(_)
         )
+    });
+    let left = whole * entries.saturating_sub(taken.count()) as u64 / entries.max(1) as u64;
+    let fix = if left < LARGE_INDEX {
+        state.command(&["archive", "--agent", &store.agent])
     } else {
-        Finding::warning(
-            "index-bloat",
-            message,
-            state.command(&["archive", "--agent", &store.agent]),
-        )
-    })
+        state.openclaw_command(&["sessions", "cleanup", "--agent", &store.agent, "--dry-run"])
+    };
+    Some(Finding::warning("index-bloat", message, fix).of_bytes(whole))
+}
+
+/// `others` are the findings about this store's sessions. Advice that would be refused gives way to the step that allows it.
+pub fn cannot_write(survey: &Survey, store: &Store, others: &mut [Finding]) -> Option<Finding> {
+    let problem = survey.inventory.cannot_write(store)?;
+    let step = problem.hint.unwrap_or("see `ocm plugin status`".into());
+    let mut is_needed = false;
+    let call = survey.state.command(&[]);
+    for finding in others.iter_mut().filter(|it| it.fix.starts_with(&call)) {
+        if finding
+            .session
+            .as_ref()
+            .is_some_and(|id| store.find(id).is_some())
+            && !finding.fix.contains("--isolate")
+        {
+            is_needed |= finding.severity != Severity::Info;
+            finding.fix = format!("First {step}; then run `{}`.", finding.fix);
+            finding.fix_all = None;
+        }
+    }
+    let message = format!(
+        "ocm cannot clean or repair its sessions: {}",
+        problem.message
+    );
+    let finding = Finding::new(
+        "cannot-write",
+        Severity::warning_if(is_needed),
+        message,
+        format!("To allow that, {step}."),
+    );
+    Some(finding.at(Some(&store.agent), &store.path))
 }

@@ -4,9 +4,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    Finding, Severity,
+    Finding, Severity, Survey,
     binding::{Binding, was_moved},
+    failing,
     sessions::load,
+    stuck,
 };
 use crate::{
     openclaw::{
@@ -15,8 +17,9 @@ use crate::{
     },
     plan::isolate,
     support::{
+        json::typed::number,
         text::{count, plural},
-        time::{SECOND, median},
+        time::{HOUR, SECOND, median},
     },
 };
 
@@ -32,14 +35,43 @@ const CAP_AT_LEAST: Duration = Duration::from_secs(30);
 /// What the agent answers when it has nothing to report.
 const SILENT_REPLIES: [&str; 3] = ["NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP"];
 
-pub fn check(state: &State, job: &Job, binding: Option<&Binding>) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(undelivered(state, job));
+/// One cause is one finding: a cap or a growing session shows as timeouts, as failures and as a slowdown alike.
+pub fn check(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Vec<Finding> {
+    let state = survey.state;
+    let mut causes = Vec::new();
     if !was_moved(state, job) {
-        findings.extend(timeouts(state, job, binding));
-        findings.extend(slowing(state, job, binding));
-        findings.extend(cap(state, job));
+        causes.extend(cap(state, job));
+        causes.extend(failing::job(survey, job, binding));
+        causes.extend(
+            [timeouts(state, job, binding), slowing(state, job, binding)]
+                .into_iter()
+                .flatten()
+                .map(|it| unless_shrunk(survey, job, binding, it)),
+        );
     }
-    findings
+    causes.extend(stuck::overdue(survey, job));
+    let worst = causes.into_iter().min_by_key(|it| it.severity);
+    worst.into_iter().chain(undelivered(state, job)).collect()
+}
+
+/// Its runs were slow in a session that is no longer as large.
+fn unless_shrunk(
+    survey: &Survey,
+    job: &Job,
+    binding: Option<&Binding>,
+    mut finding: Finding,
+) -> Finding {
+    if let Some((examined, run)) = binding.and_then(|it| it.session).zip(job.runs.last()) {
+        finding.tokens = Some(examined.vitals.context_tokens);
+        if survey
+            .treatment_since(examined.session, run.started)
+            .is_shrunk
+        {
+            finding.severity = Severity::Info;
+            finding.fix = "ocm has shortened that session since; see how the next run goes.".into();
+        }
+    }
+    finding
 }
 
 /// Newest first, without those that were skipped.
@@ -63,15 +95,32 @@ fn its_session(binding: Option<&Binding>) -> String {
     }
 }
 
-/// A lighter session where the job has one, and else more time: from whatever cuts it short, or its own limit.
+/// A lighter session where the job has a heavy one, and else more time, where that can help.
 fn cure(state: &State, job: &Job, binding: Option<&Binding>, took: Duration) -> String {
-    if let Some(binding) = binding {
+    if let Some(binding) = binding.filter(|it| it.can_be_lighter()) {
         return binding.cure();
     }
-    if let Some(cap) = cap(state, job) {
-        return cap.fix;
-    }
     let limit = job.timeout.unwrap_or_default().max(took).max(SECOND);
+    let runs = newest(job, TREND_RUNS);
+    let good: Vec<_> = runs
+        .iter()
+        .filter(|run| run.outcome == RunStatus::Ok)
+        .filter_map(|run| run.duration)
+        .collect();
+    let mut limits_met = runs
+        .iter()
+        .filter(|run| ran_out_of_time(job, run))
+        .filter_map(|run| run.duration);
+    // It has had another limit already, it is nowhere near this one, or it hangs.
+    let was_tried = limits_met.any(|met| met > limit * 3 / 2 || met < limit * 2 / 3);
+    let hangs = limit >= HOUR
+        || good
+            .iter()
+            .max()
+            .is_some_and(|&longest| longest < limit / 5);
+    if was_tried || hangs || took < limit / 2 {
+        return runs_command(state, job);
+    }
     edit_command(
         state,
         job,
@@ -82,12 +131,17 @@ fn cure(state: &State, job: &Job, binding: Option<&Binding>, took: Duration) -> 
     )
 }
 
+/// Shows each run's error, which `ocm` does not print.
+pub fn runs_command(state: &State, job: &Job) -> String {
+    state.openclaw_command(&["cron", "runs", "--id", &job.id])
+}
+
 pub fn edit_command(state: &State, job: &Job, flags: &[&str]) -> String {
     state.openclaw_command(&isolate::edit_words(&job.id, flags))
 }
 
 /// A connection that times out within moments is no sign of a slow job.
-fn ran_out_of_time(job: &Job, run: &JobRun) -> bool {
+pub fn ran_out_of_time(job: &Job, run: &JobRun) -> bool {
     let times = run.duration.zip(job.timeout);
     run.outcome == RunStatus::TimedOut
         && times.is_none_or(|(took, limit)| took >= CAP_AT_LEAST.min(limit / 10))
@@ -199,7 +253,21 @@ fn cap(state: &State, job: &Job) -> Option<Finding> {
             "agents.defaults.timeoutSeconds".to_owned(),
         )
     };
-    let wanted = job.timeout.unwrap_or(2 * figure).as_secs().to_string();
+    let wanted = job.timeout.unwrap_or(2 * figure).as_secs();
+    let set = setting
+        .split('.')
+        .fold(&state.openclaw, |it, name| &it[name]);
+    let (cause, fix) = if number(set) > Some((figure + margin).as_secs_f64()) {
+        (
+            "OpenClaw's own limit is higher already, so a proxy or the provider ends them",
+            runs_command(state, job),
+        )
+    } else {
+        (
+            cause,
+            state.openclaw_command(&["config", "set", &setting, &wanted.to_string()]),
+        )
+    };
     Some(Finding::new(
         "job-timeout-cap",
         Severity::error_if(runs_since == 0),
@@ -208,7 +276,7 @@ fn cap(state: &State, job: &Job) -> Option<Finding> {
             plural(runs.len(), "run"),
             seconds(figure)
         ),
-        state.openclaw_command(&["config", "set", &setting, &wanted]),
+        fix,
     ))
 }
 

@@ -1,9 +1,12 @@
 //! Finds what makes an agent slow or broken. `survey` does all the reading; the checks are pure functions over it.
 mod binding;
+mod configs;
+mod costs;
 mod disk;
 mod entries;
+mod examined;
+mod failing;
 mod finding;
-mod heartbeat;
 mod index;
 mod job_runs;
 mod paths;
@@ -11,8 +14,10 @@ mod preflight;
 mod repaired;
 mod sessions;
 mod store_facts;
+mod stuck;
 mod survey;
 mod target;
+mod waste;
 
 pub use binding::may_run_in;
 pub use finding::{Finding, Remedy, Severity};
@@ -24,22 +29,29 @@ pub use survey::Survey;
 use crate::openclaw::jobs::Job;
 
 pub fn check(survey: &Survey) -> Vec<Finding> {
-    let mut findings = heartbeat::check(survey);
+    let mut findings = configs::check(survey);
+    findings.extend(costs::heartbeats(survey));
     for examined in &survey.sessions {
-        findings.extend(sessions::check(survey.state, examined));
+        findings.extend(sessions::check(survey, examined));
     }
-    for job in survey.jobs.iter().filter(|job| job.is_enabled) {
-        let mut found = of_job(survey, job, job.budget(&survey.state.settings));
+    for job in &survey.jobs {
+        let mut found = if job.is_enabled {
+            of_job(survey, job, job.budget(&survey.state.settings))
+        } else {
+            Vec::from_iter(stuck::switched_off(survey, job))
+        };
         // Where sessions are named, so are only the jobs that run in them.
         found.retain(|finding| survey.is_whole || finding.session.is_some());
         findings.extend(found);
     }
     for (store, facts) in &survey.stores {
         let mut found = index::locks(survey, store, facts);
+        found.extend(stuck::sessions(survey, store, facts));
+        found.extend(index::cannot_write(survey, store, &mut findings));
         if survey.is_whole {
-            found.extend(index::check(survey.state, store, facts));
+            found.extend(index::check(survey, store, facts));
             found.extend(entries::check(survey, store, facts));
-            found.extend(disk::check(survey.state, store, facts));
+            found.extend(disk::check(survey, store, facts));
         }
         for mut finding in found {
             finding.path.get_or_insert_with(|| store.path.clone());
@@ -49,7 +61,16 @@ pub fn check(survey: &Survey) -> Vec<Finding> {
     }
     if survey.is_whole {
         findings.extend(disk::backups(survey));
+        findings.extend(disk::hogs(survey));
         findings.extend(paths::check(survey));
+        if let Some((budget, usage)) = survey
+            .state
+            .settings
+            .daily_budget
+            .zip(survey.usage.as_ref())
+        {
+            findings.extend(costs::over_spend(survey, budget, usage));
+        }
     }
     findings
 }
@@ -60,7 +81,7 @@ fn of_job(survey: &Survey, job: &Job, budget: Option<u64>) -> Vec<Finding> {
     if let Some(binding) = &binding {
         findings.extend(binding.check(budget));
     }
-    findings.extend(job_runs::check(survey.state, job, binding.as_ref()));
+    findings.extend(job_runs::check(survey, job, binding.as_ref()));
     let session = binding.and_then(|binding| binding.session);
     if let Some(examined) = session {
         findings = findings

@@ -1,7 +1,7 @@
 //! The paths in OpenClaw's config: those that lead into another state folder, and the workspaces that none leads to.
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Finding, survey::Survey};
+use super::{Finding, Severity, survey::Survey};
 use crate::{
     openclaw::{
         jobs::{Routing, configured_agents},
@@ -13,6 +13,35 @@ use crate::{
 const WORKSPACE: &str = "workspace";
 /// OpenClaw's own, despite its name.
 const NO_WORKSPACE: &str = "workspace-attestations";
+
+/// Where OpenClaw's own image has its state folder.
+const IN_CONTAINER: &str = "/home/node/.openclaw";
+
+/// What a path into another state folder means to the gateway.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Elsewhere {
+    Exists,
+    /// It is this folder, as a container sees it.
+    Container,
+    /// The gateway runs here, where there is no such folder.
+    Missing,
+    /// This folder was moved from there, or a container sees it there.
+    Unknown,
+}
+
+impl Elsewhere {
+    pub fn of(survey: &Survey, root: &Path) -> Self {
+        if root.exists() {
+            Self::Exists
+        } else if root == Path::new(IN_CONTAINER) {
+            Self::Container
+        } else if survey.inventory.gateway.is_native {
+            Self::Missing
+        } else {
+            Self::Unknown
+        }
+    }
+}
 
 struct ConfiguredPath {
     setting: String,
@@ -65,7 +94,8 @@ fn mismatch(survey: &Survey, configured: &ConfiguredPath) -> Option<Finding> {
         path,
     } = configured;
     let state = survey.state;
-    let rest = path.strip_prefix(state.other_root_of(path)?).ok()?;
+    let root = state.other_root_of(path)?;
+    let rest = path.strip_prefix(root).ok()?;
     // That is where OpenClaw itself puts a profile's workspace.
     let is_usual = state
         .profile()
@@ -83,8 +113,17 @@ fn mismatch(survey: &Survey, configured: &ConfiguredPath) -> Option<Finding> {
         setting,
         &state.root.join(rest).to_string_lossy(),
     ]);
+    let (severity, fix) = match Elsewhere::of(survey, root) {
+        Elsewhere::Container => return None,
+        Elsewhere::Unknown => (
+            Severity::Info,
+            format!("Unless the gateway runs in a container, run `{fix}`."),
+        ),
+        _ => (Severity::Warning, fix),
+    };
     Some(
-        Finding::warning("profile-mismatch", message, fix).at(agent.as_deref(), &state.config_path),
+        Finding::new("profile-mismatch", severity, message, fix)
+            .at(agent.as_deref(), &state.config_path),
     )
 }
 
@@ -138,13 +177,7 @@ fn used_names(survey: &Survey, paths: &[ConfiguredPath]) -> Vec<String> {
 fn stray_workspaces(survey: &Survey, paths: &[ConfiguredPath]) -> Vec<Finding> {
     let state = survey.state;
     let mut findings = Vec::new();
-    // What an included file says of the agents is not known here.
-    if state
-        .openclaw
-        .get("$include")
-        .or(state.openclaw["agents"].get("$include"))
-        .is_some()
-    {
+    if state.config_fault.is_some() {
         return findings;
     }
     let used = used_names(survey, paths);

@@ -50,7 +50,7 @@ impl Preflight {
             }
             finding.severity = match finding.check {
                 "job-over-budget" if budget.is_some() => Severity::Error,
-                "job-over-budget" | "job-bad-target" => finding.severity,
+                "job-over-budget" | "job-bad-target" | "job-failing" => finding.severity,
                 _ => finding.severity.max(Severity::Warning),
             };
         }
@@ -81,7 +81,7 @@ impl Preflight {
             }),
         };
         if let Some(examined) = examined {
-            findings.extend(sessions::check(survey.state, examined));
+            findings.extend(sessions::check(survey, examined));
         }
         (preflight, findings)
     }

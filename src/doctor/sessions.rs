@@ -1,24 +1,42 @@
-//! One session: the damage in its transcript, its size and its context.
-use super::{Finding, Remedy, Severity, survey::Examined};
+//! One session: its newest turns, the damage in its transcript, its size, its context and its secrets.
+use super::{
+    Finding, Remedy, Severity, Survey, costs,
+    examined::Examined,
+    failing::{self, NEW_SESSION, is_mirror},
+};
 use crate::{
     openclaw::{state::State, store::Session},
     stats::Vitals,
     support::text::{count, plural, size},
-    transcript::damage::{Fault, Flaw, chain::Break},
+    transcript::damage::{Fault, Flaw, chain::Break, class::FailureClass, refusal::Topic},
 };
 
 /// OpenClaw compacts at about 90%.
 const NEARLY_FULL: f64 = 0.8;
+/// Below this, no trim leaves a conversation.
+const LEAST_CONTEXT: u64 = 500;
 
-pub fn check(state: &State, examined: &Examined) -> Vec<Finding> {
-    let damage = examined
-        .faults
+pub fn check(survey: &Survey, examined: &Examined) -> Vec<Finding> {
+    let state = survey.state;
+    let mut findings = Vec::from_iter(failing::chat(survey, examined));
+    let overflows = findings
         .iter()
-        .map(|fault| damaged(state, examined, fault));
-    let findings = damage
-        .chain(oversized(state, examined))
-        .chain(context_full(state, examined));
+        .any(|it| it.class == Some(FailureClass::Overflow) && it.severity == Severity::Error);
+    findings.extend(
+        examined
+            .faults
+            .iter()
+            .filter_map(|fault| damaged(state, examined, fault)),
+    );
+    if !overflows && !is_mirror(examined) {
+        findings.extend(context_full(state, examined));
+        findings.extend(oversized(state, examined));
+        findings.extend(empty_summary(state, examined));
+    }
+    findings.extend(costs::of_session(survey, examined));
+    findings.extend(secret(state, examined));
     findings
+        .into_iter()
         .map(|finding| finding.of_session(examined.session))
         .collect()
 }
@@ -48,30 +66,57 @@ pub fn command_on(state: &State, session: &Session, words: &[&str]) -> String {
     state.command(&[words, &[if name.starts_with('-') { &path } else { name }]].concat())
 }
 
-/// Trims the context to a quarter of the window.
+/// Trims the context to half the window.
 pub fn trim_command(state: &State, examined: &Examined, at_most: u64) -> String {
-    let tokens = (examined.vitals.context_window / 4)
-        .min(at_most)
-        .max(1)
-        .to_string();
+    if is_mirror(examined) {
+        return "Send /compact or /new in that chat: its context is not kept in the transcript."
+            .into();
+    }
+    let Vitals {
+        context_window,
+        system_prompt_tokens,
+        ..
+    } = examined.vitals;
+    let room = context_window
+        .saturating_sub(system_prompt_tokens)
+        .max(context_window / 4);
+    let tokens = (room / 2).min(at_most).max(1);
+    // No rounder than keeps it within `at_most`.
+    let unit = 10u64.pow(tokens.ilog10().saturating_sub(2));
     command_on(
         state,
         examined.session,
-        &["cleanup", "--slim", "--max-tokens", &tokens],
+        &[
+            "cleanup",
+            "--slim",
+            "--max-tokens",
+            &(tokens / unit * unit).to_string(),
+        ],
     )
 }
 
-fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Finding {
-    const REFUSED_PAIRS: &[&str] = &[
-        "tool_use",
-        "tool_result",
-        "tool_call",
-        "function_call",
-        "function call",
-        "tool call",
-    ];
-    let refusal = examined.refusal.as_deref().unwrap_or_default();
-    let breaks_pairs = REFUSED_PAIRS.iter().any(|word| refusal.contains(word));
+/// Gives a finding the smallest step that brings the context down to `at_most`.
+pub fn shrink(state: &State, examined: &Examined, at_most: u64, finding: &mut Finding) {
+    finding.fix = if examined.pasted_tokens > 0 && !is_mirror(examined) {
+        finding.message += &format!(
+            "; {} of them were pasted in, of which the start and the end can stay",
+            rounded(examined.pasted_tokens)
+        );
+        if examined.selected.is_named {
+            finding.remedy = Some(Remedy::ShortenPasted);
+        }
+        command_on(state, examined.session, &["doctor", "--fix"])
+    } else if at_most < LEAST_CONTEXT {
+        NEW_SESSION.into()
+    } else {
+        trim_command(state, examined, at_most)
+    };
+}
+
+/// `None` for a flaw that `chat-failing` names.
+fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Option<Finding> {
+    let refusal = examined.failing.as_ref().and_then(|it| it.refusal.as_ref());
+    let breaks_pairs = refusal.is_some_and(|it| it.names(Topic::Pairs));
     let (check, fails, noun, text) = match fault.flaw {
         Flaw::UnreadableLine => (
             "unreadable-line",
@@ -177,16 +222,17 @@ fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Finding {
         ),
         Flaw::RefusedThinking => (
             "bad-signature",
-            true,
+            refusal.is_some_and(|it| it.names(Topic::Reasoning)),
             "message",
-            "{some} with thinking, which the provider no longer accepts",
+            "{some} with reasoning or a signature that the provider may no longer accept",
         ),
         Flaw::LoneSurrogate => (
             "lone-surrogate",
-            refusal.contains("surrogate"),
+            refusal.is_some_and(|it| it.names(Topic::Surrogates)),
             "message",
             "{some} with half a UTF-16 character",
         ),
+        _ => return None,
     };
     let some = if fault.count == 1 {
         "{count} ({line})"
@@ -197,7 +243,7 @@ fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Finding {
         .replace("{some}", some)
         .replace("{count}", &plural(fault.count, noun))
         .replace("{line}", &format!("line {}", count(fault.line)));
-    Finding {
+    Some(Finding {
         fix: command_on(state, examined.session, &["doctor", "--fix"]),
         ..Finding::fixable(
             check,
@@ -206,29 +252,41 @@ fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Finding {
             state,
             Remedy::Transcript,
         )
-    }
+    })
 }
 
 fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
     let session = examined.session;
-    let tier = state.settings.tier_of(&session.agent, session.bytes)?;
-    let message = format!(
-        "it is {}, over the tier of {}; it holds {}",
+    let by_size = state.settings.tier_of(&session.agent, session.bytes);
+    let tier = by_size.or(examined.forecast.map(|it| it.tier))?;
+    let mut message = format!(
+        "it is {} and holds {}, over the tier of {}",
         size(session.bytes),
-        size(tier.over),
-        load(&examined.vitals)
+        load(&examined.vitals),
+        tier.limit()
     );
-    let mut finding = Finding::warning(
-        "oversized",
-        message,
-        command_on(state, session, &["cleanup"]),
-    );
-    if examined.selected.is_left_alone() {
-        finding.severity = Severity::Info;
-    } else {
-        finding.fix_all = Some(state.command(&["cleanup"]));
+    let mut fix = command_on(state, session, &["cleanup"]);
+    let mut fix_all = None;
+    if let Some(forecast) = examined.forecast {
+        message += &format!(
+            "; a cleanup leaves {} tokens",
+            rounded(forecast.tokens_after)
+        );
+        fix_all = Some(state.command(&["cleanup"]));
+    } else if !examined.selected.is_left_alone() {
+        fix =
+            "A cleanup finds nothing more to take; send /new in that chat to start afresh.".into();
     }
-    Some(finding)
+    let severity = Severity::warning_if(by_size.is_some() && !examined.selected.is_left_alone());
+    let finding = Finding {
+        fix_all,
+        ..Finding::new("oversized", severity, message, fix)
+    };
+    Some(
+        finding
+            .of_bytes(session.bytes)
+            .of_tokens(examined.vitals.context_tokens),
+    )
 }
 
 fn context_full(state: &State, examined: &Examined) -> Option<Finding> {
@@ -238,10 +296,47 @@ fn context_full(state: &State, examined: &Examined) -> Option<Finding> {
         _ => return None,
     };
     let message = format!("it holds {}; {outlook}", load(&examined.vitals));
-    Some(Finding::new(
-        "context-full",
-        severity,
-        message,
-        trim_command(state, examined, u64::MAX),
-    ))
+    let mut finding = Finding::new("context-full", severity, message, String::new());
+    shrink(state, examined, u64::MAX, &mut finding);
+    Some(finding.of_tokens(examined.vitals.context_tokens))
+}
+
+fn empty_summary(state: &State, examined: &Examined) -> Option<Finding> {
+    let forgotten = examined.forgotten?;
+    let message = format!(
+        "its newest compaction has no summary, so the agent has forgotten {}, of about {} tokens; they can be brought back",
+        plural(forgotten.turns, "turn"),
+        rounded(forgotten.tokens)
+    );
+    let fits =
+        forgotten.tokens + examined.vitals.context_tokens < examined.vitals.context_window / 2;
+    let mut fix = command_on(state, examined.session, &["doctor", "--fix"]);
+    if !fits {
+        fix += &format!(" && {}", trim_command(state, examined, u64::MAX));
+    }
+    Some(Finding {
+        remedy: Some(Remedy::ReopenHistory).filter(|_| fits || examined.selected.is_named),
+        ..Finding::warning("empty-summary", message, fix).of_tokens(forgotten.tokens)
+    })
+}
+
+fn secret(state: &State, examined: &Examined) -> Option<Finding> {
+    if examined.secrets.is_empty() {
+        return None;
+    }
+    let kinds: Vec<_> = examined
+        .secrets
+        .iter()
+        .map(|(kind, &many)| plural(many, kind))
+        .collect();
+    let message = format!(
+        "it holds {} in plain text, which a provider may have seen; revoke and mask what is yours",
+        kinds.join(", ")
+    );
+    let fix = if is_mirror(examined) {
+        "Revoke them, and send /new in that chat.".into()
+    } else {
+        command_on(state, examined.session, &["cleanup", "--redact"])
+    };
+    Some(Finding::warning("secret", message, fix))
 }

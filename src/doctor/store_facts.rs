@@ -16,33 +16,35 @@ use crate::{
                 index_recovery::IndexEvidence,
                 lock::{self, Lock},
             },
-            sqlite::size_on_disk,
+            sqlite::{blockers::Blocker, size_on_disk},
         },
     },
     plan::entry::holds_settings,
     stats::disk::{DatabaseLayout, Share},
     support::{
-        error::Result,
+        error::{Problem, Result},
         json::{self, Object},
         paths::folder_of,
     },
 };
 
 /// A smaller index or database is not worth taking apart.
-const LARGE_INDEX: u64 = 1_000_000;
+pub const LARGE_INDEX: u64 = 1_000_000;
 const LARGE_DATABASE: u64 = 10_000_000;
 
 #[derive(Default)]
 pub struct StoreFacts {
     pub dead_locks: Vec<(PathBuf, Lock)>,
+    pub held_locks: Vec<(PathBuf, Lock)>,
+    pub blockers: Vec<Blocker>,
     /// The ids of the sessions that `ocm archive` holds.
     pub archived: HashSet<String>,
     /// The keys of entries without a transcript that hold a chat's settings.
     pub with_settings: HashSet<String>,
     /// The keys of entries whose transcript is not in the store, but is where they say.
     pub elsewhere: HashSet<String>,
-    /// The folders that entries name in other state folders: that state folder, and whether it exists.
-    pub foreign: HashMap<PathBuf, (PathBuf, bool)>,
+    /// The folders that entries name in other state folders, each with that state folder.
+    pub foreign: HashMap<PathBuf, PathBuf>,
     /// How many chats an index that lists none should list.
     pub lost_chats: usize,
     /// Of a large index by field, or of a large database by table; largest first.
@@ -50,18 +52,23 @@ pub struct StoreFacts {
 }
 
 impl StoreFacts {
-    pub(super) fn of(store: &Store) -> Self {
+    pub(super) fn of(store: &Store, errors: &mut Vec<Problem>) -> Self {
         let mut facts = Self::default();
         for file in store
             .leftovers
             .iter()
             .filter(|it| it.kind == FileKind::Lock)
         {
-            if let Some(lock) = lock::inspect(&file.path)
-                && !lock.is_held()
-            {
-                facts.dead_locks.push((file.path.clone(), lock));
+            match lock::inspect(&file.path) {
+                Some(lock) if lock.is_held() => facts.held_locks.push((file.path.clone(), lock)),
+                Some(lock) => facts.dead_locks.push((file.path.clone(), lock)),
+                None => {}
             }
+        }
+        match store.database().map(|database| database.blockers()) {
+            Some(Ok(blockers)) => facts.blockers = blockers,
+            Some(Err(problem)) => errors.push(problem),
+            None => {}
         }
         facts
     }
@@ -104,7 +111,7 @@ impl StoreFacts {
                 && let Some(root) = state.other_root_of(file)
             {
                 self.foreign
-                    .insert(folder_of(file).to_owned(), (root.to_owned(), root.exists()));
+                    .insert(folder_of(file).to_owned(), root.to_owned());
             }
             if store.unfiled_entry(&entry.key).is_some() && file.exists() {
                 self.elsewhere.insert(entry.key.clone());

@@ -32,6 +32,8 @@ pub struct Gateway {
     pub started: Option<Time>,
     /// Known for certain, but only for the versions that use SQLite.
     pub holds_state: bool,
+    /// It knows the state folder by the same path as `ocm` does.
+    pub is_native: bool,
     /// It may write the index from a cache, without a lock. Those are the versions whose lock names their port.
     pub caches_index: bool,
     /// The lock file of a gateway that may be running where its locks do not reach us, as in a virtual machine.
@@ -71,6 +73,7 @@ impl Gateway {
             caches_index: oldest
                 .as_ref()
                 .map_or(unseen.is_some(), |lock| lock.has_port),
+            is_native: oldest.as_ref().is_some_and(is_for_this_state),
             started: oldest.map(|lock| lock.created),
             holds_state,
             out_of_sight: unseen.map(|(path, _)| path.clone()),

@@ -1,5 +1,6 @@
 //! `doctor`'s findings, worst first, and what `--fix` did.
 use std::{
+    cmp::Reverse,
     hash::Hash,
     io::{self, Write},
     path::PathBuf,
@@ -8,19 +9,25 @@ use std::{
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::{BOLD, DIM, GREEN, Notice, RED, Report, YELLOW, paint, write_undo};
+use super::{
+    BOLD, DIM, GREEN, Notice, RED, Report, YELLOW, paint,
+    table::{write_command, write_wrapped},
+    write_undo,
+};
 use crate::{
     doctor::{Finding, Preflight, Repaired, Severity},
     support::{
         env::Env,
         error::Problem,
         outcome::Outcome,
-        text::{count, plural, printable, size},
+        text::{count, plural, size},
     },
 };
 
 /// More findings of one kind than this make one line.
 const LISTED_AT_MOST: usize = 3;
+/// On a terminal, the findings end here, unless they are errors.
+const MOST_LINES: usize = 19;
 
 #[derive(Default, Serialize)]
 pub struct Diagnosis {
@@ -46,16 +53,45 @@ pub struct Fix {
     pub undo: Vec<String>,
 }
 
+type Weight = (u8, Option<u64>, Option<u64>, Option<u64>);
+
+fn weight(finding: &Finding) -> Weight {
+    let urgency = match finding.check {
+        _ if finding.severity != Severity::Error => 0,
+        // Nothing else can be relied on until these are mended.
+        "bad-config" | "bad-index" | "bad-jobs" => 3,
+        "chat-failing" | "session-stuck" => 2,
+        _ => u8::from(finding.job.is_some()),
+    };
+    (
+        urgency,
+        finding
+            .cost
+            .map(|cost| cost as u64)
+            .filter(|&dollars| dollars > 0),
+        finding.tokens,
+        finding.bytes,
+    )
+}
+
 impl Diagnosis {
-    /// Worst first. Among equals jobs lead, as they explain the most, and each job's findings stay together.
+    /// What is broken, then what costs most. The findings about one chat or job stay together.
     pub fn sort(&mut self) {
+        let mut weights = HashMap::<_, Weight>::default();
+        for finding in &self.findings {
+            let heaviest = weights
+                .entry((finding.severity, finding.subject()))
+                .or_default();
+            *heaviest = weight(finding).max(*heaviest);
+        }
         self.findings.sort_by_cached_key(|it| {
+            let group = (it.severity, it.subject());
             (
                 it.severity,
-                it.job.is_none(),
-                it.job_name.clone(),
+                Reverse(weights[&group]),
+                group,
+                Reverse(weight(it)),
                 it.check,
-                it.subject(),
             )
         });
     }
@@ -94,7 +130,7 @@ impl Diagnosis {
 
     /// Each with its text and its command.
     fn finding_lines(&self) -> Vec<(&Finding, String, &str)> {
-        let groups = self.grouped(&self.findings, |it| (it.severity, it.check));
+        let groups = self.grouped(&self.findings, |it| (it.severity, it.check, it.class));
         let lines = groups.into_iter().map(|(finding, many)| {
             let subject = finding.subject().map(|it| it + ": ").unwrap_or_default();
             let text = subject + &finding.message;
@@ -130,6 +166,66 @@ impl Diagnosis {
             lines.push((repair.outcome, text));
         }
         lines
+    }
+
+    /// Returns how many lines of findings it has written.
+    fn write_findings(&self, out: &mut dyn Write, env: &Env) -> io::Result<usize> {
+        let lines = self.finding_lines();
+        let mut page = Vec::new();
+        if let Some((first, _, fix)) = lines.first()
+            && first.severity != Severity::Info
+            && self.preflight.is_none()
+        {
+            write_fix(
+                &mut page,
+                env,
+                &format!("{} ", paint(BOLD, "Do first:")),
+                fix,
+            )?;
+            writeln!(page)?;
+        }
+        let mut listed = 0;
+        for (at, (finding, text, fix)) in lines.iter().enumerate() {
+            let style = match finding.severity {
+                Severity::Error => RED.bold(),
+                Severity::Warning => YELLOW,
+                Severity::Info => DIM,
+            };
+            let mut block = Vec::new();
+            let label = paint(style, &format!("{:<8}", finding.severity.name()));
+            write_wrapped(
+                &mut block,
+                env,
+                &label,
+                &format!("{} {text}", finding.check),
+            )?;
+            let shares_its_fix = lines.get(at + 1).is_some_and(|next| next.2 == *fix);
+            if !shares_its_fix {
+                write_fix(
+                    &mut block,
+                    env,
+                    &format!("        {} ", paint(DIM, "fix:")),
+                    fix,
+                )?;
+            }
+            let height = page
+                .iter()
+                .chain(&block)
+                .filter(|&&byte| byte == b'\n')
+                .count();
+            let must_fit =
+                env.columns.is_some() && !self.lists_all && finding.severity != Severity::Error;
+            let starts_a_fix = at > 0 && lines[at - 1].2 != *fix;
+            if must_fit && starts_a_fix && height > MOST_LINES {
+                break;
+            }
+            page.extend(block);
+            listed += 1;
+        }
+        if listed > 0 {
+            writeln!(page)?;
+        }
+        out.write_all(&page).map(|()| listed)
     }
 
     fn count(&self, severity: Severity) -> usize {
@@ -169,7 +265,7 @@ impl Report for Diagnosis {
                 .any(|it| it.outcome == Outcome::Skipped)
     }
 
-    fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
+    fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         let repairs = self.repair_lines();
         for (outcome, text) in &repairs {
             let style = if *outcome == Outcome::Repaired {
@@ -177,49 +273,24 @@ impl Report for Diagnosis {
             } else {
                 YELLOW
             };
-            writeln!(out, "{}", paint(style, text))?;
+            write!(out, "{style}")?;
+            write_wrapped(out, env, "", text)?;
+            write!(out, "{style:#}")?;
         }
         if !repairs.is_empty() {
             writeln!(out)?;
         }
         if let Some(preflight) = &self.preflight {
-            render_preflight(preflight, out)?;
+            render_preflight(preflight, out, env)?;
         }
 
-        let lines = self.finding_lines();
-        for (
-            at,
-            (
-                Finding {
-                    severity, check, ..
-                },
-                text,
-                fix,
-            ),
-        ) in lines.iter().enumerate()
-        {
-            let style = match severity {
-                Severity::Error => RED.bold(),
-                Severity::Warning => YELLOW,
-                Severity::Info => DIM,
-            };
-            writeln!(
-                out,
-                "{} {} {}",
-                paint(style, &format!("{:<7}", severity.name())),
-                paint(BOLD, check),
-                printable(text)
-            )?;
-            if lines.get(at + 1).is_none_or(|next| next.2 != *fix) {
-                writeln!(out, "        {} {}\n", paint(DIM, "fix:"), printable(fix))?;
-            }
-        }
-        let more = if lines.len() < self.findings.len() {
+        let listed = self.write_findings(out, env)?;
+        let more = if listed < self.findings.len() {
             " --all lists each."
         } else {
             ""
         };
-        writeln!(out, "{}{more}", self.summary())?;
+        write_wrapped(out, env, "", &(self.summary() + more))?;
         match &self.fix {
             Some(fix) if fix.dry_run => writeln!(out, "This was a dry run; nothing has changed."),
             Some(fix) => write_undo(out, &fix.undo),
@@ -228,11 +299,19 @@ impl Report for Diagnosis {
     }
 }
 
+fn write_fix(out: &mut dyn Write, env: &Env, label: &str, fix: &str) -> io::Result<()> {
+    if fix.ends_with('.') {
+        write_wrapped(out, env, label, fix)
+    } else {
+        write_command(out, env, label, fix)
+    }
+}
+
 fn whole_seconds(seconds: f64) -> String {
     format!("{} s", count(seconds.round() as u64))
 }
 
-fn render_preflight(job: &Preflight, out: &mut dyn Write) -> io::Result<()> {
+fn render_preflight(job: &Preflight, out: &mut dyn Write, env: &Env) -> io::Result<()> {
     let session = match (&job.session_key, job.bytes, job.turns, job.context_tokens) {
         (Some(key), Some(bytes), Some(turns), Some(tokens)) => format!(
             "{key}: {}, {}, {}",
@@ -264,10 +343,11 @@ fn render_preflight(job: &Preflight, out: &mut dyn Write) -> io::Result<()> {
         ("Budget", Some(job.within_budget), budget),
         ("Timeout", job.fits_timeout, format!("{limit}; {took}")),
     ];
-    writeln!(
+    write_wrapped(
         out,
-        "{}",
-        paint(BOLD, &format!("Job {} ({})", job.name, job.job))
+        env,
+        &paint(BOLD, "Job "),
+        &format!("{} ({})", job.name, job.job),
     )?;
     for (label, is_fine, text) in rows {
         let verdict = match is_fine {
@@ -275,7 +355,7 @@ fn render_preflight(job: &Preflight, out: &mut dyn Write) -> io::Result<()> {
             Some(false) => paint(RED, "bad"),
             None => "   ".to_owned(),
         };
-        writeln!(out, "  {label:<7}  {verdict}  {}", printable(&text))?;
+        write_wrapped(out, env, &format!("  {label:<7}  {verdict}  "), &text)?;
     }
     writeln!(out)
 }

@@ -2,7 +2,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use textwrap::{Options, WordSplitter, core::display_width};
+use textwrap::{Options, WordSeparator, WordSplitter, core::display_width};
 
 use super::{BOLD, paint};
 use crate::support::{
@@ -33,7 +33,6 @@ pub fn name(text: &str) -> Cell {
 }
 
 /// Runs on over several lines where room is short.
-#[allow(dead_code)]
 pub fn words(text: &str) -> Cell {
     Cell::Words(printable(text).into_owned())
 }
@@ -198,6 +197,7 @@ fn ends_of(mut pieces: Vec<&str>, width: usize) -> String {
 
 fn wrapped(text: &str, width: usize) -> Vec<String> {
     let options = Options::new(width)
+        .word_separator(WordSeparator::AsciiSpace)
         .break_words(false)
         .word_splitter(WordSplitter::NoHyphenation);
     let lines = textwrap::wrap(text, options);
@@ -205,12 +205,45 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 }
 
 /// Escapes `text` and writes it after `label`, which may be painted. Further lines start below its first word.
-#[allow(dead_code)]
 pub fn write_wrapped(out: &mut dyn Write, env: &Env, label: &str, text: &str) -> io::Result<()> {
     let indent = display_width(label);
     let room = env.columns.unwrap_or(usize::MAX).saturating_sub(indent);
     let lines = wrapped(&printable(text), room);
     writeln!(out, "{label}{}", lines.join(&format!("\n{:indent$}", "")))
+}
+
+/// As [`write_wrapped`], but each line ends in a backslash, so that a shell takes them as one command.
+pub fn write_command(out: &mut dyn Write, env: &Env, label: &str, command: &str) -> io::Result<()> {
+    let indent = display_width(label);
+    let room = env
+        .columns
+        .unwrap_or(usize::MAX)
+        .saturating_sub(indent + " \\".len());
+    let command = printable(command);
+    let mut lines = vec![String::new()];
+    let mut word = String::new();
+    for piece in command.split_inclusive(' ') {
+        word += piece;
+        // A space between quotes belongs to its word.
+        if shlex::split(&word).is_none() {
+            continue;
+        }
+        match lines.last_mut() {
+            Some(line)
+                if line.is_empty()
+                    || display_width(line) + display_width(word.trim_end()) <= room =>
+            {
+                *line += &word
+            }
+            _ => lines.push(word.clone()),
+        }
+        word.clear();
+    }
+    writeln!(
+        out,
+        "{label}{}{word}",
+        lines.join(&format!("\\\n{:indent$}", ""))
+    )
 }
 
 /// `part` as a share of `whole`, at most `width` cells long.

@@ -1,10 +1,18 @@
 //! Reads every transcript once, in parallel, and keeps only its figures.
+use std::{
+    cmp::Reverse,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
 use foldhash::HashSet;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
 use super::{
-    Kinds, Scope, Vitals, savings::cleanup_would_free, usage::Usage, usage_sources::UsageSource,
+    Kinds, Replies, Scope, ToolResult, Vitals,
+    savings::cleanup_would_free,
+    usage::{Usage, Whereabouts},
+    usage_sources::UsageSource,
 };
 use crate::{
     history::ledger::{self, Page},
@@ -12,7 +20,6 @@ use crate::{
     support::{
         error::{Problem, Result},
         paths::name_of,
-        time::Time,
     },
     transcript::{Branch, Sizes, Transcript},
 };
@@ -26,7 +33,15 @@ pub struct Measured {
     pub records: usize,
     pub messages: usize,
     pub kinds: Kinds,
+    pub replies: Replies,
     would_free: u64,
+}
+
+/// What is added to the totals, and not kept for each session.
+struct Shares {
+    sizes: Sizes,
+    page: Page,
+    results: Vec<ToolResult>,
 }
 
 #[derive(Default)]
@@ -35,6 +50,9 @@ pub struct Measurements {
     pub sessions: Vec<Option<Measured>>,
     pub sizes: Sizes,
     pub usage: Usage,
+    pub replies: Replies,
+    /// Largest first, each with the number of its session.
+    pub largest_results: Vec<(usize, ToolResult)>,
     /// By a cleanup with no rule given.
     pub would_free: u64,
     pub errors: Vec<Problem>,
@@ -44,11 +62,23 @@ impl Measurements {
     pub fn of(scope: &Scope, bar: &ProgressBar) -> Self {
         let mut all = Self::default();
         all.usage.since = scope.since;
-        for result in in_batches(scope.selected, |one| measure(one, scope.now, bar)) {
+        let floor = AtomicU32::new(0);
+        let results = in_batches(scope.selected, |one| measure(one, scope, &floor, bar));
+        for (number, result) in results.enumerate() {
             match result {
-                Ok((measured, sizes, page)) => {
-                    all.sizes.add(sizes);
-                    all.usage.add(&page);
+                Ok((measured, shares)) => {
+                    all.sizes.add(shares.sizes);
+                    all.usage
+                        .add(&shares.page, whereabouts(&scope.selected[number]));
+                    all.replies += measured.replies;
+                    all.largest_results
+                        .extend(shares.results.into_iter().map(|it| (number, it)));
+                    all.largest_results
+                        .sort_by_key(|(_, it)| Reverse(it.tokens));
+                    all.largest_results.truncate(ToolResult::MOST_LISTED);
+                    if let Some((_, last)) = all.largest_results.get(ToolResult::MOST_LISTED - 1) {
+                        floor.fetch_max(last.tokens, Relaxed);
+                    }
                     all.would_free += measured.would_free;
                     all.sessions.push(Some(measured));
                 }
@@ -58,19 +88,73 @@ impl Measurements {
                 }
             }
         }
-        let is_covered = scope.session_test();
         let sources = usage_sources(scope, &mut all.errors);
-        for result in in_batches(&sources, UsageSource::read) {
-            match result {
-                Ok(pages) => pages
-                    .iter()
-                    .filter(|page| is_covered(&page.agent, &page.id))
-                    .for_each(|page| all.usage.add(page)),
-                Err(problem) => all.errors.push(problem),
-            }
-        }
+        add_sources(&mut all.usage, &sources, scope, &mut all.errors);
         all
     }
+}
+
+/// The usage since `scope.since`, from only what has been written since.
+pub fn recent_usage(scope: &Scope, errors: &mut Vec<Problem>) -> Usage {
+    let mut usage = Usage::default();
+    usage.since = scope.since;
+    let since = scope.since.unwrap_or_default();
+    let mut recent = scope.selected.to_vec();
+    recent.retain(|one| one.session.last_active() >= since);
+    // A session that cannot be read is reported by whatever else reads it.
+    for page in in_batches(&recent, read_page).flatten() {
+        usage.add(&page, Whereabouts::Live);
+    }
+    let mut sources = usage_sources(scope, errors);
+    sources.retain(|source| source.may_reach(since));
+    add_sources(&mut usage, &sources, scope, errors);
+    usage
+}
+
+fn add_sources(
+    usage: &mut Usage,
+    sources: &[UsageSource],
+    scope: &Scope,
+    errors: &mut Vec<Problem>,
+) {
+    let is_covered = scope.session_test();
+    for (source, result) in sources.iter().zip(in_batches(sources, UsageSource::read)) {
+        match result {
+            Ok(pages) => {
+                for page in pages
+                    .iter()
+                    .filter(|page| is_covered(&page.agent, &page.id))
+                {
+                    usage.add(page, source.whereabouts());
+                }
+            }
+            Err(problem) => errors.push(problem),
+        }
+    }
+}
+
+fn whereabouts(one: &Selected) -> Whereabouts {
+    if one.session.live {
+        Whereabouts::Live
+    } else {
+        Whereabouts::Old
+    }
+}
+
+fn read_page(one: &Selected) -> Result<Page> {
+    let bytes = one.store.read_transcript(one.session)?;
+    Ok(page_of(one, &Transcript::read(&bytes)?))
+}
+
+fn page_of(one: &Selected, transcript: &Transcript) -> Page {
+    let session = one.session;
+    let keys = session.keys().chain(session.former_key.as_deref());
+    Page::of(
+        &session.agent,
+        &session.id,
+        keys.map(str::to_owned).collect(),
+        &transcript.tally,
+    )
 }
 
 fn in_batches<T: Sync, R: Send>(
@@ -81,23 +165,40 @@ fn in_batches<T: Sync, R: Send>(
     batches.flat_map(move |batch| batch.map(&read).collect::<Vec<_>>())
 }
 
-fn measure(one: &Selected, now: Time, bar: &ProgressBar) -> Result<(Measured, Sizes, Page)> {
+/// `floor` is the size that a tool result needs to be among the largest.
+fn measure(
+    one: &Selected,
+    scope: &Scope,
+    floor: &AtomicU32,
+    bar: &ProgressBar,
+) -> Result<(Measured, Shares)> {
     let session = one.session;
     let bytes = one.store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes).map_err(|problem| problem.in_file(&session.path))?;
     let branch = Branch::of(&transcript);
+    let vitals = Vitals::of(&branch, session, scope.now);
     let measured = Measured {
-        vitals: Vitals::of(&branch, session, now),
+        vitals,
+        replies: Replies::of(&branch, vitals.system_prompt_tokens, scope.since),
         records: transcript.records.len(),
         messages: transcript.message_count(),
         kinds: Kinds::new(&transcript.tally.sizes, session.bytes),
         would_free: cleanup_would_free(one, &branch),
     };
-    let keys = session.keys().chain(session.former_key.as_deref());
-    let keys = keys.map(str::to_owned).collect();
-    let page = Page::of(&session.agent, &session.id, keys, &transcript.tally);
+    let page = page_of(one, &transcript);
+    let results = ToolResult::largest(&branch, floor.load(Relaxed), scope.since);
+    if let Some(last) = results.get(ToolResult::MOST_LISTED - 1) {
+        floor.fetch_max(last.tokens, Relaxed);
+    }
     bar.inc(session.bytes);
-    Ok((measured, transcript.tally.sizes, page))
+    Ok((
+        measured,
+        Shares {
+            sizes: transcript.tally.sizes,
+            page,
+            results,
+        },
+    ))
 }
 
 /// The ledgers come first: they know the session's keys, which a stray copy does not.

@@ -49,6 +49,10 @@ impl<'a> Scope<'a> {
         }
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.agent.is_none() && self.folders.is_none()
+    }
+
     /// Whether all of a store is covered, its leftovers too.
     pub fn covers_store(&self, store: &Store) -> bool {
         let is_inside = |folders: &Vec<_>| folders.iter().any(|it| store.path.starts_with(it));

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     history::ledger::{Page, UsageRow},
     openclaw::keys,
-    support::time::Time,
+    support::{text::count, time::Time},
     transcript::{Source, Tokens},
 };
 
@@ -19,8 +19,15 @@ pub struct Cost(i128);
 impl Cost {
     const PER_DOLLAR: f64 = 1e12;
 
+    /// Routers record a price that they do not know as a negative one.
     fn of(dollars: f64) -> Self {
-        Self(i128::from((dollars * Self::PER_DOLLAR).round() as i64))
+        Self(i128::from(
+            (dollars.max(0.0) * Self::PER_DOLLAR + 0.5) as i64,
+        ))
+    }
+
+    pub fn dollars(self) -> f64 {
+        self.0 as f64 / Self::PER_DOLLAR
     }
 
     pub fn millionths(self) -> u64 {
@@ -30,7 +37,7 @@ impl Cost {
 
 impl Serialize for Cost {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_f64(self.0 as f64 / Self::PER_DOLLAR)
+        serializer.serialize_f64(self.dollars())
     }
 }
 
@@ -40,6 +47,8 @@ pub struct Spent {
     pub calls: u64,
     pub tokens: Tokens,
     pub cost: Cost,
+    /// The calls with no price recorded, which `cost` lacks.
+    pub unpriced_calls: u64,
 }
 
 impl Spent {
@@ -54,33 +63,70 @@ impl AddAssign for Spent {
         self.calls += other.calls;
         self.tokens += other.tokens;
         self.cost.0 += other.cost.0;
+        self.unpriced_calls += other.unpriced_calls;
     }
+}
+
+/// Where a conversation lies now. Of several places, the first here counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Whereabouts {
+    Live,
+    /// The index no longer names it.
+    Old,
+    Reset,
+    Deleted,
+    /// In an archive or a backup, or only in `ocm`'s ledger.
+    #[default]
+    Archived,
+}
+
+#[derive(Debug, Default)]
+pub struct Conversation {
+    pub spent: Spent,
+    pub key: Option<Box<str>>,
+    pub whereabouts: Whereabouts,
+    pub last_reply: Time,
 }
 
 #[derive(Default)]
 pub struct Usage {
     pub total: Spent,
+    /// Of input, output, cache reads and cache writes, as far as replies give their cost so.
+    pub cost_by_kind: [Cost; 4],
     /// By the start of each day, in UTC.
     pub days: BTreeMap<Time, Spent>,
     pub models: HashMap<String, Spent>,
     pub sources: HashMap<Source, Spent>,
     pub agents: HashMap<String, Spent>,
     /// By agent and id.
-    pub sessions: HashMap<(String, String), Spent>,
+    pub sessions: HashMap<(String, String), Conversation>,
     pub since: Option<Time>,
     seen: HashSet<u64>,
 }
 
 impl Usage {
-    pub fn add(&mut self, page: &Page) {
+    pub fn add(&mut self, page: &Page, whereabouts: Whereabouts) {
         let session = xxh3_64(page.id.as_bytes());
         let mut groups = BTreeMap::<(Time, u32, u32), Spent>::new();
-        for &UsageRow(key, at, model, source, tokens, cost, record) in &page.rows {
+        let mut last_reply = Time::default();
+        for (number, &UsageRow(key, at, model, source, tokens, cost, record)) in
+            page.rows.iter().enumerate()
+        {
             if Some(Time(at)) < self.since || !self.is_first_sight(key, record, session) {
                 continue;
             }
             let [input, output, cache_read, cache_write] = tokens;
             let day = Time(at).start_of_day();
+            last_reply = last_reply.max(Time(at));
+            let costs = page.costs.get(number).filter(|_| cost > 0.0);
+            for (sum, &part) in self
+                .cost_by_kind
+                .iter_mut()
+                .zip(costs.into_iter().flatten())
+            {
+                sum.0 += Cost::of(part).0;
+            }
             *groups.entry((day, model, source)).or_default() += Spent {
                 calls: 1,
                 tokens: Tokens {
@@ -90,6 +136,7 @@ impl Usage {
                     cache_write,
                 },
                 cost: Cost::of(cost),
+                unpriced_calls: u64::from(cost <= 0.0),
             };
         }
 
@@ -109,13 +156,22 @@ impl Usage {
                 .or_default() += spent;
             whole += spent;
         }
-        if whole.calls > 0 {
-            self.total += whole;
-            *self.agents.entry(page.agent.clone()).or_default() += whole;
-            *self
-                .sessions
-                .entry((page.agent.clone(), page.id.clone()))
-                .or_default() += whole;
+        let name = (page.agent.clone(), page.id.clone());
+        if whole.calls == 0 && !self.sessions.contains_key(&name) {
+            return;
+        }
+        self.total += whole;
+        *self.agents.entry(page.agent.clone()).or_default() += whole;
+        let conversation = self.sessions.entry(name).or_default();
+        conversation.spent += whole;
+        conversation.whereabouts = conversation.whereabouts.min(whereabouts);
+        conversation.last_reply = conversation.last_reply.max(last_reply);
+        if conversation.key.is_none() {
+            conversation.key = page
+                .keys
+                .iter()
+                .min_by_key(|key| key.len())
+                .map(|key| key.as_str().into());
         }
     }
 
@@ -135,4 +191,13 @@ fn source_by_key(key: &str) -> Option<Source> {
         None if keys::is_heartbeat(key) => Some(Source::Heartbeat),
         None => None,
     }
+}
+
+/// `$1,204.50`
+pub fn dollars(amount: f64) -> String {
+    let cents = (amount * 100.0).round() as u64;
+    if cents == 0 && amount > 0.0 {
+        return "<$0.01".into();
+    }
+    format!("${}.{:02}", count(cents / 100), cents % 100)
 }

@@ -6,6 +6,7 @@ use std::{
 
 use serde::Deserialize;
 
+use super::usage::Whereabouts;
 use crate::{
     history::ledger::{self, Page},
     openclaw::store::{FileKind, INDEX_NAME, Store, family_of, files, sqlite::Database, unpacked},
@@ -14,6 +15,7 @@ use crate::{
         error::{At, Problem, Result},
         paths::{name_of, paths_in},
         spool::Spool,
+        time::Time,
     },
     transcript::Transcript,
 };
@@ -81,6 +83,29 @@ impl<'a> UsageSource<'a> {
             }));
         }
         Ok(sources)
+    }
+
+    pub fn whereabouts(&self) -> Whereabouts {
+        let name = match self {
+            Self::File { path, .. } => name_of(path),
+            Self::Blob { name, .. } => name,
+            Self::Ledger(_) => "",
+        };
+        match FileKind::of(name, INDEX_NAME) {
+            Some(FileKind::Reset) => Whereabouts::Reset,
+            Some(FileKind::Deleted) => Whereabouts::Deleted,
+            _ => Whereabouts::Archived,
+        }
+    }
+
+    /// False where it was last written before `time`.
+    pub fn may_reach(&self, time: Time) -> bool {
+        match self {
+            Self::File { path, .. } | Self::Ledger(path) => {
+                files::Stamp::at(path).is_none_or(|stamp| stamp.time() >= time)
+            }
+            Self::Blob { .. } => true,
+        }
     }
 
     pub fn read(&self) -> Result<Vec<Page>> {

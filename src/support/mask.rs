@@ -101,6 +101,40 @@ pub fn secrets(text: &[u8]) -> impl Iterator<Item = Secret> + '_ {
     })
 }
 
+/// Plain text that is in every secret with a shape of its own, which is far quicker to look for than the shapes are.
+static HINTS: LazyLock<Regex> = LazyLock::new(|| {
+    const HINTS: &str = r"sk-|xai-|pplx-|nvapi-|tvly-|gsk_|AIza|GOCSPX|ya29|AKIA|ASIA|gh[pousr]_|github_pat|glpat|hf_|npm_|k_live|k_test|whsec|xox|xapp-|:AA|hooks\.s|webhooks/|\.eyJ|E KEY-";
+    Regex::new(HINTS).expect("the pattern is valid")
+});
+
+/// For large texts: those that are no guess. It misses Discord's tokens and old ones of Telegram, which hold no fixed text.
+pub fn shaped_secrets(text: &[u8]) -> Vec<Secret> {
+    let is_in_token = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_.:/+\\".contains(byte);
+    let mut found = Vec::new();
+    let mut done = 0;
+    while let Some(hint) = HINTS.find_at(text, done) {
+        let start = hint.start()
+            - text[done..hint.start()]
+                .iter()
+                .rev()
+                .take_while(is_in_token)
+                .count();
+        done = hint.end() + text[hint.end()..].iter().take_while(is_in_token).count();
+        // No secret is shorter, and most hints are the likes of `task-list`.
+        if done - start < 20 {
+            continue;
+        }
+
+        for secret in secrets(&text[start..done]).filter(|secret| !secret.is_guess()) {
+            found.push(Secret {
+                range: start + secret.range.start..start + secret.range.end,
+                ..secret
+            });
+        }
+    }
+    found
+}
+
 /// Tells a value from the name of a variable, a path or a placeholder.
 fn looks_random(value: &[u8]) -> bool {
     value.split(|byte| b"_-./".contains(byte)).any(|part| {

@@ -6,22 +6,17 @@ use serde_json::Value;
 use super::{Routing, routing::configured_agents};
 use crate::support::{
     json::typed::{flag, number, text},
-    time::{DAY, MINUTE, parse_span},
+    time::{MINUTE, parse_span},
 };
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Heartbeat {
-    pub every: Duration,
-    /// Of each day: its `activeHours`.
-    pub active_for: Duration,
     /// The path in the config that decides its `isolatedSession`.
     pub isolating_setting: String,
     /// The session whose history each beat reads; `None` with `isolatedSession`.
     pub bound_key: Option<String>,
-    /// `false` where it runs only because that is OpenClaw's default.
-    pub is_configured: bool,
 }
 
 /// Those that are switched on.
@@ -54,26 +49,14 @@ pub fn heartbeats(config: &Value) -> Vec<Heartbeat> {
                 Some(at) => format!("list[{at}]"),
                 None => format!("entries.{agent}"),
             };
+            interval(setting("every")).filter(|every| !every.is_zero())?;
             Some(Heartbeat {
-                active_for: active_span(setting("activeHours")).unwrap_or(DAY),
                 isolating_setting: format!("agents.{owner}.heartbeat.isolatedSession"),
-                every: interval(setting("every")).filter(|every| !every.is_zero())?,
+
                 bound_key: (flag(setting("isolatedSession")) != Some(true)).then_some(key),
-                is_configured: own.is_object() || defaults.is_object(),
             })
         })
         .collect()
-}
-
-/// From `start` to `end`, each `HH:MM`, which may be across midnight.
-fn active_span(hours: &Value) -> Option<Duration> {
-    let minutes = (minute_of(&hours["end"])? - minute_of(&hours["start"])?).rem_euclid(24 * 60);
-    (minutes > 0).then(|| MINUTE * minutes as u32)
-}
-
-fn minute_of(time: &Value) -> Option<i32> {
-    let (hour, minute) = text(time)?.split_once(':')?;
-    Some(i32::from(hour.parse::<u8>().ok()?) * 60 + i32::from(minute.parse::<u8>().ok()?))
 }
 
 /// A bare number is minutes. OpenClaw takes a value that it cannot read as "off".

@@ -33,6 +33,10 @@ pub struct Job {
     /// Where the definition says so. Some versions also renew it with each run.
     pub edited: Option<Time>,
     pub running_since: Option<Time>,
+    /// As the scheduler has counted them, which may be further back than `runs` goes.
+    pub failures_in_a_row: usize,
+    /// OpenClaw itself disabled it, after it had failed again and again.
+    pub was_switched_off: bool,
     /// From the job's state, so also without run history.
     pub last_run: Option<JobRun>,
     /// Oldest first; empty unless loaded with runs.
@@ -136,6 +140,10 @@ impl Job {
             planned: time(&state["nextRunAtMs"]),
             edited: time(&definition["updatedAtMs"]),
             running_since: time(&state["runningAtMs"]),
+            failures_in_a_row: number(&state["consecutiveErrors"]).unwrap_or_default() as usize,
+            // Up to 2026.7 only a schedule that cannot be computed does it, the third time.
+            was_switched_off: state["autoDisabled"].is_object()
+                || number(&state["scheduleErrorCount"]) >= Some(3.0),
             last_run: JobRun::last_of(state),
             runs: Vec::new(),
             agent,

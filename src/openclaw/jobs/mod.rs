@@ -93,6 +93,14 @@ impl Jobs {
                 job.runs.extend(job.last_run.clone());
             }
             job.runs.sort_by_key(|run| run.started);
+            job.runs.dedup_by(|later, earlier| {
+                let is_twin = job.layout != JobStore::Files && later.repeats(earlier);
+                // The run log's record knows of the report and the session; a bare task does not.
+                if is_twin && (later.delivery_status.is_some() || later.session_id.is_some()) {
+                    std::mem::swap(later, earlier);
+                }
+                is_twin
+            });
         }
         jobs
     }

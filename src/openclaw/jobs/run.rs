@@ -4,9 +4,12 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::support::{
-    json::typed::{flag, millis, text, time},
-    time::Time,
+use crate::{
+    support::{
+        json::typed::{flag, millis, text, time},
+        time::{SECOND, Time},
+    },
+    transcript::damage::class::ErrorText,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -23,6 +26,7 @@ pub struct JobRun {
     pub started: Time,
     pub duration: Option<Duration>,
     pub outcome: RunStatus,
+    pub error: Option<ErrorText>,
     /// What the agent answered. It is conversation: never print it.
     pub summary: Option<String>,
     /// `delivered`, `not-delivered`, `not-requested` or `unknown`.
@@ -46,6 +50,9 @@ impl JobRun {
                 .or_else(|| Some(time(&entry["ts"])?.minus(duration.unwrap_or_default())))?,
             duration,
             outcome: outcome_of(entry)?,
+            error: text(&entry["error"])
+                .or(text(&entry["errorReason"]))
+                .map(ErrorText::new),
             summary: owned("summary"),
             delivery_status: owned("deliveryStatus").map(|status| status.to_ascii_lowercase()),
             delivered: flag(&entry["delivered"]),
@@ -55,6 +62,12 @@ impl JobRun {
             session_id: owned("sessionId"),
             session_key: owned("sessionKey"),
         })
+    }
+
+    /// Two runs of one job never overlap. So this is a second record of `earlier`, such as OpenClaw's import leaves.
+    pub(super) fn repeats(&self, earlier: &Self) -> bool {
+        let apart = self.started.since(earlier.started);
+        apart.is_zero() || (apart < 5 * SECOND && Some(apart) < earlier.duration)
     }
 
     /// From a job's state, which repeats its newest run.

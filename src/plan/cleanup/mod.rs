@@ -16,7 +16,7 @@ mod tests;
 mod trim;
 
 pub use digest::Digest;
-pub use policy::{Policy, forecast};
+pub use policy::{Forecast, Policy, forecast};
 pub use redact::Redaction;
 
 use super::{draft::Step, patch::Patch};

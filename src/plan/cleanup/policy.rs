@@ -21,7 +21,6 @@ pub struct Policy {
 
 /// What a cleanup with no rule given would do.
 #[derive(Debug, Clone, Copy)]
-#[allow(dead_code, reason = "for doctor")]
 pub struct Forecast {
     pub tier: Tier,
     pub tokens_after: u64,

@@ -45,7 +45,7 @@ pub fn mend<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
 
 const REPLACEMENT: &[u8] = br"\ufffd";
 
-fn edit_message(step: &mut Step, change: impl FnOnce(&Object, &mut Splices)) {
+pub fn edit_message(step: &mut Step, change: impl FnOnce(&Object, &mut Splices)) {
     let twin = json::readable(&step.text);
     let Some(message) = Object::parse(&twin).and_then(|record| record.object("message")) else {
         return;

@@ -7,13 +7,18 @@ use crate::{
 
 pub fn check(before: &Branch, written: &Transcript, subject: Subject) -> Result<()> {
     let after = Branch::of(written);
+    let mut shortened = Vec::new();
+    if subject.shortens_pasted {
+        shortened = damage::pasted_messages(before);
+    }
+    let stays = |index: &usize| !shortened.contains(index);
     let broken = if !is_within(
-        said(before, 0..before.transcript.records.len()),
+        said(before, (0..before.transcript.records.len()).filter(stays)),
         said(&after, 0..written.records.len()),
     ) {
         "it lacked something that was said".to_owned()
     } else if !is_within(
-        said(before, in_file_order(before)),
+        said(before, in_file_order(before).filter(stays)),
         said(&after, in_file_order(&after)),
     ) {
         "something that was said could no longer be reached from the leaf".to_owned()

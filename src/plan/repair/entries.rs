@@ -1,5 +1,4 @@
 //! Plans the repair of single entries in a sound index. All others keep their bytes.
-use std::path::PathBuf;
 
 use foldhash::HashMap;
 
@@ -14,8 +13,8 @@ pub const CACHED_FIELDS: [&str; 2] = ["skillsSnapshot", "systemPromptReport"];
 
 #[derive(Debug, Clone)]
 pub enum Mend {
-    /// The entry's transcript is this file.
-    PointAt(PathBuf),
+    /// The entry's transcript is the file of this name. A gateway in a container knows the folder by another path.
+    PointAt(String),
     /// Its transcript is gone. The chat's settings stay.
     Forget,
 }
@@ -39,10 +38,7 @@ pub fn index(index: &[u8], mends: &[&(Entry, Mend)], drops_caches: bool) -> Vec<
             .filter(|(planned, _)| *planned == now);
         let mut new = match planned.map(|(_, mend)| mend) {
             Some(Mend::PointAt(file)) => Some(updated(&old, |_| {
-                vec![(
-                    "sessionFile".into(),
-                    Some(json::encode(&file.to_string_lossy())),
-                )]
+                vec![("sessionFile".into(), Some(json::encode(file)))]
             })),
             Some(Mend::Forget) if holds_settings(&member.name, &old) => Some(without_history(&old)),
             Some(Mend::Forget) => None,

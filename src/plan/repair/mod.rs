@@ -11,6 +11,7 @@ mod lines;
 mod pairs;
 pub mod rebuild;
 mod records;
+mod refused;
 #[cfg(test)]
 mod tests;
 
@@ -34,9 +35,10 @@ use crate::{
 type Stage = for<'t> fn(&Branch<'t>) -> Option<Patch<'t>>;
 
 /// Each pass runs the first that has anything to do.
-const STAGES: [Stage; 5] = [
+const STAGES: [Stage; 6] = [
     chain::mend,
     blocks::mend,
+    refused::mend,
     pairs::mend,
     ends::open_with_question,
     ends::answer_first_turn,
@@ -49,6 +51,10 @@ const MOST_PASSES: usize = 40;
 pub struct Subject<'a> {
     pub id: &'a str,
     pub is_indexed: bool,
+    /// The one repair that takes words from a person, so it is only made on request.
+    pub shortens_pasted: bool,
+    /// It takes back compactions that have no summary, which makes the context large again.
+    pub reopens_history: bool,
 }
 
 pub struct Repair {
@@ -60,7 +66,10 @@ pub struct Repair {
 /// `None` for a sound transcript.
 pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
     let old = before.transcript;
-    if damage::find(before, subject.is_indexed).is_empty() {
+    if damage::find(before, subject.is_indexed).is_empty()
+        && !subject.shortens_pasted
+        && !subject.reopens_history
+    {
         return Ok(None);
     }
     if !old.has_header() && old.unreadable.len() > old.records.len() {
@@ -78,12 +87,22 @@ pub fn plan(before: &Branch, subject: Subject) -> Result<Option<Repair>> {
             changes_context: false,
         }));
     }
+    if subject.shortens_pasted {
+        let transcript = Transcript::read(&bytes)?;
+        let shortened =
+            spooled(|out| refused::shorten_pasted(&Branch::of(&transcript)).write_to(out))?;
+        bytes = shortened;
+    }
     let mut passes = 0;
     loop {
         let transcript = Transcript::read(&bytes)?;
         let after = Branch::of(&transcript);
         passes += 1;
-        bytes = match STAGES.iter().find_map(|stage| stage(&after)) {
+        let mut patch = STAGES.iter().find_map(|stage| stage(&after));
+        if patch.is_none() && subject.reopens_history {
+            patch = records::without_empty_summary(&after);
+        }
+        bytes = match patch {
             Some(patch) if passes <= MOST_PASSES => spooled(|out| patch.write_to(out))?,
             _ => {
                 let first = first_change(before, &after);

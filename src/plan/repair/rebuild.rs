@@ -81,13 +81,13 @@ fn file_of(key: &str, entry: &str) -> String {
 }
 
 fn placed(entry: &str, found: &TranscriptEvidence, now: Time) -> String {
-    reinstated(entry, None, found.session.path.to_str(), Some(now))
+    reinstated(entry, None, Some(name_of(&found.session.path)), Some(now))
 }
 
 fn fresh(settings: &str, found: &TranscriptEvidence, now: Time) -> String {
     let identity = [
         ("sessionId", &*found.id),
-        ("sessionFile", &found.session.path.to_string_lossy()),
+        ("sessionFile", name_of(&found.session.path)),
     ]
     .map(|(name, value)| (name.to_owned(), Some(json::encode(value))));
     placed(

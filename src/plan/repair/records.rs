@@ -2,10 +2,11 @@
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::Patch;
 use crate::{
     plan::draft::Step,
     support::{json, time::Time},
-    transcript::{Role, Transcript},
+    transcript::{Branch, Role, Transcript, damage::summary},
 };
 
 pub fn header(transcript: &Transcript, id: &str) -> Step<'static> {
@@ -86,6 +87,17 @@ pub fn retire(step: &mut Step) {
     step.set("type", r#""custom""#);
     step.set("customType", r#""ocm:removed-result""#);
     step.remove("message");
+}
+
+/// What that compaction took out of the context is then in it again.
+pub fn without_empty_summary<'t>(branch: &Branch<'t>) -> Option<Patch<'t>> {
+    let index = summary::forgotten(branch)?.index;
+    let mut patch = Patch::of(branch.transcript);
+    patch.record(index).set("type", r#""custom""#);
+    patch
+        .record(index)
+        .set("customType", r#""ocm:removed-summary""#);
+    Some(patch)
 }
 
 fn text(said: &str) -> Value {

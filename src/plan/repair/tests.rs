@@ -10,6 +10,8 @@ use crate::transcript::{
 const SUBJECT: Subject = Subject {
     id: "chat",
     is_indexed: true,
+    shortens_pasted: false,
+    reopens_history: false,
 };
 
 fn user(text: &str) -> Value {
@@ -231,4 +233,102 @@ proptest! {
         prop_assert_eq!(flaws(&once), []);
         prop_assert_eq!(repaired(&once), once);
     }
+}
+
+fn refused(said: &str) -> Value {
+    let mut reply = reply("error", json!([]));
+    reply["errorMessage"] = said.into();
+    reply
+}
+
+fn text(said: &str) -> Value {
+    json!({"type": "text", "text": said})
+}
+
+/// These messages between two good turns, then a question that the provider refuses in these words.
+fn after_refusal(middle: &[Value], words: &str) -> String {
+    let start = [user("one"), answer("uno"), user("two")];
+    lines(
+        &[
+            &start[..],
+            middle,
+            &[answer("dos"), user("three"), refused(words)],
+        ]
+        .concat(),
+    )
+    .concat()
+}
+
+#[test]
+fn what_a_provider_refuses_is_mended_and_is_no_flaw_before_that() {
+    let calls = |blocks: Value| reply("toolUse", blocks);
+    let named = json!({"type": "toolCall", "id": "a", "name": "mcp.files/read", "arguments": {}});
+    let signed = json!({"type": "toolCall", "id": "a", "name": "exec", "arguments": {}, "thoughtSignature": "c2ln"});
+    let item = json!({"type": "thinking", "thinking": "", "thinkingSignature": "rs1"});
+    let image =
+        json!({"role": "user", "content": [text("look"), {"type": "image", "data": "AAAA"}]});
+    #[rustfmt::skip]
+    let cases = [
+        (vec![reply("aborted", json!([call("a")])), result("a")], "400 unexpected tool_use_id found in tool_result blocks: a", "toolCallId"),
+        (vec![calls(json!([call("e:2"), call("e:2")])), result("e:2"), result("e:2")], "400 tool call id e:2 is duplicated", "\"e:2"),
+        (vec![calls(json!([call("a")])), result("a"), calls(json!([call("a"), call("b")])), result("a"), result("b")], "400 `tool_use` ids must be unique", "\"b\""),
+        (vec![calls(json!([call("e:2")])), result("e:2")], "400 messages.1.content.0.tool_use.id: String should match pattern", "e:2"),
+        (vec![calls(json!([call("toolu_1")])), result("toolu_1")], "400 Tool call id was x but must be a-z, A-Z, 0-9, with a length of 9", "toolu_1"),
+        (vec![calls(json!([named])), result("a")], "400 Invalid 'input[3].name': string does not match pattern", "mcp.files"),
+        (vec![answer("hm"), user(" ")], "Validation error: The text field in the ContentBlock object is blank.", "\" \""),
+        (vec![calls(json!([text(""), call("a")])), result("a")], "400 text content blocks must be non-empty", "\"\""),
+        (vec![calls(json!([signed])), result("a")], "400 INVALID_ARGUMENT: Thought signature is not valid.", "thoughtSignature"),
+        (vec![calls(json!([item, call("call_1|fc_1")])), result("call_1|fc_1")], "404 Item with id 'rs_1' not found", "fc_1"),
+        (vec![reply("stop", json!([item, text("hm")]))], "400 invalid_encrypted_content", "rs1"),
+        (vec![reply("stop", json!([item, text("hm")]))], "400 the request is malformed", "rs1"),
+        (vec![answer("hm"), image], "400 Could not process image", "AAAA"),
+    ];
+    for (middle, words, gone) in cases {
+        assert_eq!(
+            flaws(after_refusal(&middle, "401 invalid x-api-key")),
+            [],
+            "{words}"
+        );
+        let broken = after_refusal(&middle, words);
+        let mended = repaired(&broken);
+        assert!(
+            broken.contains(gone) && !mended.contains(gone),
+            "{words}\n{mended}"
+        );
+    }
+}
+
+#[test]
+fn twin_calls_keep_their_own_results() {
+    let output =
+        |said: &str| json!({"role": "toolResult", "toolCallId": "a", "content": [text(said)]});
+    let twins = [
+        reply("toolUse", json!([call("a"), call("a")])),
+        output("first"),
+        output("second"),
+    ];
+    let mended = repaired(after_refusal(&twins, "400 tool call id a is duplicated"));
+    let records: Vec<Value> = mended
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let calls = &records[4]["message"]["content"];
+    assert_ne!(calls[0]["id"], calls[1]["id"]);
+    for (number, said) in ["first", "second"].into_iter().enumerate() {
+        let result = &records[5 + number]["message"];
+        assert_eq!(
+            (&result["toolCallId"], &result["content"][0]["text"]),
+            (&calls[number]["id"], &json!(said))
+        );
+    }
+}
+
+#[test]
+fn a_call_gets_the_reasoning_that_its_provider_demands() {
+    let middle = [reply("toolUse", json!([call("a")])), result("a")];
+    let words = "400 The `reasoning_content` in the thinking mode must be passed back to the API.";
+    assert!(
+        repaired(after_refusal(&middle, words))
+            .contains(r#""thinkingSignature":"reasoning_content""#)
+    );
 }

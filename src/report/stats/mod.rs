@@ -1,10 +1,15 @@
 //! The report of `ocm stats`.
+mod drivers;
 mod overview;
 mod parts;
 mod rows;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
+use drivers::{ConversationList, Ratios, ResultRow, TokenKindRow};
 use parts::View;
 use rows::{AgentRow, DayRow, JobRow, ModelRow, SessionList, SourceRow};
 use serde::Serialize;
@@ -23,10 +28,13 @@ use crate::{
 #[derive(Serialize)]
 pub struct StatsReport<'a> {
     since: Option<Time>,
-    totals: Totals,
+    pub totals: Totals,
     #[serde(flatten)]
     disk: Disk,
-    savings: Savings,
+    pub savings: Savings,
+    token_kinds: Vec<TokenKindRow>,
+    conversations: ConversationList<'a>,
+    largest_results: Vec<ResultRow<'a>>,
     kinds: Kinds,
     tools: Vec<Share>,
     agents: Vec<AgentRow>,
@@ -38,15 +46,20 @@ pub struct StatsReport<'a> {
     errors: Vec<Problem>,
     #[serde(skip)]
     flags: &'a StatsArgs,
+    /// Of the first state folder, to shorten paths by.
+    #[serde(skip)]
+    root: &'a Path,
 }
 
 #[derive(Serialize)]
-struct Totals {
+pub struct Totals {
     sessions: usize,
     live_sessions: usize,
     bytes: u64,
     #[serde(flatten)]
-    spent: Spent,
+    pub spent: Spent,
+    #[serde(flatten)]
+    ratios: Ratios,
 }
 
 impl<'a> StatsReport<'a> {
@@ -59,7 +72,10 @@ impl<'a> StatsReport<'a> {
         flags: &'a StatsArgs,
     ) -> Self {
         let Measurements { sizes, usage, .. } = measured;
-        let sessions = SessionList::new(scope.selected, measured);
+        let sessions = SessionList::new(scope.selected, measured, flags.sort);
+        let jobs = JobRow::all(scope, &sessions);
+        let runs = jobs.iter().map(|job| job.ran()).sum();
+        let failed_runs = jobs.iter().map(|job| job.timeouts + job.failures).sum();
         let bytes = scope.selected.iter().map(|one| one.session.bytes).sum();
         Self {
             since: scope.since,
@@ -68,19 +84,27 @@ impl<'a> StatsReport<'a> {
                 live_sessions: scope.selected.iter().filter(|one| one.session.live).count(),
                 bytes,
                 spent: usage.total,
+                ratios: Ratios::new(&usage.total, measured.replies, runs, failed_runs),
             },
+            token_kinds: TokenKindRow::all(usage),
+            conversations: ConversationList::new(scope.selected, usage),
+            largest_results: ResultRow::all(scope.selected, measured),
             kinds: Kinds::new(sizes, bytes),
             tools: Share::largest_first(sizes.tool_output.clone()),
             agents: AgentRow::all(scope.selected, usage),
             days: DayRow::all(usage),
             models: ModelRow::all(usage),
             sources: SourceRow::all(scope, usage),
-            jobs: JobRow::all(scope, &sessions),
+            jobs,
             disk,
             savings,
             sessions,
             errors,
             flags,
+            root: scope
+                .inventories
+                .first()
+                .map_or(Path::new(""), |it| &it.state.root),
         }
     }
 }
@@ -104,14 +128,15 @@ impl Report for StatsReport<'_> {
         if show.is_empty() {
             return view.overview(top);
         }
-        let parts: [(_, fn(&mut _) -> _); 4] = [
+        let parts: [(_, fn(&mut _) -> _); 5] = [
+            (StatsPart::Cost, View::cost),
             (StatsPart::Bytes, View::bytes),
             (StatsPart::Usage, View::usage),
             (StatsPart::Sessions, View::sessions),
             (StatsPart::Jobs, View::jobs),
         ];
         for (part, write) in parts {
-            if show.contains(&part) || show.contains(&StatsPart::All) {
+            if self.flags.shows(part) {
                 write(&mut view)?;
             }
         }

@@ -1,103 +1,194 @@
 //! The default view, which fits a screen of 80 by 24 together with the prompt.
 use std::io;
 
-use super::parts::{
-    JOB_HEADINGS, SESSION_HEADINGS, View, dollars, job_row, session_row, share_bar, tokens,
+use textwrap::core::display_width;
+
+use super::{
+    drivers::share,
+    parts::{
+        CONVERSATION_HEADINGS, JOB_HEADINGS, SESSION_HEADINGS, View, conversation_row, job_row,
+        percent, session_row, tokens,
+    },
 };
 use crate::{
     report::{
         BOLD, paint,
-        table::{Cell, name, sparkline},
+        table::{sparkline, write_wrapped},
     },
-    stats::{Saving, disk::Share},
+    stats::{
+        Saving,
+        disk::Share,
+        usage::{Spent, dollars},
+    },
     support::{
-        text::{count, plural, size},
+        text::{count, fit, printable, size},
         time::DAY,
     },
 };
 
 const LABEL_WIDTH: usize = 10;
-const SHARE_ROWS: usize = 4;
-const JOB_ROWS: usize = 3;
-/// For sessions and jobs, with the jobs' heading and the blank line above it.
-const LIST_LINES: usize = 9;
+/// For the rows of the three tables.
+const LIST_ROWS: usize = 8;
+const JOB_ROWS: usize = 2;
 const TREND_DAYS: u32 = 30;
+/// A piped line has no end of its own.
+const MOST_PARTS: usize = 6;
 
 impl View<'_> {
     pub fn overview(&mut self, top: Option<usize>) -> io::Result<()> {
         let report = self.report;
-        self.summary()?;
-        if report.totals.sessions == 0 && report.jobs.is_empty() && report.sources.is_empty() {
-            return Ok(());
-        }
+        self.drivers()?;
+        self.storage()?;
         self.is_started = true;
-        self.top = SHARE_ROWS;
-        self.shares_side_by_side()?;
-
         let jobs = report.jobs.len().min(JOB_ROWS);
-        self.top = top.unwrap_or(LIST_LINES - if jobs > 0 { jobs + 2 } else { 0 });
-        self.table(&SESSION_HEADINGS, report.sessions.rows().map(session_row))?;
+        let rows = if jobs > 0 {
+            LIST_ROWS - jobs
+        } else {
+            LIST_ROWS + 2
+        };
+        let conversations = report.conversations.rows().len().min(rows.div_ceil(2) + 1);
+        if conversations > 0 {
+            self.top = top.unwrap_or(conversations);
+            self.table(
+                &CONVERSATION_HEADINGS,
+                report
+                    .conversations
+                    .rows()
+                    .map(|row| conversation_row(row, report)),
+            )?;
+        }
+        if report.totals.sessions > 0 {
+            self.top = top.unwrap_or(rows - conversations);
+            self.table(
+                &SESSION_HEADINGS,
+                report.sessions.rows().map(|row| session_row(row, report)),
+            )?;
+        }
         if jobs > 0 {
             self.top = top.unwrap_or(jobs);
             self.table(&JOB_HEADINGS, report.jobs.iter().map(job_row))?;
         }
-        self.note("~ marks an estimate. For more, add --show bytes, usage, sessions, jobs or all.")
+        self.note("For more, add --show cost, usage, bytes, sessions, jobs or all.")
     }
 
-    fn summary(&mut self) -> io::Result<()> {
+    /// What was spent, and on what.
+    pub fn drivers(&mut self) -> io::Result<()> {
         let report = self.report;
-        let sessions = format!(
-            "{} ({} live) hold {}; {}, {}",
-            count(report.totals.sessions),
-            count(report.totals.live_sessions),
-            size(report.totals.bytes),
-            plural(report.agents.len(), "agent"),
-            plural(report.jobs.len(), "job")
-        );
-        self.line("Sessions", &sessions)?;
-        self.line("Disk", &self.places())?;
-        let [cleanup, archive] = [report.savings.cleanup, report.savings.archive].map(saving);
-        self.line("To free", &format!("cleanup {cleanup}, archive {archive}"))?;
-        let spending = report.spending();
-        let room = self.env.columns.map_or(0, |columns| {
-            columns.saturating_sub(LABEL_WIDTH + spending.len() + "   30 days".len())
+        self.spent()?;
+        if report.totals.spent.calls > 0 {
+            let kinds = report.token_kinds.iter().filter(|row| row.tokens > 0);
+            self.parts(
+                "On",
+                "",
+                kinds.map(|row| {
+                    format!(
+                        "{} {}",
+                        row.label,
+                        row.cost.map_or(tokens(row.tokens), dollars)
+                    )
+                }),
+            )?;
+            let sources = report.sources.iter();
+            self.parts(
+                "By",
+                "",
+                sources.map(|row| format!("{} {}", fit(&row.label(), 30), amount(&row.spent))),
+            )?;
+        }
+        let ratios = &report.totals.ratios;
+        let hits = ratios
+            .cache_hit_rate
+            .map(|rate| format!("{} from the cache", percent(rate)));
+        let prompt = ratios.system_prompt_share.zip(ratios.system_prompt_tokens);
+        let prompt = prompt.map(|(share, each)| {
+            format!(
+                "{} system prompt ({} each, beyond cleanup)",
+                percent(share),
+                tokens(each)
+            )
         });
-        self.line(
-            "Spent",
-            &(spending + &self.daily_trend(TREND_DAYS.min(room as u32))),
+        self.parts("Requests", "", hits.into_iter().chain(prompt))?;
+        let failures = [
+            (ratios.failed_replies, ratios.replies, "replies"),
+            (ratios.failed_runs, ratios.runs, "job runs"),
+        ];
+        let failures = failures.into_iter().filter_map(|(failed, all, noun)| {
+            Some(format!(
+                "{} of {noun} ({} of {})",
+                percent(share(failed as u64, all as u64)?),
+                count(failed),
+                count(all)
+            ))
+        });
+        self.parts("Failed", "", failures)
+    }
+
+    fn spent(&mut self) -> io::Result<()> {
+        let spending = self.report.spending();
+        let used = LABEL_WIDTH + spending.len() + "   30 days".len();
+        let days = self
+            .env
+            .columns
+            .unwrap_or(0)
+            .saturating_sub(used)
+            .min(TREND_DAYS as usize);
+        match self.daily_trend(days as u32) {
+            Some(trend) => writeln!(
+                self.out,
+                "{}{spending}  {trend} {days} days",
+                label("Spent")
+            ),
+            None => write_wrapped(self.out, self.env, &label("Spent"), &spending),
+        }
+    }
+
+    fn storage(&mut self) -> io::Result<()> {
+        let report = self.report;
+        let shares = report.disk.shares();
+        let whole = size(Share::sum(&shares));
+        let parts = shares
+            .iter()
+            .map(|it| format!("{} {}", it.name, size(it.bytes)));
+        if shares.is_empty() {
+            writeln!(self.out, "{}{whole}", label("Disk"))?;
+        }
+        self.parts("Disk", &format!("{whole}: "), parts)?;
+        let [cleanup, archive] = [report.savings.cleanup, report.savings.archive].map(saving);
+        self.parts(
+            "To free",
+            "",
+            [format!("cleanup {cleanup}"), format!("archive {archive}")].into_iter(),
         )
     }
 
-    /// The whole, then as many of its largest parts as fit.
-    fn places(&self) -> String {
-        let places = self.report.places();
+    /// One line with as many of the parts as fit, or nothing where there are none.
+    fn parts(
+        &mut self,
+        heading: &str,
+        start: &str,
+        mut parts: impl Iterator<Item = String>,
+    ) -> io::Result<()> {
         let room = self
             .env
             .columns
             .unwrap_or(usize::MAX)
             .saturating_sub(LABEL_WIDTH);
-        let mut line = size(Share::sum(&places));
-        for (at, place) in places.iter().enumerate() {
-            let mark = if at == 0 { ':' } else { ',' };
-            let part = format!("{mark} {} {}", place.name, size(place.bytes));
-            if line.len() + part.len() > room {
+        let Some(first) = parts.next() else {
+            return Ok(());
+        };
+        let mut line = format!("{start}{}", printable(&first));
+        for part in parts.take(MOST_PARTS - 1) {
+            let longer = format!("{line}, {}", printable(&part));
+            if display_width(&longer) > room {
                 break;
             }
-            line += &part;
+            line = longer;
         }
-        line
+        write_wrapped(self.out, self.env, &label(heading), &line)
     }
 
-    fn line(&mut self, label: &str, text: &str) -> io::Result<()> {
-        writeln!(
-            self.out,
-            "{}{text}",
-            paint(BOLD, &format!("{label:LABEL_WIDTH$}"))
-        )
-    }
-
-    /// The tokens of each of the last `days`; nothing where none were used.
-    fn daily_trend(&self, days: u32) -> String {
+    /// The tokens of each of the last `days`; `None` where none were used.
+    fn daily_trend(&self, days: u32) -> Option<String> {
         let days_ago = (0..days)
             .rev()
             .map(|ago| self.env.started.minus(ago * DAY).day());
@@ -105,42 +196,23 @@ impl View<'_> {
             .map(|day| self.report.days.iter().find(|row| row.day == day))
             .map(|row| row.map_or(0.0, |row| row.spent.tokens.total() as f64))
             .collect();
-        if trend.iter().all(|&tokens| tokens == 0.0) {
-            String::new()
-        } else {
-            format!("  {} {days} days", sparkline(&trend))
-        }
+        trend
+            .iter()
+            .any(|&tokens| tokens > 0.0)
+            .then(|| sparkline(&trend))
     }
+}
 
-    fn shares_side_by_side(&mut self) -> io::Result<()> {
-        let report = self.report;
-        let contents = report.contents();
-        let mut rows = Vec::new();
-        for at in 0..contents.len().max(report.sources.len()) {
-            let mut row = Vec::new();
-            if let Some(it) = contents.get(at) {
-                row.extend([
-                    name(&it.name),
-                    size(it.bytes).into(),
-                    Cell::Bar(it.bytes, report.totals.bytes),
-                ]);
-            }
-            row.resize_with(3, || name(""));
-            if let Some(it) = report.sources.get(at) {
-                row.extend([
-                    name(&it.label()),
-                    tokens(it.spent.tokens.total()).into(),
-                    dollars(&it.spent).into(),
-                    share_bar(&it.spent, &report.totals.spent),
-                ]);
-            }
-            row.resize_with(7, || name(""));
-            rows.push(row);
-        }
-        self.table(
-            &["CONTENT", ">SIZE", "", "SOURCE", ">TOKENS", ">COST", ""],
-            rows,
-        )
+fn label(text: &str) -> String {
+    paint(BOLD, &format!("{text:LABEL_WIDTH$}"))
+}
+
+/// Dollars, or tokens where nothing has a price.
+fn amount(spent: &Spent) -> String {
+    if spent.unpriced_calls == spent.calls {
+        tokens(spent.tokens.total())
+    } else {
+        dollars(spent.cost.dollars())
     }
 }
 

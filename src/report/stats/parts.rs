@@ -1,22 +1,30 @@
-//! The four parts that `--show` prints.
+//! The parts that `--show` prints.
 use std::io::{self, Write};
 
 use super::{
     StatsReport,
+    drivers::{ConversationRow, share},
     rows::{JobRow, SessionStats},
 };
 use crate::{
     openclaw::jobs::RunStatus,
     report::{
         DIM, RED, YELLOW, paint,
-        table::{Cell, Table, name},
+        table::{Cell, Table, name, words, write_wrapped},
     },
-    stats::{disk::Share, usage::Spent},
+    stats::{
+        disk::{Share, table_name},
+        usage::{Spent, dollars},
+    },
     support::{
         env::Env,
-        text::{self, count, size},
+        json,
+        paths::name_of,
+        text::{self, count, plural, size},
     },
 };
+
+const NOTABLE_BYTES: u64 = 100_000;
 
 pub struct View<'v> {
     pub report: &'v StatsReport<'v>,
@@ -58,7 +66,9 @@ impl View<'_> {
     }
 
     pub fn note(&mut self, note: &str) -> io::Result<()> {
-        writeln!(self.out, "{}", paint(DIM, note))
+        write!(self.out, "{DIM}")?;
+        write_wrapped(self.out, self.env, "", note)?;
+        write!(self.out, "{DIM:#}")
     }
 
     fn shares(&mut self, heading: &str, shares: &[Share]) -> io::Result<()> {
@@ -79,16 +89,24 @@ impl View<'_> {
 
     pub fn bytes(&mut self) -> io::Result<()> {
         let report = self.report;
-        self.shares("ON DISK", &report.places())?;
+        self.shares("ON DISK", &report.disk.shares())?;
+        self.places()?;
         let agents = report.agents.iter().map(|row| (&row.agent, row.bytes));
         self.shares("AGENT", &Share::largest_first(agents))?;
         self.shares("IN TRANSCRIPTS", &report.contents())?;
         self.shares("OUTPUT OF TOOL", &report.tools)?;
-        for database in &report.disk.databases {
-            self.shares(
-                &format!("DATABASE OF {}", text::fit(&database.agent, 20)),
-                &database.parts(),
-            )?;
+        for database in report
+            .disk
+            .databases
+            .iter()
+            .chain(&report.disk.other_databases)
+        {
+            let owner = database.agent.as_deref().unwrap_or(name_of(&database.path));
+            let mut parts = database.parts();
+            for part in &mut parts {
+                part.name = table_name(&part.name);
+            }
+            self.shares(&format!("DATABASE OF {}", text::fit(owner, 20)), &parts)?;
         }
         let savings = [
             ("cleanup", report.savings.cleanup),
@@ -104,6 +122,84 @@ impl View<'_> {
         self.table(&["COMMAND", ">WOULD FREE", ">HAS FREED"], rows)
     }
 
+    fn places(&mut self) -> io::Result<()> {
+        let report = self.report;
+        // Settings and keys are not what fills a disk.
+        let places = report
+            .disk
+            .places
+            .iter()
+            .filter(|it| it.bytes >= NOTABLE_BYTES);
+        let rows = places.map(|place| {
+            let path = place.path.strip_prefix(report.root).unwrap_or(&place.path);
+            vec![
+                name(&path.to_string_lossy()),
+                size(place.bytes).into(),
+                count(place.files).into(),
+                words(place.cleared_by),
+            ]
+        });
+        let rows: Vec<_> = rows.collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        self.list(
+            &[
+                "NOT OCM'S TO DELETE",
+                ">SIZE",
+                ">FILES?",
+                "HOW IT IS CLEARED",
+            ],
+            rows.into_iter(),
+        )
+    }
+
+    pub fn cost(&mut self) -> io::Result<()> {
+        let report = self.report;
+        let total = report.totals.spent;
+        let conversations = report.conversations.rows();
+        self.list(
+            &CONVERSATION_HEADINGS,
+            conversations.map(|row| conversation_row(row, report)),
+        )?;
+        let kinds = report.token_kinds.iter().map(|row| {
+            let bar = match row.cost {
+                Some(cost) => Cell::Bar((cost * 1e6) as u64, total.cost.millionths()),
+                None => Cell::Bar(row.tokens, total.tokens.total()),
+            };
+            vec![
+                name(row.label),
+                tokens(row.tokens).into(),
+                or_dash(row.cost.map(dollars)),
+                bar,
+            ]
+        });
+        self.table(&["KIND OF TOKEN", ">TOKENS", ">COST", ""], kinds)?;
+        let itemised: f64 = report.token_kinds.iter().filter_map(|row| row.cost).sum();
+        if total.cost.dollars() - itemised >= 0.01 {
+            let rest = dollars(total.cost.dollars() - itemised);
+            self.note(&format!("{rest} was recorded without its kinds."))?;
+        }
+        if !report.largest_results.is_empty() {
+            let results = report.largest_results.iter().map(|row| {
+                let result = row.result;
+                vec![
+                    name(&result.tool),
+                    tokens(result.tokens.into()).into(),
+                    name(&report.label(row.agent, row.name)),
+                    or_dash(result.time.map(|time| time.day())),
+                    name(if result.in_context { "yes" } else { "no" }),
+                ]
+            });
+            self.list(
+                &["LARGEST TOOL RESULT", ">TOKENS", "IN", "ON?", "STILL SENT"],
+                results,
+            )?;
+        }
+        writeln!(self.out)?;
+        self.drivers()
+    }
+
     fn spending(
         &mut self,
         heading: &str,
@@ -117,7 +213,7 @@ impl View<'_> {
                 [used.input, used.output, used.cache_read, used.cache_write]
                     .map(|amount| tokens(amount).into()),
             );
-            row.extend([dollars(&spent).into(), share_bar(&spent, &whole)]);
+            row.extend([price(&spent).into(), share_bar(&spent, &whole)]);
             row
         });
         self.list(
@@ -149,13 +245,15 @@ impl View<'_> {
         let mut agents: Vec<_> = agents.iter().map(|it| (&it.agent, it.spent)).collect();
         agents.sort_by_key(|(_, spent)| std::cmp::Reverse(spent.weight()));
         self.spending("AGENT", agents.into_iter())?;
-        writeln!(self.out, "\n{}", self.report.spending())
+        writeln!(self.out)?;
+        write_wrapped(self.out, self.env, "", &self.report.spending())
     }
 
     pub fn sessions(&mut self) -> io::Result<()> {
+        let report = self.report;
         self.list(
             &SESSION_HEADINGS,
-            self.report.sessions.rows().map(session_row),
+            report.sessions.rows().map(|row| session_row(row, report)),
         )?;
         self.note("~ marks an estimate. NEXT TIER: when it outgrows its cleanup tier.")
     }
@@ -166,17 +264,13 @@ impl View<'_> {
 }
 
 impl StatsReport<'_> {
-    pub(super) fn places(&self) -> Vec<Share> {
-        let storage = &self.disk.storage;
-        Share::largest_first([
-            ("live", storage.live),
-            ("leftovers", storage.leftover),
-            ("side files", storage.side_files),
-            ("indexes", storage.indexes),
-            ("other tables", storage.database_other),
-            ("archives", storage.archived),
-            ("backups", storage.backed_up),
-        ])
+    /// A chat's name, after its agent's where there are several.
+    pub(super) fn label(&self, agent: &str, name: &str) -> String {
+        if self.agents.len() > 1 {
+            format!("{agent}/{name}")
+        } else {
+            name.to_owned()
+        }
     }
 
     pub(super) fn contents(&self) -> Vec<Share> {
@@ -188,7 +282,7 @@ impl StatsReport<'_> {
             ("tool details", kinds.details),
             ("thinking", kinds.thinking),
             ("images", kinds.images),
-            ("structure", kinds.structure),
+            ("OpenClaw's bookkeeping", kinds.structure),
         ])
     }
 
@@ -197,40 +291,67 @@ impl StatsReport<'_> {
         let since = self.since.map_or("in all".to_owned(), |since| {
             format!("since {}", since.format("%F %R"))
         });
-        format!(
-            "{} tokens, {} {since}",
-            tokens(self.totals.spent.tokens.total()),
-            dollars(&self.totals.spent)
-        )
+        let spent = &self.totals.spent;
+        let used = tokens(spent.tokens.total());
+        match spent.unpriced_calls {
+            0 => format!("{used} tokens, {} {since}", dollars(spent.cost.dollars())),
+            all if all == spent.calls => format!("{used} tokens {since}; no price recorded"),
+            some => format!(
+                "{used} tokens, {} {since}; no price recorded for {}",
+                dollars(spent.cost.dollars()),
+                plural(some, "call")
+            ),
+        }
     }
 }
 
-pub const SESSION_HEADINGS: [&str; 10] = [
+pub const CONVERSATION_HEADINGS: [&str; 7] = [
+    "DEAREST CONVERSATION",
+    "STATE",
+    "LAST REPLY?",
+    ">CALLS?",
+    ">TOKENS",
+    ">COST",
+    "",
+];
+
+pub fn conversation_row(row: ConversationRow, report: &StatsReport) -> Vec<Cell> {
+    vec![
+        name(&report.label(row.agent, row.name)),
+        json::word(&row.state).into(),
+        or_dash(row.last_reply.map(|time| time.day())),
+        count(row.spent.calls).into(),
+        tokens(row.spent.tokens.total()).into(),
+        price(&row.spent).into(),
+        share_bar(&row.spent, &report.totals.spent),
+    ]
+}
+
+/// Where room is short, the optional columns go from the right.
+pub const SESSION_HEADINGS: [&str; 12] = [
     "SESSION",
     ">SIZE",
     ">CONTEXT",
     ">FULL",
-    "?",
-    ">TURNS",
-    ">S/TURN",
+    ">COST",
+    ">FAILED?",
+    ">TURNS?",
+    ">S/TURN?",
+    "CHANNEL?",
+    "KIND?",
+    ">NEXT TIER?",
     ">GROWTH?",
-    ">NEXT TIER",
-    ">COST?",
 ];
 
-pub fn session_row(row: SessionStats) -> Vec<Cell> {
-    let label = if row.live {
-        row.name.to_owned()
-    } else {
-        format!("{} (old)", row.id)
-    };
+pub fn session_row(row: SessionStats, report: &StatsReport) -> Vec<Cell> {
+    let old = if row.live { "" } else { " (old)" };
     let mark = if row.context_is_estimate == Some(true) {
         "~"
     } else {
         ""
     };
     vec![
-        name(&label),
+        name(&(report.label(row.agent, row.name) + old)),
         size(row.bytes).into(),
         or_dash(row.context_tokens.map(|it| format!("{mark}{}", tokens(it)))),
         or_dash(row.window_share.map(|share| match share {
@@ -238,35 +359,39 @@ pub fn session_row(row: SessionStats) -> Vec<Cell> {
             0.5.. => paint(YELLOW, &percent(share)),
             _ => percent(share),
         })),
-        Cell::Bar(
-            row.context_tokens.unwrap_or(0),
-            row.context_window.unwrap_or(0),
-        ),
+        price(&row.spent).into(),
+        failed_share(row.failed_replies.unwrap_or(0), row.replies.unwrap_or(0)),
         or_dash(row.turns.map(count)),
         or_dash(row.seconds_per_turn.map(seconds)),
+        name(row.channel.unwrap_or("-")),
+        row.kind.name().into(),
+        or_dash(row.days_to_next_tier.map(|days| match days {
+            1000.. => "years".into(),
+            _ => format!("in {days} d"),
+        })),
         or_dash(
             row.bytes_per_day
                 .filter(|&bytes| bytes > 0)
                 .map(|bytes| format!("{}/d", size(bytes))),
         ),
-        or_dash(row.days_to_next_tier.map(|days| match days {
-            1000.. => "years".into(),
-            _ => format!("in {days} d"),
-        })),
-        dollars(&row.spent).into(),
     ]
 }
 
-pub const JOB_HEADINGS: [&str; 10] = [
+fn failed_share(failed: usize, all: usize) -> Cell {
+    or_dash(share(failed as u64, all as u64).map(|share| red_if(failed > 0, percent(share))))
+}
+
+pub const JOB_HEADINGS: [&str; 11] = [
     "JOB",
-    "TARGET",
-    ">SESSION",
     ">RUNS",
+    ">FAILED",
     ">TIMEOUTS",
     ">LAST",
     "TREND",
+    ">COST",
+    "TARGET?",
     ">LIMIT?",
-    ">COST?",
+    ">SESSION?",
     "SCHEDULE?",
 ];
 
@@ -279,16 +404,17 @@ pub fn job_row(row: &JobRow) -> Vec<Cell> {
     let off = if row.enabled { "" } else { " (off)" };
     vec![
         name(&format!("{}{off}", row.name)),
-        name(row.target.as_deref().unwrap_or("-")),
-        or_dash(row.session_bytes.map(size)),
         count(row.runs).into(),
+        failed_share(row.timeouts + row.failures, row.ran()),
         red_if(row.timeouts > 0, count(row.timeouts)).into(),
         or_dash(
             last.and_then(|run| Some(red_if(run.outcome != RunStatus::Ok, seconds(run.seconds?)))),
         ),
         Cell::Trend(ran.filter_map(|run| run.seconds).collect()),
+        price(&row.spent).into(),
+        name(row.target.as_deref().unwrap_or("-")),
         or_dash(row.timeout_seconds.map(seconds)),
-        dollars(&row.spent).into(),
+        or_dash(row.session_bytes.map(size)),
         name(&row.schedule),
     ]
 }
@@ -298,7 +424,7 @@ fn red_if(is_bad: bool, text: String) -> String {
 }
 
 /// Of the cost, or of the tokens where nothing has a price.
-pub fn share_bar(part: &Spent, whole: &Spent) -> Cell {
+fn share_bar(part: &Spent, whole: &Spent) -> Cell {
     match whole.cost.millionths() {
         0 => Cell::Bar(part.tokens.total(), whole.tokens.total()),
         cost => Cell::Bar(part.cost.millionths(), cost),
@@ -320,15 +446,24 @@ pub fn tokens(amount: u64) -> String {
     amount.to_string()
 }
 
-pub fn dollars(spent: &Spent) -> String {
-    let cents = spent.cost.millionths().saturating_add(5_000) / 10_000;
-    format!("${}.{:02}", count(cents / 100), cents % 100)
+/// `$3.40+` lacks the calls that have no price.
+fn price(spent: &Spent) -> String {
+    match spent.unpriced_calls {
+        _ if spent.calls == 0 => "-".into(),
+        0 => dollars(spent.cost.dollars()),
+        all if all == spent.calls => "no price".into(),
+        _ => dollars(spent.cost.dollars()) + "+",
+    }
 }
 
 fn seconds(seconds: f64) -> String {
     format!("{seconds:.*} s", usize::from(seconds < 9.95))
 }
 
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+pub fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.005 {
+        "<1%".into()
+    } else {
+        format!("{:.0}%", share * 100.0)
+    }
 }

@@ -5,10 +5,11 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
+    cli::stats::SortBy,
     openclaw::{
         jobs::{Job, RunStatus},
         select::Selected,
-        store::StoreKind,
+        store::{SessionKind, StoreKind},
     },
     stats::{
         Kinds, Measured, Measurements, Scope,
@@ -18,17 +19,22 @@ use crate::{
     transcript::Source,
 };
 
-/// Largest first. Rows are made as they are printed: 100,000 of them would not fit beside the listing.
+/// In the order of `--sort`. Rows are made as they are printed: 100,000 of them would not fit beside the listing.
 pub struct SessionList<'a> {
     order: Vec<(&'a Selected<'a>, Option<&'a Measured>)>,
     usage: &'a Usage,
 }
 
 impl<'a> SessionList<'a> {
-    pub fn new(selected: &'a [Selected<'a>], all: &'a Measurements) -> Self {
+    pub fn new(selected: &'a [Selected<'a>], all: &'a Measurements, sort: SortBy) -> Self {
         let measured = all.sessions.iter().map(Option::as_ref);
         let mut order: Vec<_> = selected.iter().zip(measured).collect();
         order.sort_by_key(|(one, _)| Reverse(one.session.bytes));
+        if sort != SortBy::Size {
+            order.sort_by_cached_key(|&(one, measured)| {
+                Reverse(SessionStats::new(one, measured, &all.usage).rank(sort))
+            });
+        }
         Self {
             order,
             usage: &all.usage,
@@ -54,6 +60,9 @@ pub struct SessionStats<'a> {
     pub agent: &'a str,
     pub id: &'a str,
     pub keys: Vec<&'a str>,
+    pub name: &'a str,
+    pub channel: Option<&'a str>,
+    pub kind: SessionKind,
     pub store: StoreKind,
     pub path: &'a Path,
     pub live: bool,
@@ -62,9 +71,12 @@ pub struct SessionStats<'a> {
     pub records: Option<usize>,
     pub messages: Option<usize>,
     pub turns: Option<usize>,
+    pub replies: Option<usize>,
+    pub failed_replies: Option<usize>,
     pub context_bytes: Option<u64>,
     pub context_tokens: Option<u64>,
     pub context_is_estimate: Option<bool>,
+    pub system_prompt_tokens: Option<u64>,
     pub context_window: Option<u64>,
     pub window_share: Option<f64>,
     pub seconds_per_turn: Option<f64>,
@@ -74,8 +86,6 @@ pub struct SessionStats<'a> {
     pub kinds: Option<Kinds>,
     #[serde(flatten)]
     pub spent: Spent,
-    #[serde(skip)]
-    pub name: &'a str,
 }
 
 impl<'a> SessionStats<'a> {
@@ -99,6 +109,9 @@ impl<'a> SessionStats<'a> {
             records: measured.map(|it| it.records),
             messages: measured.map(|it| it.messages),
             turns: vitals.map(|it| it.turns),
+            replies: measured.map(|it| it.replies.count),
+            failed_replies: measured.map(|it| it.replies.failed),
+            system_prompt_tokens: vitals.map(|it| it.system_prompt_tokens),
             context_bytes: vitals.map(|it| it.context_bytes),
             context_tokens: vitals.map(|it| it.context_tokens),
             context_is_estimate: vitals.map(|it| it.is_estimate),
@@ -112,10 +125,26 @@ impl<'a> SessionStats<'a> {
             spent: usage
                 .sessions
                 .get(&(session.agent.clone(), session.id.clone()))
-                .copied()
+                .map(|it| it.spent)
                 .unwrap_or_default(),
-            name: session.name(),
+            name: session.display_name(),
+            channel: session.channel(),
+            kind: session.kind(),
         }
+    }
+
+    fn rank(&self, sort: SortBy) -> (u64, u64) {
+        let tokens = self.spent.tokens.total();
+        let first = match sort {
+            SortBy::Size => Some(self.bytes),
+            SortBy::Cost => Some(self.spent.cost.millionths()),
+            SortBy::Tokens => Some(tokens),
+            SortBy::Context => self.context_tokens.filter(|_| self.live),
+            SortBy::Growth => self.bytes_per_day,
+            SortBy::Failed => self.failed_replies.map(|failed| failed as u64),
+            SortBy::Active => self.last_active.0.try_into().ok(),
+        };
+        (first.unwrap_or_default(), tokens)
     }
 }
 
@@ -294,6 +323,14 @@ impl<'a> JobRow<'a> {
             )
         });
         rows
+    }
+
+    /// Its runs, but for those that were skipped.
+    pub fn ran(&self) -> usize {
+        self.history
+            .iter()
+            .filter(|run| run.outcome != RunStatus::Skipped)
+            .count()
     }
 
     fn new(job: &'a Job, session: Option<&SessionStats<'a>>, usage: &Usage, scope: &Scope) -> Self {

@@ -1,11 +1,18 @@
 //! What is wrong with a transcript. `doctor` reports it, and `plan::repair` mends exactly this.
 pub mod chain;
+pub mod class;
+pub mod failure;
 pub mod lines;
+pub mod refusal;
+pub mod summary;
 pub mod thinking;
 pub mod tools;
 
 use super::{Branch, End, Form, Role, Transcript};
 use crate::support::json;
+
+/// About 25 pages. Nobody types that much.
+const PASTED_TOKENS: u32 = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flaw {
@@ -25,8 +32,16 @@ pub enum Flaw {
     MalformedCall,
     UnsignedThinking,
     MangledSignature,
-    RefusedThinking,
     LoneSurrogate,
+    /// The rest are only flaws once a provider has refused the history.
+    RefusedThinking,
+    MissingReasoning,
+    /// A call in a reply that was aborted. OpenClaw leaves the reply out, but may send a result.
+    AbortedCall,
+    RefusedId,
+    RefusedName,
+    RefusedImage,
+    BlankText,
 }
 
 /// All of one flaw in one transcript.
@@ -104,6 +119,11 @@ pub fn find(branch: &Branch, is_indexed: bool) -> Vec<Fault> {
     for index in with_lone_surrogates(branch) {
         found.at(Flaw::LoneSurrogate, index);
     }
+    if let Some(refusal) = refusal::Refusal::of(branch) {
+        for (position, flaw) in refusal.find(branch) {
+            found.at(flaw, branch.path[position]);
+        }
+    }
     found.faults
 }
 
@@ -141,22 +161,19 @@ fn sends_half_a_character(record: &[u8]) -> bool {
     halves.any(|at| !details.contains(&at))
 }
 
-/// The provider's words, in lower case, where it refused the newest request. They are matched, never shown.
-pub fn refusal(branch: &Branch) -> Option<String> {
-    let answer = branch
-        .context()
-        .rfind(|&position| branch.record(position).is(Role::Assistant))?;
-    if !branch.record(answer).is_failed {
-        return None;
+/// The indices of the huge messages that people have pasted, where those are most of the context.
+pub fn pasted_messages(branch: &Branch) -> Vec<usize> {
+    let records = branch
+        .sent()
+        .map(|position| (branch.path[position], branch.record(position)));
+    let (pasted, others): (Vec<_>, Vec<_>) =
+        records.partition(|(_, record)| record.is(Role::User) && record.tokens >= PASTED_TOKENS);
+    let [bulk, rest] =
+        [&pasted, &others].map(|part| part.iter().map(|(_, it)| u64::from(it.tokens)).sum::<u64>());
+    if bulk < rest {
+        return Vec::new();
     }
-    branch.transcript.inspect(branch.path[answer], |record| {
-        Some(
-            record
-                .object("message")?
-                .string("errorMessage")?
-                .to_lowercase(),
-        )
-    })
+    pasted.into_iter().map(|(index, _)| index).collect()
 }
 
 struct Found<'t> {

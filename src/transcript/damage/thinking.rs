@@ -1,6 +1,5 @@
-//! Thinking in the context that a provider refuses. Only the provider can verify
-//! a signature, so this goes by its form, and by what the provider last answered.
-use super::{Flaw, refusal};
+//! Thinking in the context whose signature is missing or mangled. Only the provider can verify one that looks sound.
+use super::Flaw;
 use crate::{
     support::json::Object,
     transcript::{
@@ -11,10 +10,6 @@ use crate::{
 
 /// Records by their index.
 pub fn find(branch: &Branch) -> Vec<(usize, Flaw)> {
-    let was_refused = refusal(branch).is_some_and(|said| {
-        said.contains("signature")
-            || (said.contains("thinking") && said.contains("cannot be modified"))
-    });
     let mut found = Vec::new();
     for position in branch.context() {
         let record = branch.record(position);
@@ -23,11 +18,7 @@ pub fn find(branch: &Branch) -> Vec<(usize, Flaw)> {
         if !record.has_thinking || record.is_failed {
             continue;
         }
-        let flaw = if was_refused {
-            Some(Flaw::RefusedThinking)
-        } else {
-            branch.transcript.inspect(index, flaw_of)
-        };
+        let flaw = branch.transcript.inspect(index, flaw_of);
         found.extend(flaw.map(|flaw| (index, flaw)));
     }
     found
@@ -64,6 +55,11 @@ fn is_mangled(signature: &str, is_claudes: bool) -> bool {
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte))
     } else {
-        signature.starts_with('{') && Object::parse(signature).is_none()
+        // Some versions have stored the encrypted reasoning with its middle left out.
+        signature.starts_with('{')
+            && Object::parse(signature).is_none_or(|item| {
+                item.string("encrypted_content")
+                    .is_some_and(|it| !it.is_ascii())
+            })
     }
 }

@@ -1,4 +1,7 @@
 //! `ocm doctor`. Each check has a test that plants its fault and one that must stay silent.
+mod advice;
+mod costs;
+mod failing;
 mod indexes;
 mod isolate;
 mod jobs;

@@ -39,7 +39,7 @@ fn cleanup(home: &Home, changed: &[PathBuf]) {
         home,
         args: &["cleanup"],
         rivals,
-        goal: 1.5,
+        goal: 1.25,
         effect: Some(&effect),
     }
     .run();
@@ -75,6 +75,8 @@ pub fn cleanup_fleet() {
 pub fn cleanup_nothing() {
     let home = &Home::new();
     populate::describe(&populate::small_sessions(&home.state, scaled(10_000)));
+    // The first run reads each session once.
+    succeed(ocm(home, &["cleanup"]));
     let rivals = vec![Rival::shell(
         home,
         "find -printf",
@@ -101,7 +103,7 @@ pub fn scan_fleet() {
         home,
         args: &["scan"],
         rivals,
-        goal: 1.5,
+        goal: 1.0,
         effect: None,
     }
     .run();

@@ -237,7 +237,7 @@ impl ScanReport<'_> {
             .max()
             .unwrap_or(0);
         let mut headings = vec![
-            "SESSION", "KIND", ">TOKENS", "", ">SIZE", ">IDLE?", "ADVICE",
+            "SESSION", "KIND", ">TOKENS", "?", ">SIZE", ">IDLE?", "ADVICE",
         ];
         if has_agents {
             headings.insert(1, "AGENT");

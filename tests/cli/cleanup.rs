@@ -40,7 +40,7 @@ fn longest_output(transcript: &Transcript) -> usize {
 }
 
 #[test]
-fn with_no_rule_each_session_gets_the_tier_of_its_size() {
+fn the_config_of_the_changelog_gives_the_size_tiers_of_0_1_0() {
     let tiers = [
         (1_900_000, 300, 3_200..3_201),
         (2_100_000, 200, 3_200..3_201),
@@ -56,8 +56,11 @@ fn with_no_rule_each_session_gets_the_tier_of_its_size() {
             )
         };
         let chats = tiers.clone().map(|(bytes, ..)| add(bytes));
+        home.state.write("ocm/config.json5", r#"{digest: false, tiers: [
+            {over: "2MB", keep: 200}, {over: "5MB", keep: 100, slim: "normal"}, {over: "10MB", keep: 50, slim: "aggressive"}]}"#);
         home.json(&["cleanup"]);
         for (chat, (bytes, messages, output)) in chats.iter().zip(&tiers) {
+            assert_eq!(chat.transcript().summary(), None);
             assert_eq!(
                 chat.transcript().messages().len(),
                 *messages,
@@ -141,7 +144,9 @@ fn a_session_still_over_its_tier_is_reported_with_the_flag_that_helps() {
         KEY,
         Conversation::new("heavy").tool_turns(10, &[&log_lines(120_000)]),
     );
-    home.run(&["cleanup"]).exits(0).says("--slim");
+    home.run(&["cleanup", "--keep", "38"])
+        .exits(0)
+        .says("--slim");
 }
 
 #[test]
@@ -160,7 +165,7 @@ fn the_report_gives_the_figures_of_the_store() {
         };
         for (name, bytes, records) in [
             ("bytes_before", bytes_before, 21),
-            ("bytes_after", chat.jsonl().len(), 5),
+            ("bytes_after", chat.jsonl().len(), 6),
         ] {
             assert!(
                 (bytes - line_ends(records)..=bytes).contains(&(number(&session[name]) as usize)),
@@ -172,7 +177,7 @@ fn the_report_gives_the_figures_of_the_store() {
             .map(|name| session[name].clone());
         assert_eq!(
             figures,
-            [json!("main"), json!("cleaned"), json!(21), json!(5)]
+            [json!("main"), json!("cleaned"), json!(21), json!(6)]
         );
         assert!(session.get("reason").is_some() && !text(&report["run"]).is_empty());
         assert_eq!(

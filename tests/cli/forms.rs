@@ -144,7 +144,7 @@ fn each_form_may_hold_openclaws_own_records() {
         ))));
         assert_eq!(
             (left.said(), left.records.len()),
-            (vec!["question 6".into(), "answer 6".into()], 3),
+            (vec!["question 6".into(), "answer 6".into()], 4),
             "{form:?}"
         );
     }

@@ -31,8 +31,8 @@ mod schedule;
 mod search;
 mod selection;
 mod sequences;
-mod slim;
+
 mod sqlite;
 mod stats;
 mod support;
-mod trim;
+mod tokens;

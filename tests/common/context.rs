@@ -100,6 +100,18 @@ impl Transcript {
         self.boundary()?["summary"].as_str()
     }
 
+    /// What `ocm` has added to the summary.
+    pub fn digest(&self) -> Option<&str> {
+        let summary = self.summary()?;
+        Some(&summary[summary.rfind("## Earlier in this chat")?..])
+    }
+
+    /// The summary without the digest.
+    pub fn own_summary(&self) -> &str {
+        let summary = self.summary().unwrap_or_default();
+        summary[..summary.len() - self.digest().map_or(0, str::len)].trim_end()
+    }
+
     /// The records that the model sees after the summary.
     pub fn context(&self) -> Vec<&Value> {
         let branch = self.branch();

@@ -19,6 +19,7 @@ pub mod prose;
 pub mod server;
 pub mod snapshot;
 pub mod state;
+pub mod steps;
 pub mod store;
 mod terminal;
 

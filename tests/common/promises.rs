@@ -33,7 +33,11 @@ pub fn assert_kept(before: &Transcript, after: &Transcript, rule: Rule) {
         return;
     }
     assert_eq!(before.lines[0], after.lines[0], "the header");
-    assert_eq!(before.summary(), after.summary(), "the summary in force");
+    assert_eq!(
+        before.own_summary(),
+        after.own_summary(),
+        "the summary in force"
+    );
     assert_eq!(before.model(), after.model(), "the model in force");
     assert_eq!(
         before.thinking_level(),
@@ -215,6 +219,9 @@ fn assert_only_needed_fields_changed(before: &Transcript, after: &Transcript, sl
         .map(|old| (&old.0["id"], old))
         .collect();
     for (record, line) in after.records.iter().zip(&after.lines) {
+        if record["details"]["ocmDigest"] == 1 {
+            continue;
+        }
         let Some((old_record, old_line)) = old.get(&record["id"]) else {
             panic!("a record was added: {record}")
         };

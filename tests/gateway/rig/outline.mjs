@@ -1,12 +1,15 @@
 // Reduces messages, as stored or as sent to the model, to labels that tests can compare:
-// "ask NAME", "call", "result", "reply NAME" and "summary". Text that OpenClaw adds has no label.
+// "ask NAME", "call", "result", "reply NAME" and "summary". Text that OpenClaw adds has no label, nor has the digest.
 import { blocks, SUMMARY_MARK } from "./mock.mjs";
+
+export const DIGEST_MARK = "(ocm digest 1)";
 
 function label(block) {
   if (block.type === "tool_use" || block.type === "toolCall") return ["call"];
   if (block.type === "tool_result") return ["result"];
   if (block.type !== "text") return [];
   if (block.text.includes(SUMMARY_MARK)) return ["summary"];
+  if (block.text.includes(DIGEST_MARK)) return [];
   return [...block.text.matchAll(/(@@turn=|^re:)([\w.-]+)/g)].map(([, mark, name]) => `${mark === "re:" ? "reply" : "ask"} ${name}`);
 }
 

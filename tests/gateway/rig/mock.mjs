@@ -67,7 +67,7 @@ function plan(body) {
     const command = `seq -f 'line %06g status=ok worker=3 queue=default' 1 ${Number(directives.exec)}`;
     content.push({ type: "tool_use", id: newId("toolu_"), name: "exec", input: { command } });
   } else if (directives.recall && !messages.slice(start).some((m) => m.role === "assistant")) {
-    const named = messages.map(textOf).join("\n").match(/`(ocm search [^`]*)WORDS`/)?.[1] ?? "echo the digest names no command for ";
+    const named = messages.map(textOf).join("\n").match(/(ocm search --session \S+ )WORDS/)?.[1] ?? "echo the digest names no command for ";
     content.push({ type: "tool_use", id: newId("toolu_"), name: "exec", input: { command: named + directives.recall } });
   } else {
     content.push({ type: "text", text: `re:${directives.turn}` });

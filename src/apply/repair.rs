@@ -6,15 +6,14 @@ use indicatif::ProgressBar;
 
 use super::{
     audit::{Audit, Log},
-    files::{index_cache::edit_until_it_sticks, locks::Locks, parking},
+    files::parking,
     isolate,
-    replace::replace_file,
+    replace::{replace_file, replace_index},
     rewrite::{self, Proposal},
     run::Run,
 };
 use crate::{
     doctor::{Finding, Remedy, Repaired, Survey},
-    openclaw::store::files::Stamp,
     openclaw::store::{
         Store,
         files::{index_recovery::IndexEvidence, lock},
@@ -23,10 +22,7 @@ use crate::{
         entry::EntryEdit,
         repair::{self, Subject, entries, rebuild},
     },
-    support::{
-        error::{At, Result},
-        paths::real,
-    },
+    support::error::{At, Result},
     transcript::Branch,
 };
 
@@ -62,18 +58,7 @@ pub fn all(run: &Run, survey: &Survey, findings: &[Finding], isolates: bool) -> 
         let Some(findings) = by_index.get(&*store.path) else {
             continue;
         };
-        let mend = || mend_index(run, survey, store, findings);
-        let mended = if run.dry_run {
-            mend()
-        } else {
-            edit_until_it_sticks(&survey.inventory.gateway, &store.path, || {
-                Ok(if mend()? {
-                    Stamp::at(&store.path)
-                } else {
-                    None
-                })
-            })
-        };
+        let mended = mend_index(run, survey, store, findings);
         done.push(Repaired {
             id: None,
             subject: format!("the index of {}", store.agent),
@@ -98,7 +83,7 @@ pub fn log(run: &Run, repairs: &[Repaired]) -> Result<()> {
 fn remove_lock(run: &Run, agent: &str, path: &Path) -> Result<bool> {
     // A turn may have taken the lock over since it was found dead.
 
-    replace_file(run, agent, path, |content| {
+    replace_file(run, agent, path, &|content| {
         Ok(if lock::is_held(path) {
             content.map(<[u8]>::to_vec)
         } else {
@@ -108,10 +93,6 @@ fn remove_lock(run: &Run, agent: &str, path: &Path) -> Result<bool> {
 }
 
 fn mend_index(run: &Run, survey: &Survey, store: &Store, findings: &[&Finding]) -> Result<bool> {
-    let mut lock = Locks::new(run.state.owner);
-    if !run.dry_run {
-        lock.take(&store.path)?;
-    }
     let mut mends = Vec::new();
     let mut drops_caches = false;
     let mut evidence = None;
@@ -123,7 +104,7 @@ fn mend_index(run: &Run, survey: &Survey, store: &Store, findings: &[&Finding]) 
             _ => {}
         }
     }
-    replace_file(run, &store.agent, &real(&store.path), |index| {
+    replace_index(run, survey.inventory, &store.agent, &store.path, &|index| {
         Ok(match &evidence {
             Some(evidence) => Some(rebuild::index(
                 index.unwrap_or_default(),

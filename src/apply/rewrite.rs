@@ -84,6 +84,8 @@ pub struct ProposalSink<'a, 'd> {
     before: &'d Transcript<'d>,
     snapshot: &'d Snapshot,
     bar: &'d ProgressBar,
+    /// See [`Rewrite::undoes`].
+    pub undoes: Option<String>,
     changed: Option<Changed>,
     /// With the ledger lines of the old transcript.
     ready: Option<(StoreEdit<'a>, Vec<u8>)>,
@@ -223,6 +225,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
             rows,
             after: digest,
             header_id: after.session_id(),
+            undoes: self.undoes.clone(),
             written: merge::marks_of(after),
             tokens: [self.before, after].map(|transcript| Branch::of(transcript).context_tokens()),
             // Unchanged ones too: a chat that is deleted later comes back with its settings.
@@ -351,6 +354,7 @@ fn prepare<'a, N>(
             before: &before,
             snapshot: &snapshot,
             bar,
+            undoes: None,
             changed: None,
             ready: None,
         };

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::{backup::Backups, disk, plugin, tidy};
 use crate::{
-    history::{Change, FORMAT_VERSION, RecordLine, RunRecord, frames, ledger},
+    history::{Change, FORMAT_VERSION, RecordLine, RunRecord, age::Uptime, frames, ledger},
     openclaw::{inventory::Inventory, state::State},
     support::{
         error::{At, Result},
@@ -146,6 +146,7 @@ impl Run {
                 command: self.command.to_owned(),
                 started: Time::now(),
                 state_dir: self.state.root.clone(),
+                uptime: Uptime::now(),
             });
         }
         self.append_lines(

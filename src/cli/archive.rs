@@ -3,7 +3,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{notify::NotifyArgs, write::WriteArgs};
-use crate::support::time::parse_age;
+use crate::support::time::{parse_age, parse_lifetime};
 
 #[derive(Debug, Args)]
 #[command(after_help = "\
@@ -32,7 +32,7 @@ pub struct ArchiveArgs {
     #[arg(long, value_name = "TEXT", requires = "list")]
     pub grep: Option<String>,
     /// Archive nothing; delete backups older than AGE, such as 90d
-    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    #[arg(long, value_name = "AGE", value_parser = parse_lifetime)]
     pub purge: Option<Duration>,
     /// With --purge: also delete what was archived that long ago
     #[arg(long, requires = "purge")]

@@ -51,17 +51,18 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
     }
     for inventory in &inventories {
         let state = &inventory.state;
-        let mut runs = Vec::new();
+        let (mut runs, unreadable) = history::read_runs(state);
+        let (catalogues, problems) = Catalogue::read_with_those_of(&runs, inventory);
         if query.with_backups {
-            let (read, problems) = history::read_runs(state);
-            runs = read;
-            listing.errors.extend(problems);
+            listing.errors.extend(unreadable);
+        } else {
+            runs.clear();
         }
         let run = match (query.run, runs.last()) {
             (Some(name), Some(last)) if name.eq_ignore_ascii_case("last") => &last.id,
             (name, _) => name.unwrap_or_default(),
         };
-        let (catalogues, problems) = Catalogue::read_all(inventory);
+
         listing.errors.extend(problems);
         for catalogue in catalogues {
             let mut catalogue = catalogue.with_foreign_files(inventory);

@@ -39,7 +39,7 @@ pub struct Settings {
     pub leave_alone: Vec<String>,
     pub threshold: Option<Age>,
     pub backup_dir: Option<String>,
-    pub keep_backups: Option<Age>,
+    pub keep_backups: Option<values::Lifetime>,
     /// Token budgets by job name or id.
     pub job_budgets: BTreeMap<String, Count>,
     pub writer: WriterChoice,

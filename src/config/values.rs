@@ -39,6 +39,16 @@ read_with!(Age, |value| time::parse_age(&as_typed(&value))
         "{value} is no age: expected days, or text such as \"36h\""
     )));
 
+/// An age after which something is deleted.
+#[derive(Debug, Clone, Copy)]
+pub struct Lifetime(pub Duration);
+
+read_with!(Lifetime, |value| time::parse_lifetime(&as_typed(&value))
+    .map(Self)
+    .map_err(|cause| format!(
+        "{value} is no age such as \"90d\": {cause}"
+    )));
+
 /// Text such as `"10m"`.
 #[derive(Debug, Clone, Copy)]
 pub struct Span(pub Duration);

@@ -11,7 +11,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{FORMAT_VERSION, check_version, foreign, item::Item};
+use super::{Change, FORMAT_VERSION, RunRecord, check_version, foreign, item::Item};
 use crate::{
     openclaw::{
         inventory::Inventory,
@@ -21,7 +21,7 @@ use crate::{
         bytes::Bytes,
         error::{Problem, Result, partition},
         json::{self, Object},
-        paths::paths_in,
+        paths::{paths_in, real},
     },
 };
 
@@ -199,8 +199,31 @@ impl Catalogue {
 
     /// Those of a state folder. One that cannot be read spoils no other.
     pub fn read_all(inventory: &Inventory) -> (Vec<Self>, Vec<Problem>) {
-        let (catalogues, mut problems) =
-            partition(folders(inventory).iter().map(|folder| Self::read(folder)));
+        Self::read_with_those_of(&[], inventory)
+    }
+
+    /// Also those that `runs` have written where no store is now: after a change of `session.store`, or beside a named path.
+    pub fn read_with_those_of(
+        runs: &[RunRecord],
+        inventory: &Inventory,
+    ) -> (Vec<Self>, Vec<Problem>) {
+        let state = &inventory.state;
+        let mut recorded = BTreeSet::new();
+        for run in runs {
+            let is_inherited = run.is_inherited(state);
+            for change in &run.changes {
+                if let Change::Archived(moved) = change
+                    && (moved.path.is_relative() || !is_inherited)
+                {
+                    recorded.insert(&moved.path);
+                }
+            }
+        }
+        let mut folders = folders(inventory);
+        let mut known: BTreeSet<_> = folders.iter().map(|folder| real(folder)).collect();
+        let recorded = recorded.into_iter().map(|folder| state.root.join(folder));
+        folders.extend(recorded.filter(|folder| folder.is_dir() && known.insert(real(folder))));
+        let (catalogues, mut problems) = partition(folders.iter().map(|folder| Self::read(folder)));
         problems.extend(
             catalogues
                 .iter()

@@ -1,4 +1,5 @@
 //! What `ocm` has stored: run records, backups, the usage ledger and archives. `docs/formats.md` describes them.
+pub mod age;
 pub mod backups;
 pub mod catalogue;
 pub mod foreign;
@@ -49,7 +50,7 @@ impl History {
     ) -> (Self, Vec<Catalogue>) {
         let root = inventory.state.root.clone();
         let (mut runs, unreadable_runs) = read_runs(&inventory.state);
-        let (catalogues, unreadable) = Catalogue::read_all(inventory);
+        let (catalogues, unreadable) = Catalogue::read_with_those_of(&runs, inventory);
         errors.extend(unreadable_runs.into_iter().chain(unreadable));
         for run in &mut runs {
             for backup in run.changes.iter_mut().flat_map(Change::backups_mut) {

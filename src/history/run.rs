@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, check_version, frames};
+use super::{Digest, age::Uptime, check_version, frames};
 use crate::{
     openclaw::{state::State, store::StoreKind},
     support::{
         error::{Problem, Result, partition},
-        paths::{folder_of, name_of, paths_in},
+        paths::{folder_of, list_folder, name_of, paths_in},
         time::Time,
     },
 };
@@ -25,6 +25,8 @@ pub enum RecordLine {
         command: String,
         started: Time,
         state_dir: PathBuf,
+        #[serde(default)]
+        uptime: Option<Uptime>,
     },
     Change(Change),
     /// The change of this number, counted from 0, was not made after all.
@@ -75,7 +77,7 @@ impl Change {
     pub fn backups_mut(&mut self) -> impl Iterator<Item = &mut Backup> {
         let backups = match self {
             Self::Rewrite(rewrite) => [Some(&mut rewrite.backup), rewrite.rows.as_mut()],
-            Self::File(file) => [file.before.as_mut(), None],
+            Self::File(file) => [file.before.as_mut(), file.written.as_mut()],
             _ => [None, None],
         };
         backups.into_iter().flatten()
@@ -84,7 +86,7 @@ impl Change {
     pub fn backups(&self) -> impl Iterator<Item = &Backup> {
         let backups = match self {
             Self::Rewrite(rewrite) => [Some(&rewrite.backup), rewrite.rows.as_ref()],
-            Self::File(file) => [file.before.as_ref(), None],
+            Self::File(file) => [file.before.as_ref(), file.written.as_ref()],
             _ => [None, None],
         };
         backups.into_iter().flatten()
@@ -129,6 +131,9 @@ pub struct FileChange {
     pub before: Option<Backup>,
     /// `None` where it was removed.
     pub after: Option<Digest>,
+    /// For an index: what it became, so that the change can be undone entry by entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<Backup>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -171,6 +176,9 @@ pub struct Rewrite {
     /// Of the context, before and after.
     #[serde(default)]
     pub tokens: [u64; 2],
+    /// For an undo: the run whose change it took back, with all later ones to this session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
 }
 
 impl Rewrite {
@@ -201,6 +209,7 @@ pub struct RunRecord {
     pub started: Time,
     /// Where the state folder was at the time.
     pub state_dir: PathBuf,
+    pub uptime: Option<Uptime>,
     pub changes: Vec<Change>,
 }
 
@@ -256,6 +265,9 @@ impl RecordLine {
 
 /// The runs that changed something, oldest first, and the records that could not be read.
 pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
+    if let Err(problem) = list_folder(&runs_dir(state)) {
+        return (Vec::new(), vec![problem]);
+    }
     let read = |path: &PathBuf| RunRecord::read(path).map_err(|problem| problem.in_file(path));
     let (mut runs, problems) =
         partition(record_paths(state).par_iter().map(read).collect::<Vec<_>>());
@@ -268,9 +280,13 @@ impl RunRecord {
         runs_dir(state).join(format!("{id}{ENDING}"))
     }
 
-    /// Whether another state folder has the record of this run.
-    pub fn is_in(root: &Path, id: &str) -> bool {
-        root.join(format!("ocm/runs/{id}{ENDING}")).exists()
+    /// Whether this state folder is a copy of the one that made the run. What lies outside it is then the original's.
+    pub fn is_inherited(&self, state: &State) -> bool {
+        self.state_dir != state.root
+            && self
+                .state_dir
+                .join(format!("ocm/runs/{}{ENDING}", self.id))
+                .exists()
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -286,12 +302,14 @@ impl RunRecord {
                     command,
                     started,
                     state_dir,
+                    uptime,
                     ..
                 } => {
                     run = Self {
                         command,
                         started,
                         state_dir,
+                        uptime,
                         ..run
                     };
                 }

@@ -20,7 +20,7 @@ use super::{
     select::covers,
     state::State,
     store::{
-        FileKind, INDEX_NAME, OtherFile, Store,
+        Backend, FileKind, INDEX_NAME, OtherFile, Store,
         files::{
             self,
             index::Index,
@@ -220,6 +220,9 @@ impl Inventory {
             files,
         );
         store.unfiled.clear();
+        if let Backend::Files(files) = &mut store.backend {
+            files.is_named = true;
+        }
         self.stores.push(store);
         Ok(())
     }

@@ -33,3 +33,8 @@ pub fn channel(key: &str) -> Option<&str> {
 pub fn is_heartbeat(key: &str) -> bool {
     without_agent(key).ends_with(":heartbeat")
 }
+
+/// A single run of a job or of a sub-agent. Nobody writes to it again, so its route is of no use afterwards.
+pub fn is_one_off(key: &str) -> bool {
+    is_cron_run(key) || without_agent(key).starts_with("subagent:")
+}

@@ -5,6 +5,7 @@ pub mod gateway;
 pub mod inventory;
 pub mod jobs;
 pub mod keys;
+pub mod memory;
 mod mirror;
 pub mod owner;
 pub mod places;

@@ -2,13 +2,12 @@
 use std::{path::Path, time::Duration};
 
 use foldhash::HashMap;
-use serde_json::Value;
 
 use crate::{
     history::{catalogue::Catalogue, item::PartRole},
     openclaw::{
-        jobs::{Jobs, Routing, configured_agents},
-        keys,
+        jobs::{Jobs, Routing},
+        keys, memory,
         select::Selected,
         state::State,
         store::{Entry, FileKind, INDEX_NAME, OtherFile, Session, Store},
@@ -35,7 +34,7 @@ pub struct Candidate<'a> {
 pub enum What<'a> {
     Session(&'a Session),
     Leftover(&'a OtherFile),
-    /// The entry of a finished cron run whose transcript is gone.
+    /// The entry of a finished run or sub-agent whose transcript is gone.
     Entry(&'a Entry),
     /// The old trace rows of a SQLite session that stays: its id, and their bytes.
     Traces(String, u64),
@@ -47,6 +46,10 @@ pub enum Verdict {
     /// Too recent: the usual case, and no news.
     Active(Duration),
     Spared(String),
+    /// What would tell whether it is in use cannot be read.
+    Unknown(&'static str),
+    /// Memory search reads it, so only its bulk goes.
+    Searched,
 }
 
 impl Verdict {
@@ -55,6 +58,8 @@ impl Verdict {
             Self::Take => None,
             Self::Active(ago) => Some(format!("active {} ago", text::rough(*ago))),
             Self::Spared(reason) => Some(text::with_program_name(reason)),
+            Self::Unknown(reason) => Some(text::with_program_name(reason)),
+            Self::Searched => Some("the agent's memory search reads it, so its words stay".into()),
         }
     }
 }
@@ -141,8 +146,19 @@ impl<'a> Rules<'a> {
                 "OpenClaw has yet to import it into SQLite; run `openclaw doctor --fix`".into(),
             );
         }
+        let is_stray = session.entries.is_empty() && store.holds_file(session);
+        if is_stray
+            && FileKind::of(name_of(&session.path), INDEX_NAME) != Some(FileKind::Transcript)
+        {
+            return Verdict::Unknown("it is not named like a transcript, so it stays");
+        }
         if one.is_named {
             return Verdict::Take;
+        }
+        if self.has_no_index(store) {
+            return Verdict::Unknown(
+                "its index is missing, empty or unreadable, so it may be in use; run `ocm doctor`",
+            );
         }
         let main_key = self.routing.main_key(&session.agent);
         let job = self
@@ -150,13 +166,15 @@ impl<'a> Rules<'a> {
             .all
             .iter()
             .find(|job| job.is_enabled && job.is_bound_to(session));
-        Verdict::Spared(if store.has_lost_its_index() {
-            "its index is empty or unreadable, so it may be in use; run `ocm doctor`".into()
-        } else if session
-            .keys()
-            .any(|key| key.eq_ignore_ascii_case(&main_key) || key == "main" || key == "global")
-        {
+        // From 2026.7 on, OpenClaw ignores `session.mainKey`.
+        let is_main = |key: &str| {
+            key.eq_ignore_ascii_case(&main_key)
+                || ["main", "global"].contains(&keys::without_agent(key))
+        };
+        Verdict::Spared(if session.keys().any(is_main) {
             "it is the agent's main session".into()
+        } else if !store.is_indexed() && self.lies_in_a_workspace(&session.path) {
+            "it lies in a workspace".into()
         } else if session.is_borrowed {
             "another agent's index names it".into()
         } else if session.entries.iter().any(|entry| entry.is_pinned) {
@@ -167,8 +185,8 @@ impl<'a> Rules<'a> {
             "the cron jobs could not be read, and one may be bound to it".into()
         } else if one.is_left_alone() {
             "the config says to leave it alone".into()
-        } else if self.is_searched(&session.agent) {
-            SEARCHED.into()
+        } else if memory::reads(one) {
+            return Verdict::Searched;
         } else {
             return Verdict::Take;
         })
@@ -191,16 +209,16 @@ impl<'a> Rules<'a> {
             self.cutoff(&store.agent),
         ) {
             active
-        } else if store.has_lost_its_index()
+        } else if self.has_no_index(store)
             && (file.kind == FileKind::Checkpoint || file.name().starts_with(INDEX_NAME))
         {
-            Verdict::Spared(
-                "the index is empty or unreadable, so it may be needed; run `ocm doctor`".into(),
+            Verdict::Unknown(
+                "the index is missing, empty or unreadable, so it may be needed; run `ocm doctor`",
             )
         } else if matches!(file.kind, FileKind::Reset | FileKind::Deleted)
-            && self.is_searched(&store.agent)
+            && memory::reads_every_transcript(&self.state.openclaw, &store.agent)
         {
-            Verdict::Spared(SEARCHED.into())
+            Verdict::Searched
         } else {
             Verdict::Take
         }
@@ -218,7 +236,7 @@ impl<'a> Rules<'a> {
         };
         !store.needs_every_entry()
             && !store.is_superseded
-            && keys::is_cron_run(&entry.key)
+            && keys::is_one_off(&entry.key)
             && !entry.is_pinned
             && is_idle()
     }
@@ -236,36 +254,26 @@ impl<'a> Rules<'a> {
         (last >= cutoff).then(|| Verdict::Active(self.now.since(last)))
     }
 
-    /// Whether the config sets the agent's memory search to read transcripts.
-    fn is_searched(&self, agent: &str) -> bool {
-        let config = &self.state.openclaw;
-
-        let own = configured_agents(config)
-            .into_iter()
-            .find(|(id, _)| id.eq_ignore_ascii_case(agent));
-        let own = own.map_or(&Value::Null, |(_, settings)| settings);
-        let layers = [
-            &own["memory"]["search"],
-            &own["memorySearch"],
-            &config["memory"]["search"],
-            &config["agents"]["defaults"]["memorySearch"],
-        ];
-        let setting = |pointer| {
-            layers
-                .iter()
-                .find_map(|layer| layer.pointer(pointer))
-                .unwrap_or(&Value::Null)
+    /// A folder of transcripts that no OpenClaw has run on never had an index.
+    fn has_no_index(&self, store: &Store) -> bool {
+        let has_had_one = || {
+            self.state.config_path.exists()
+                || store
+                    .leftovers
+                    .iter()
+                    .any(|file| file.name().starts_with(name_of(&store.path)))
         };
-        let has_source = setting("/sources")
-            .as_array()
-            .is_some_and(|sources| sources.contains(&"sessions".into()));
-        let reads_sessions = has_source || setting("/rememberAcrossConversations") == true;
-        (reads_sessions && setting("/enabled") != false)
-            || config["memory"]["qmd"]["sessions"]["enabled"] == true
+        store.has_lost_its_index() || (store.lacks_its_index() && has_had_one())
+    }
+
+    fn lies_in_a_workspace(&self, path: &Path) -> bool {
+        let top = path
+            .strip_prefix(&self.state.root)
+            .ok()
+            .and_then(|rest| rest.iter().next()?.to_str());
+        top.is_some_and(|top| top == "workspace" || top.starts_with("workspace-"))
     }
 }
-
-const SEARCHED: &str = "the agent's memory search reads it";
 
 impl Candidate<'_> {
     pub fn bytes(&self) -> u64 {

@@ -156,11 +156,11 @@ pub fn holds_settings(key: &str, entry: &str) -> bool {
             .iter()
             .any(|member| is_setting(&member.name) && member.value != "null")
     };
-    !keys::is_cron_run(key) && Object::parse(&json::readable(entry.as_bytes())).is_some_and(has_any)
+    !keys::is_one_off(key) && Object::parse(&json::readable(entry.as_bytes())).is_some_and(has_any)
 }
 
 /// An archived entry, back in the place of `current`. Settings changed meanwhile are kept.
-/// `renewed` is the time from which it counts as fresh, `file` where its transcript now lies.
+/// `renewed` is the time from which it counts as fresh, `file` its `sessionFile`.
 pub fn reinstated(
     saved: &str,
     current: Option<&str>,
@@ -197,7 +197,7 @@ pub fn reinstated(
             entry.get("sessionFile").is_none()
                 && entry
                     .string("sessionId")
-                    .is_some_and(|id| file.ends_with(&format!("/{id}.jsonl")))
+                    .is_some_and(|id| *file == format!("{id}.jsonl"))
         };
         let file = file
             .filter(|file| !is_implied(file))

@@ -108,8 +108,30 @@ impl ArchiveReport {
 
     pub fn pass_over(&mut self, candidate: &Candidate, verdict: &Verdict, is_named: bool) {
         let mut row = ArchiveRow::skipped(candidate, verdict.reason());
-        row.is_remarkable = is_named || matches!(verdict, Verdict::Spared(_));
+        row.is_remarkable = is_named || !matches!(verdict, Verdict::Active(_));
+        self.has_busy |= matches!(verdict, Verdict::Unknown(_));
         self.add_row(candidate, row, is_named);
+    }
+
+    /// For a session that stays, and has lost so many bytes.
+    pub fn note_bulk(&mut self, candidate: &Candidate, result: Result<u64>) {
+        let freed = match result {
+            Ok(freed) => freed,
+            Err(problem) => return self.note(candidate, Err(problem), false),
+        };
+        let mut reason = Verdict::Searched.reason().unwrap_or_default();
+        if freed > 0 {
+            reason += &format!(
+                "; {} of tool output and images went into a backup",
+                size(freed)
+            );
+        }
+        self.bytes += freed;
+        let row = ArchiveRow {
+            is_remarkable: true,
+            ..ArchiveRow::skipped(candidate, Some(reason))
+        };
+        self.add_row(candidate, row, false);
     }
 
     pub fn note(&mut self, candidate: &Candidate, result: Result<Option<u64>>, is_named: bool) {
@@ -294,6 +316,7 @@ impl Report for ArchiveReport {
             "Archived"
         };
         let done = match self.archived_count {
+            0 if self.bytes > 0 => format!("{verb} {} of tool output and images", size(self.bytes)),
             0 => "Nothing to archive".into(),
             count => format!("{verb} {}, {}", plural(count, "item"), size(self.bytes)),
         };

@@ -141,6 +141,15 @@ pub fn parse_age(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// An age after which something is deleted. Whoever writes `6m` there may well mean months.
+pub fn parse_lifetime(text: &str) -> Result<Duration, String> {
+    let mut units = text.split(|c: char| !c.is_alphabetic());
+    if units.any(|unit| unit == "m") {
+        return Err("`m` could mean minutes or months; write `min` or `months`".into());
+    }
+    parse_age(text)
+}
+
 /// A span such as `30s` or `15m`.
 pub fn parse_span(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|error| error.to_string())

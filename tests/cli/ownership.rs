@@ -2,17 +2,19 @@
 use std::{
     fs::{self, Permissions},
     os::unix::{
-        fs::{MetadataExt, PermissionsExt},
+        fs::{MetadataExt, PermissionsExt, symlink},
         process::CommandExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
+use serde_json::json;
 use walkdir::WalkDir;
 
 use crate::common::{
     Conversation, Home, Run, Snapshot, Store,
     home::{BINARY, ids_with, list, text},
+    snapshot::files_under,
     store::KEY,
 };
 
@@ -34,7 +36,7 @@ fn give_away(home: &Home) {
 }
 
 /// Root is refused nothing, so under root the owner runs it, from a copy of the binary that it can reach.
-fn run_as_owner(home: &Home, args: &[&str]) -> Run {
+pub fn run_as_owner(home: &Home, args: &[&str]) -> Run {
     if !is_root() {
         return home.run(args);
     }
@@ -48,7 +50,7 @@ fn run_as_owner(home: &Home, args: &[&str]) -> Run {
     )
 }
 
-fn set_mode(path: &Path, mode: u32) {
+pub fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
@@ -173,5 +175,100 @@ fn nothing_changes_where_no_backup_can_be_written() {
             .exits(1)
             .says("sealed");
         before.assert_same(&home.state.snapshot());
+    }
+}
+
+/// A file and a folder of root's, in a home that is another user's.
+fn with_roots_own(home: &Home) -> PathBuf {
+    give_away(home);
+    let secret = home.state.write(
+        home.path.join("roots/secret.jsonl"),
+        Conversation::with_turns("secret", 9).jsonl(),
+    );
+    set_mode(&secret, 0o600);
+    secret
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_follows_no_link_or_config_to_what_the_owner_cannot_touch() {
+    for trap in [
+        "ocm",
+        "logs",
+        "agents/ops/sessions",
+        "ocm/config.json5",
+        "openclaw.json",
+    ] {
+        let home = Home::new();
+        home.state.add(KEY, &Conversation::with_turns("chat", 10));
+        let (trap, roots) = (home.state.root.join(trap), home.path.join("roots"));
+        match trap.extension() {
+            Some(ending) if ending == "json5" => drop(
+                home.state
+                    .write(&trap, json!({"backup_dir": roots}).to_string()),
+            ),
+            Some(_) => home
+                .state
+                .configure(json!({"session": {"store": roots.join("sessions.json")}})),
+            None => {
+                fs::create_dir_all(trap.parent().unwrap()).unwrap();
+                symlink(&roots, &trap).unwrap();
+            }
+        }
+        with_roots_own(&home);
+        let before = Snapshot::of(&roots);
+        for args in [
+            &["cleanup", "--keep", "2"][..],
+            &["archive", "--threshold", "0"],
+            &["doctor", "--fix"],
+        ] {
+            let run = home.run(args);
+            assert!(
+                args[0] != "cleanup" || run.code == 1,
+                "{}: {run}",
+                trap.display()
+            );
+        }
+        before.assert_same(&Snapshot::of(&roots));
+        let copies = files_under(&home.state.root)
+            .into_iter()
+            .filter(|path| path.to_str().unwrap().contains("secret"));
+        assert_eq!(copies.count(), 0, "{}", trap.display());
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_looks_after_a_folder_that_its_owner_cannot_reach_and_keeps_its_own_commands() {
+    for (home, chat) in Store::each_with(&Conversation::with_turns("chat", 10)) {
+        let original = chat.jsonl();
+        give_away(&home);
+        std::os::unix::fs::chown(&home.path, Some(0), Some(0)).unwrap();
+        set_mode(&home.path, 0o700);
+        let report = home.json(&["cleanup", "--keep", "2"]);
+        assert_eq!(
+            fs::metadata(text(&report["backup_dir"])).unwrap().uid(),
+            UNPRIVILEGED
+        );
+        home.json(&["restore", "--run", "last"]);
+        assert_eq!(chat.jsonl(), original);
+
+        let port = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
+        let url = format!("http://{port}");
+        home.run(&[
+            "health",
+            "--url",
+            &url,
+            "--after",
+            "0s",
+            "--confirm",
+            "1s",
+            "--recover",
+            "id -u > who",
+        ]);
+        assert_eq!(fs::read_to_string(home.path.join("who")).unwrap(), "0\n");
     }
 }

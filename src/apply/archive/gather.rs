@@ -24,7 +24,13 @@ use crate::{
         archive::{Candidate, What},
         entry::{self, Swap},
     },
-    support::{bytes::Bytes, error::Result, json, paths::name_of, time::Time},
+    support::{
+        bytes::Bytes,
+        error::{Problem, Result},
+        json,
+        paths::name_of,
+        time::Time,
+    },
     transcript::Transcript,
 };
 
@@ -112,9 +118,21 @@ pub fn gather<'a>(
         });
     }
     let (usage, tail, messages) = describe(&mut item, &export);
-    // Other programs keep their logins in files called `NAME.session.json`.
-    if activity.is_some() && messages == 0 && !store.is_indexed() {
-        return Ok(None);
+    if let What::Session(session) = candidate.what
+        && session.entries.is_empty()
+        && messages == 0
+    {
+        // Other programs keep their logins in files called `NAME.session.json`.
+        if !store.is_indexed() {
+            return Ok(None);
+        }
+        if store.is_named() {
+            return Err(
+                Problem::new(&session.path, "it holds no conversation, so it stays")
+                    .hint("`ocm scan` lists the sessions")
+                    .needing_attention(),
+            );
+        }
     }
     if let Some(activity) = &activity {
         inventory.ensure_idle(activity, tail)?;

@@ -18,7 +18,10 @@ use super::{
     run::Run,
 };
 use crate::{
-    history::catalogue::{Catalogue, Listed, folder_for},
+    history::{
+        catalogue::{Catalogue, Listed, folder_for},
+        item::Item,
+    },
     openclaw::inventory::Inventory,
     plan::archive::{Candidate, What},
     support::{error::Result, paths::name_of},
@@ -152,5 +155,11 @@ fn unlist_those_that_stayed(run: &Run, folder: &Path, gathered: &[&mut Gathered]
     catalogue
         .items
         .retain(|item| item.run != run.id || !stayed.contains(&item.number));
-    catalogue::save(run, &mut catalogue)
+    catalogue::save(run, &mut catalogue)?;
+    let needed: HashSet<_> = catalogue.items.iter().flat_map(Item::file_names).collect();
+    let ours = gathered.iter().flat_map(|one| one.item.file_names());
+    let spare: HashSet<_> = ours.filter(|name| !needed.contains(name)).collect();
+    spare
+        .into_iter()
+        .try_for_each(|name| disk::remove(&folder.join(name)))
 }

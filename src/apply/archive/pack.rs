@@ -213,6 +213,14 @@ impl Packer<'_> {
             for (part, content) in gathered.item.parts.iter_mut().zip(&contents.parts) {
                 store(part, content)?;
             }
+            if let Err(problem) = contents
+                .parts
+                .iter()
+                .try_for_each(|part| part.ensure_whole(candidate.path()))
+            {
+                packed.slots.push(Err(problem));
+                continue;
+            }
             packed.slots.push(Ok(Some(gathered)));
             let may_repeat = family.len() > 1 || contents.usage.len() > 1;
             for mut page in contents.usage {

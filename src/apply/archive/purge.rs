@@ -3,15 +3,18 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use crate::{
     apply::{catalogue::save, disk, run::Run},
-    history::{Backup, Change, RunRecord, catalogue::Catalogue, item::Item, started_at},
+    history::{
+        Backup, Change, RunRecord, age::Clocks, catalogue::Catalogue, item::Item, started_at,
+    },
     openclaw::{select::covers, store::files::Stamp},
     support::{
         error::{At, Problem, Result},
-        paths::{folder_of, name_of, paths_in},
+        paths::{folder_of, name_of, paths_in, real},
         time::Time,
     },
 };
@@ -31,13 +34,37 @@ pub struct Purge {
 }
 
 impl Purge {
-    /// Deletes the backups of runs from before `cutoff`. Folders are known by their names, so a killed run's go too.
-    pub fn backups(&mut self, run: &Run, records: &[RunRecord], cutoff: Time, agent: Option<&str>) {
-        let is_old =
-            |id: &str| started_at(id).is_some_and(|started| started < cutoff) && id != run.id;
-        let old: Vec<_> = records.iter().filter(|record| is_old(&record.id)).collect();
+    /// Deletes the backups of runs that are at least `age` old, and those that a killed run never recorded.
+    pub fn backups(
+        &mut self,
+        run: &Run,
+        records: &[RunRecord],
+        clocks: &Clocks,
+        age: Duration,
+        agent: Option<&str>,
+    ) {
+        let aged = records.iter().zip(clocks.ages(records));
+        let old: Vec<_> = aged
+            .filter(|(record, own)| *own >= age && record.id != run.id)
+            .map(|(record, _)| record)
+            .collect();
+        let is_old = |folder: &PathBuf| {
+            let id = name_of(folder);
+            let has_aged =
+                |stamp: Stamp| clocks.confirmed.min(clocks.now).since(stamp.time()) >= age;
+            let is_stray = || {
+                started_at(id).is_some()
+                    && id != run.id
+                    && !RunRecord::path(&run.state, id).exists()
+            };
+            old.binary_search_by(|record| record.id.as_str().cmp(id))
+                .is_ok()
+                || (is_stray() && Stamp::at(folder).is_some_and(has_aged))
+        };
+        // Through a link, the folder may be another state folder's too.
         let own = run.state.ocm_dir().join("backups");
-        let folders = paths_in(&own).filter(|folder| agent.is_none() && is_old(name_of(folder)));
+        let is_only_ours = agent.is_none() && real(&own).starts_with(&run.state.root);
+        let folders = paths_in(&own).filter(|folder| is_only_ours && is_old(folder));
         let recorded = old
             .iter()
             .flat_map(|record| recorded_backups(run, record, agent));
@@ -134,14 +161,15 @@ impl Purge {
 
 /// A copy of a state folder has the records of backups made with `--backup-dir` too, but those are the original's to delete.
 pub fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<PathBuf> {
-    let is_copy =
-        record.state_dir != run.state.root && RunRecord::is_in(&record.state_dir, &record.id);
+    let is_copy = record.is_inherited(&run.state);
     let backups = record
         .changes
         .iter()
         .filter(|change| covers(agent, change.agent()))
         .flat_map(Change::backups)
-        .filter(|backup| backup.path.is_relative() || !is_copy);
+        .filter(|backup| {
+            !is_copy || real(&run.state.root.join(&backup.path)).starts_with(&run.state.root)
+        });
     backups
         .filter(|backup| backup.run() == record.id)
         .map(|backup| run.state.root.join(&backup.path))

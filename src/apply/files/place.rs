@@ -6,7 +6,7 @@ use crate::{
         disk::{self, Staged},
         run::Run,
     },
-    history::item::Part,
+    history::{catalogue::FILE_NAME, item::Part},
     openclaw::store::{Attributes, FileKind, INDEX_NAME, Store, export::PartRole, files},
     support::{
         error::{Problem, Result},
@@ -16,12 +16,16 @@ use crate::{
 
 const COPY_INSTEAD: &str = "write a copy with --to FILE";
 
-/// A stored path is only followed to a session's file, in a store's folder or below the state folder.
+/// A stored path is only followed to a session's file, in a store's folder, beside an archive or below the state folder.
 pub fn of(part: &Part, store: &Store, root: &Path) -> Result<PathBuf> {
     let path = root.join(&part.path);
     let folder = folder_of(&path);
     let is_allowed = match FileKind::of(name_of(&path), INDEX_NAME) {
         Some(_) if store.has_folder(folder) => true,
+        Some(_) if store.is_indexed() && !store.folders().is_empty() => {
+            return Ok(store.folders()[0].join(name_of(&path)));
+        }
+        Some(_) if folder.join("archived").join(FILE_NAME).is_file() => true,
         Some(FileKind::Transcript) => {
             part.path
                 .components()

@@ -1,4 +1,6 @@
 //! The steps of a restore that move whole sessions: into the archive, and out of it.
+use std::time::Duration;
+
 use foldhash::{HashMap, HashSet};
 use indicatif::ProgressBar;
 
@@ -9,7 +11,12 @@ use super::{
 };
 use crate::{
     apply::archive::{self, Freed},
-    history::{Moved, catalogue::Catalogue, item::Item, packs},
+    history::{
+        Digest, Moved,
+        catalogue::Catalogue,
+        item::{Item, PartRole},
+        packs,
+    },
     openclaw::{inventory::Inventory, keys, store::Store},
     plan::{
         archive::{Candidate, What},
@@ -22,6 +29,7 @@ use crate::{
         error::{Problem, Result},
         time::Time,
     },
+    transcript::{Record, Transcript},
 };
 
 fn candidate<'a>(store: &'a Store, what: What<'a>) -> Candidate<'a> {
@@ -61,9 +69,64 @@ fn returned_to<'a>(
     Some(candidate(store, what))
 }
 
+/// Refuses a session that has gained a message since it came back, with this content, at this time.
+fn without_later_messages<'a>(
+    candidate: Candidate<'a>,
+    came_back: Time,
+    content: Option<&Digest>,
+) -> Result<Candidate<'a>> {
+    let What::Session(session) = candidate.what else {
+        return Ok(candidate);
+    };
+    let cutoff = Time::now()
+        .max(session.last_active())
+        .plus(Duration::from_millis(1));
+    let bytes = candidate.store.read_transcript(session)?;
+    let transcript = Transcript::read(&bytes)?;
+    let known = content.filter(|content| content.starts(&bytes));
+    let is_later = |record: &Record| match known {
+        Some(content) => record.span().start as u64 >= content.bytes,
+        None => record.at > came_back,
+    };
+    if transcript
+        .records
+        .iter()
+        .any(|record| record.is_message() && is_later(record))
+    {
+        return Err(has_gone_on());
+    }
+    Ok(Candidate {
+        cutoff,
+        ..candidate
+    })
+}
+
+fn has_gone_on() -> Problem {
+    Problem::new(
+        "",
+        "it is back from the archive already, and the chat has gone on since",
+    )
+    .hint("`ocm archive` with its name puts it away, the new messages too")
+    .needing_attention()
+}
+
 impl Restorer<'_> {
     /// Archives again what an undone restore brought back.
-    pub(super) fn put_away(&mut self, inventory: &Inventory, returned: &[&Moved]) {
+    pub(super) fn put_away(
+        &mut self,
+        inventory: &Inventory,
+        catalogues: &[Catalogue],
+        returned: &[(&Moved, Time)],
+    ) {
+        let items = catalogues.iter().flat_map(|catalogue| &catalogue.items);
+        let contents: HashMap<_, _> = items
+            .filter_map(|item| {
+                Some((
+                    (&item.agent, &item.id, item.number),
+                    item.part(PartRole::Main)?.content,
+                ))
+            })
+            .collect();
         let mut leftovers = HashMap::default();
         for store in &inventory.stores {
             leftovers.extend(
@@ -74,7 +137,7 @@ impl Restorer<'_> {
             );
         }
         let mut candidates = Vec::new();
-        for moved in returned {
+        for &(moved, at) in returned {
             let path = inventory.state.root.join(&moved.path);
             match leftovers.get(&path).cloned().or_else(|| {
                 inventory
@@ -82,14 +145,26 @@ impl Restorer<'_> {
                     .iter()
                     .find_map(|store| returned_to(store, moved, inventory))
             }) {
-                Some(found) => candidates.push(found),
+                Some(found) => match without_later_messages(
+                    found,
+                    at,
+                    contents.get(&(&moved.agent, &moved.id, moved.number)),
+                ) {
+                    Ok(found) => candidates.push(found),
+                    Err(problem) => {
+                        self.outcomes
+                            .note(&moved.agent, &moved.id, &path, Err(problem))
+                    }
+                },
                 None => self
                     .outcomes
                     .note(&moved.agent, &moved.id, &path, Ok(Undone::Already)),
             }
         }
         for (one, freed) in candidates.iter().zip(self.archive(inventory, &candidates)) {
-            let undone = freed.map(|_| Undone::Now(Some("back in the archive".into())));
+            let undone = freed
+                .and_then(|freed| freed.ok_or_else(has_gone_on))
+                .map(|_| Undone::Now(Some("back in the archive".into())));
             self.outcomes
                 .note(one.agent(), one.id(), one.path(), undone);
         }
@@ -171,7 +246,7 @@ impl Restorer<'_> {
                 store
                     .unfiled
                     .iter()
-                    .filter(|entry| keys::is_cron_run(&entry.key))
+                    .filter(|entry| keys::is_one_off(&entry.key))
                     .map(|entry| entry.session_id.as_str()),
             );
             present.extend(store.leftovers.iter().map(|file| file.name()));

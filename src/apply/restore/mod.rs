@@ -11,11 +11,15 @@ use foldhash::HashSet;
 use indicatif::ProgressBar;
 use outcomes::{Outcomes, Undone};
 
-use super::{isolate, replace::replace_file, run::Run};
+use super::{
+    isolate,
+    replace::{replace_file, replace_index},
+    run::Run,
+};
 use crate::{
     history::{Digest, FileChange, catalogue::Catalogue},
     openclaw::inventory::Inventory,
-    plan::restore::request::Request,
+    plan::restore::{index, request::Request},
     support::{error::Problem, paths::name_of},
 };
 
@@ -35,13 +39,14 @@ impl Restorer<'_> {
         catalogues: &mut [Catalogue],
         mut request: Request,
     ) {
+        self.outcomes.begin_state_folder();
         let wanted: HashSet<_> = request.archived.iter().copied().collect();
         self.outcomes
             .errors
             .extend(unarchive::settle(self.run, inventory, catalogues, &wanted));
         request.add_archived_since(inventory, catalogues);
         if !request.returned.is_empty() {
-            self.put_away(inventory, &request.returned);
+            self.put_away(inventory, catalogues, &request.returned);
             inventory.list_again();
         }
         // In a dry run, what would have been put away is still in the way.
@@ -60,7 +65,7 @@ impl Restorer<'_> {
         request
             .files_after
             .iter()
-            .for_each(|change| self.undo_file(change));
+            .for_each(|change| self.undo_file(inventory, change));
         if !request.rewrites.is_empty() {
             if !request.archived.is_empty() || !request.files_after.is_empty() {
                 inventory.list_again();
@@ -70,7 +75,7 @@ impl Restorer<'_> {
         request
             .files_before
             .iter()
-            .for_each(|change| self.undo_file(change));
+            .for_each(|change| self.undo_file(inventory, change));
         for job in request.jobs {
             let undone = isolate::undo(self.run, job, &inventory.env).map(Undone::if_changed);
             self.outcomes
@@ -78,26 +83,37 @@ impl Restorer<'_> {
         }
     }
 
-    fn undo_file(&mut self, change: &FileChange) {
+    fn undo_file(&mut self, inventory: &Inventory, change: &FileChange) {
         let state = &self.run.state;
         let path = state.root.join(&change.path);
-        let result = replace_file(self.run, &change.agent, &path, |current| {
-            match current.map(Digest::of) {
-                now if now == change.after => change
-                    .before
-                    .as_ref()
-                    .map(|backup| Ok(backup.unpacked(state)?.to_vec()))
-                    .transpose(),
-                now if now == change.before.as_ref().map(|backup| backup.content) => {
-                    Ok(current.map(<[u8]>::to_vec))
-                }
-                _ => Err(
-                    Problem::new(&path, "it has been written since, so it stays as it is")
-                        .hint("`zstd -dc` prints its backup")
-                        .needing_attention(),
-                ),
+        let plan = |current: Option<&[u8]>| {
+            let now = current.map(Digest::of);
+            if now == change.before.as_ref().map(|backup| backup.content) {
+                return Ok(current.map(<[u8]>::to_vec));
             }
-        });
+            let before = change
+                .before
+                .as_ref()
+                .map(|backup| backup.unpacked(state))
+                .transpose()?;
+            if now == change.after {
+                return Ok(before.map(|bytes| bytes.to_vec()));
+            }
+            if let (Some(before), Some(written), Some(current)) = (before, &change.written, current)
+                && let Some(undone) = index::undone(&before, &written.unpacked(state)?, current)
+            {
+                return Ok(Some(undone));
+            }
+            Err(
+                Problem::new(&path, "it has been written since, so it stays as it is")
+                    .hint("`zstd -dc` prints its backup")
+                    .needing_attention(),
+            )
+        };
+        let result = match change.written {
+            Some(_) => replace_index(self.run, inventory, &change.agent, &path, &plan),
+            None => replace_file(self.run, &change.agent, &path, &plan),
+        };
         let source = state.root.join(
             change
                 .before

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::support::{
     error::{Problem, Result},
@@ -16,7 +16,7 @@ pub struct Outcomes {
     /// The ids of sessions that `--replace` archived.
     pub displaced: Vec<String>,
     pub errors: Vec<Problem>,
-    /// The newest row of each id, by its hash.
+    /// The newest row of each session, by its hash.
     #[serde(skip)]
     rows: HashMap<u64, usize>,
 }
@@ -64,8 +64,7 @@ impl Outcomes {
                 .filter(Problem::is_failure)
                 .map(|problem| problem.in_file(from)),
         );
-        self.rows
-            .insert(xxh3_64(id.as_bytes()), self.sessions.len());
+        self.rows.insert(hash(agent, id), self.sessions.len());
         self.sessions.push(RestoreRow {
             agent: agent.to_owned(),
             id: id.to_owned(),
@@ -77,17 +76,26 @@ impl Outcomes {
 
     /// As [`Self::note`], in place of the row of a session that has come back from the archive only to be restored further.
     pub fn note_further(&mut self, agent: &str, id: &str, from: &Path, result: Result<Undone>) {
-        let earlier = self.row_of(id).filter(|&at| {
-            self.sessions[at].outcome == Outcome::Restored && self.sessions[at].agent == agent
-        });
+        let earlier = self
+            .row_of(agent, id)
+            .filter(|&at| self.sessions[at].outcome == Outcome::Restored);
         self.note(agent, id, from, result);
         if let Some(at) = earlier {
             self.sessions.swap_remove(at);
-            self.rows.insert(xxh3_64(id.as_bytes()), at);
+            self.rows.insert(hash(agent, id), at);
         }
     }
 
-    pub fn row_of(&self, id: &str) -> Option<usize> {
-        self.rows.get(&xxh3_64(id.as_bytes())).copied()
+    pub fn row_of(&self, agent: &str, id: &str) -> Option<usize> {
+        self.rows.get(&hash(agent, id)).copied()
     }
+
+    /// The same agent and id mean another session in the next state folder.
+    pub fn begin_state_folder(&mut self) {
+        self.rows.clear();
+    }
+}
+
+fn hash(agent: &str, id: &str) -> u64 {
+    xxh3_64_with_seed(id.as_bytes(), xxh3_64(agent.as_bytes()))
 }

@@ -1,5 +1,5 @@
 //! Makes the edit that puts an archived item back, once its place has been found to be free.
-use std::io;
+use std::{io, path::Path};
 
 use super::unarchive::{Purpose, in_the_way};
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
     support::{
         bytes::Bytes,
         error::{At, Problem, Result},
+        paths::{folder_of, name_of},
         time::{HOUR, Time},
     },
 };
@@ -85,7 +86,7 @@ fn swap_for(
     saved: &str,
     purpose: Purpose,
 ) -> Result<Option<Swap>> {
-    let file = edit.path.to_str().filter(|_| edit.path != edit.store.path);
+    let file = session_file(edit, saved);
     let before = edit.store.entry(&key)?;
     if let Some(holder) = before.as_deref().map(|entry| Entry::parse(&key, entry)) {
         let is_starting =
@@ -107,6 +108,28 @@ fn swap_for(
     } else {
         None
     };
-    let after = Some(entry::reinstated(saved, before.as_deref(), file, renewed));
+    let after = Some(entry::reinstated(
+        saved,
+        before.as_deref(),
+        file.as_deref(),
+        renewed,
+    ));
     Ok(Some(Swap { key, before, after }))
+}
+
+/// What an entry shall call its transcript. The gateway may see the folder at another path, and takes a bare name anywhere.
+fn session_file(edit: &StoreEdit, saved: &str) -> Option<String> {
+    if edit.path == edit.store.path {
+        return None;
+    }
+    let name = name_of(&edit.path);
+    let holds = |file: &String| {
+        name_of(Path::new(file)) == name && edit.store.gateway_has(folder_of(Path::new(file)))
+    };
+    Some(
+        Entry::parse("", saved)
+            .session_file
+            .filter(holds)
+            .unwrap_or_else(|| name.to_owned()),
+    )
 }

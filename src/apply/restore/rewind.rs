@@ -67,6 +67,7 @@ fn propose(
     if rewound.digest == Digest::of(current) && !is_half_made {
         return Ok(Some(Undone::Already));
     }
+    sink.undoes = Some(oldest(chain).backup.run().to_owned());
     sink.propose(Proposal {
         write: &|out| write(&rewound, state, out),
         check: &|_| Ok(()),
@@ -126,7 +127,10 @@ impl Restorer<'_> {
                     });
                     found.push(chain);
                 }
-                None if self.outcomes.row_of(&chain[0].id).is_some() => {}
+                None if self
+                    .outcomes
+                    .row_of(&chain[0].agent, &chain[0].id)
+                    .is_some() => {}
                 None => moved_on.push(chain),
             }
         }

@@ -13,6 +13,8 @@ use crate::{
 
 pub struct Choice<'a> {
     pub candidates: Vec<Candidate<'a>>,
+    /// Only their bulk goes.
+    pub searched: Vec<(Selected<'a>, Candidate<'a>)>,
     /// With the reason, and whether the user named it.
     pub passed_over: Vec<(Candidate<'a>, Verdict, bool)>,
     pub errors: Vec<Problem>,
@@ -28,6 +30,7 @@ pub fn choose<'a>(
     selected: &[Selected<'a>],
 ) -> Choice<'a> {
     let (mut candidates, mut passed_over, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    let mut searched = Vec::new();
     let plugins_stores: Vec<_> = inventory
         .stores
         .iter()
@@ -48,6 +51,16 @@ pub fn choose<'a>(
                 passed_over.push((candidate, Verdict::Spared(reason.into()), one.is_named));
             }
             Verdict::Take => candidates.push(candidate),
+            Verdict::Searched if one.session.live || !is_plugins(one.store) => {
+                let traces = one.session.side_files.iter().filter(|file| {
+                    file.kind == FileKind::Trace && rules.leftover(one.store, file) == Verdict::Take
+                });
+                candidates.extend(traces.map(|file| Candidate {
+                    what: What::Leftover(file),
+                    ..candidate.clone()
+                }));
+                searched.push((*one, candidate));
+            }
             verdict => passed_over.push((candidate, verdict, one.is_named)),
         }
     }
@@ -102,6 +115,7 @@ pub fn choose<'a>(
     }
     Choice {
         candidates,
+        searched,
         passed_over,
         errors,
         leaves_traces: !plugins_stores.is_empty(),

@@ -1,3 +1,4 @@
+mod bulk;
 mod choice;
 mod purge;
 
@@ -168,6 +169,7 @@ fn archive(
 ) {
     let Choice {
         candidates,
+        searched,
         passed_over,
         errors,
         leaves_traces,
@@ -189,6 +191,10 @@ fn archive(
     );
     let results = apply::archive::archive(run, inventory, &candidates, !flags.no_compress, &bar);
     drop(bar);
+    let (sessions, searched): (Vec<_>, Vec<_>) = searched.into_iter().unzip();
+    for (candidate, freed) in searched.iter().zip(bulk::take(run, &sessions)) {
+        report.note_bulk(candidate, freed);
+    }
     let named: foldhash::HashSet<_> = selected
         .iter()
         .filter(|one| one.is_named)

@@ -9,7 +9,12 @@ use crate::{
     },
     cli::archive::ArchiveArgs,
     commands::Call,
-    history::{self, catalogue::Catalogue},
+    history::{
+        self,
+        age::{Clocks, Uptime},
+        catalogue::Catalogue,
+    },
+    openclaw::store::files::Stamp,
     report::purge::PurgeReport,
     support::{error::Result, exit::Exit, time::Time},
 };
@@ -20,9 +25,10 @@ pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
     for inventory in &work.inventories {
         let run = call.begin(&work.options, inventory, &flags.changing);
         let cutoff = Time::now().minus(age);
-        let mut purge = purge_backups(call, &run, cutoff);
+        let mut purge = purge_backups(call, &run, age, Time::now());
         if flags.include_archives {
-            let (catalogues, problems) = Catalogue::read_all(inventory);
+            let (catalogues, problems) =
+                Catalogue::read_with_those_of(&history::read_runs(&run.state).0, inventory);
             purge.errors.extend(problems);
             for catalogue in catalogues
                 .into_iter()
@@ -48,20 +54,30 @@ pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
 
 /// Applies the config's `keep_backups`.
 pub fn purge_expired(call: &Call, run: &Run) -> Purge {
-    run.state
-        .settings
-        .keep_backups
-        .map_or_else(Purge::default, |age| {
-            purge_backups(call, run, Time::now().minus(age.0))
-        })
+    let Some(age) = run.state.settings.keep_backups else {
+        return Purge::default();
+    };
+    // Nobody is watching, so the clock needs a second witness: the run before this one.
+    let logs = [Log::Cleanup, Log::Archive].map(|log| run.state.logs_dir().join(log.file_name()));
+    let confirmed = logs
+        .iter()
+        .filter_map(|log| Stamp::at(log))
+        .map(Stamp::time)
+        .max();
+    purge_backups(call, run, age.0, confirmed.unwrap_or_default())
 }
 
-fn purge_backups(call: &Call, run: &Run, cutoff: Time) -> Purge {
+fn purge_backups(call: &Call, run: &Run, age: Duration, confirmed: Time) -> Purge {
+    let clocks = Clocks {
+        now: Time::now(),
+        confirmed,
+        uptime: Uptime::now(),
+    };
     let (records, errors) = history::read_runs(&run.state);
     let mut purge = Purge {
         errors,
         ..Purge::default()
     };
-    purge.backups(run, &records, cutoff, call.agent());
+    purge.backups(run, &records, &clocks, age, call.agent());
     purge
 }

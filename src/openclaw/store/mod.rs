@@ -236,6 +236,10 @@ impl Store {
         self.files().is_none_or(|files| files.index.is_some())
     }
 
+    pub fn is_named(&self) -> bool {
+        self.files().is_some_and(|files| files.is_named)
+    }
+
     /// Other tables of a database hang on its entries.
     pub fn needs_every_entry(&self) -> bool {
         self.database().is_some()
@@ -254,6 +258,7 @@ impl Store {
     /// It has transcripts, and no file where their index belongs.
     pub fn lacks_its_index(&self) -> bool {
         self.is_indexed()
+            && !self.is_named()
             && !self.is_superseded
             && !self.sessions.is_empty()
             && self

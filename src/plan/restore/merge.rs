@@ -10,6 +10,16 @@ use crate::{
     transcript::{Branch, Form, Id, Kind, Transcript},
 };
 
+/// The fields in which a record names itself or another.
+const ID_FIELDS: [&str; 6] = [
+    "id",
+    "parentId",
+    "firstKeptEntryId",
+    "targetId",
+    "appendParentId",
+    "fromId",
+];
+
 /// Marks for the records that `ocm` has written, by which later arrivals are told from them.
 pub fn marks_of(written: &Transcript) -> Marks {
     let by_id = written.is_linked();
@@ -82,14 +92,16 @@ pub fn write_merged(
         arrivals.retain(|index| on_branch.contains(index));
         in_file_order(old, current, &arrivals)
     } else {
-        let known: HashSet<_> = old
-            .records
-            .iter()
-            .map(|record| record.id)
-            .filter(|id| id.is_set())
+        let in_old: HashMap<_, _> = body(old)
+            .map(|index| (old.records[index].id, index))
+            .filter(|(id, _)| id.is_set())
             .collect();
-        arrivals.retain(|&index| !known.contains(&current.records[index].id));
-        linked(old, current, &arrivals, known)
+        arrivals.retain(|&index| {
+            in_old
+                .get(&current.records[index].id)
+                .is_none_or(|&twin| !is_same_record(old, twin, current, index))
+        });
+        linked(old, current, &arrivals, in_old.into_keys().collect())
     };
     let added = added.into_iter().zip(arrivals).map(|(mut step, index)| {
         // Its signature was made for the shorter conversation.
@@ -107,14 +119,43 @@ pub fn write_merged(
     .write(steps, out)
 }
 
-/// Hangs each arrival whose parent the old transcript lacks on its nearest ancestor there.
+/// An id has only 8 digits, and OpenClaw draws it without knowing those that were trimmed.
+fn is_same_record(old: &Transcript, twin: usize, current: &Transcript, index: usize) -> bool {
+    let [a, b] = [old.records[twin], current.records[index]];
+    a.at == b.at && a.kind == b.kind && old.said(twin) == current.said(index)
+}
+
+/// A free id, as JSON, for each arrival whose own is in `known`. Afterwards that has them all.
+fn new_ids(
+    current: &Transcript,
+    arrivals: &[usize],
+    known: &mut HashSet<Id>,
+) -> HashMap<Id, String> {
+    let ids = arrivals.iter().map(|&index| current.records[index].id);
+    let taken: Vec<_> = ids.clone().filter(|id| known.contains(id)).collect();
+    known.extend(ids);
+    let mut renamed = HashMap::default();
+    for id in taken {
+        let mut candidates =
+            (0..).map(|step| format!("\"{:08x}\"", (id.0 as u32).wrapping_add(step)));
+        renamed.extend(
+            candidates
+                .find(|json| known.insert(Id::of(Some(json))))
+                .map(|json| (id, json)),
+        );
+    }
+    renamed
+}
+
+/// Hangs what followed the rewrite's last record on the old leaf, and any other
+/// arrival whose parent the old transcript lacks on its nearest ancestor there.
 fn linked<'a>(
     old: &Transcript,
     current: &Transcript<'a>,
     arrivals: &[usize],
     mut known: HashSet<Id>,
 ) -> Vec<Step<'a>> {
-    known.extend(arrivals.iter().map(|&index| current.records[index].id));
+    let renamed = new_ids(current, arrivals, &mut known);
     let by_id = LazyCell::new(|| {
         body(current)
             .map(|index| (current.records[index].id, index))
@@ -125,30 +166,44 @@ fn linked<'a>(
             .filter(|id| id.is_set())
             .and_then(|id| by_id.get(&id).copied())
     };
-    let old_leaf = LazyCell::new(|| {
-        Branch::of(old)
-            .path
-            .last()
-            .and_then(|&leaf| old.field(leaf, "id"))
-    });
-    let step = |&index: &usize| {
+    let old_leaf = Branch::of(old)
+        .path
+        .last()
+        .and_then(|&leaf| old.field(leaf, "id"));
+    let last_written = body(current)
+        .rfind(|index| arrivals.binary_search(index).is_err() && !current.records[*index].is_side)
+        .map(|index| current.records[index].id);
+    let mut steps = Vec::new();
+    for &index in arrivals {
         let mut step = Step::copy(current, index);
+        if !renamed.is_empty() {
+            for name in ID_FIELDS {
+                if let Some(json) = renamed.get(&Id::of(current.field(index, name).as_deref())) {
+                    step.set(name, json);
+                }
+            }
+        }
         let parent = current.records[index].parent;
         if parent.is_set() && !known.contains(&parent) {
             let mut ancestors =
                 std::iter::successors(parent_of(&index), parent_of).take(current.records.len());
             let nearest = ancestors.find(|&ancestor| known.contains(&current.records[ancestor].id));
+            let nearest = nearest.and_then(|ancestor| current.field(ancestor, "id"));
             step.set(
                 "parentId",
-                nearest
-                    .and_then(|ancestor| current.field(ancestor, "id"))
-                    .or_else(|| old_leaf.clone())
-                    .unwrap_or("null".into()),
+                nearest.or(old_leaf.clone()).unwrap_or("null".into()),
             );
+        } else if parent.is_set()
+            && Some(parent) == last_written
+            && let Some(leaf) = old_leaf
+                .as_ref()
+                .filter(|leaf| Id::of(Some(leaf)) != parent)
+        {
+            step.set("parentId", leaf);
         }
-        step
-    };
-    arrivals.iter().map(step).collect()
+        steps.push(step);
+    }
+    steps
 }
 
 /// Writes arrivals in format 1, which OpenClaw then migrates together with the rest.

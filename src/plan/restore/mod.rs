@@ -1,4 +1,5 @@
 //! Plans the undoing of a change.
+pub mod index;
 pub mod merge;
 pub mod request;
 pub mod rewind;

@@ -18,6 +18,7 @@ use crate::{
     support::{
         error::{Problem, Result},
         paths::{in_real_folder, name_of},
+        time::Time,
     },
 };
 
@@ -31,7 +32,8 @@ pub struct Archived {
 /// What to take back in one state folder.
 #[derive(Default)]
 pub struct Request<'a> {
-    pub returned: Vec<&'a Moved>,
+    /// With the time at which each came back.
+    pub returned: Vec<(&'a Moved, Time)>,
     pub archived: Vec<Archived>,
     /// Purged since, or never listed by a run that was killed.
     pub unlisted: Vec<&'a Moved>,
@@ -56,7 +58,7 @@ struct Choice<'a, 'c> {
 }
 
 enum Undo<'a> {
-    Returned(&'a Moved),
+    Returned(&'a Moved, Time),
     Job(&'a Move),
     Archived(Archived),
     Unlisted(&'a Moved),
@@ -96,7 +98,7 @@ pub fn resolve<'a>(
     {
         let request = &mut requests[choice.state];
         match choice.step {
-            Undo::Returned(moved) => request.returned.push(moved),
+            Undo::Returned(moved, at) => request.returned.push((moved, at)),
             Undo::Archived(archived) => request.archived.push(archived),
             Undo::Unlisted(moved) => request.unlisted.push(moved),
             Undo::Rewrites(chain) => request.rewrites.push(chain),
@@ -210,10 +212,10 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
             .runs
             .iter()
             .rev()
-            .flat_map(|run| run.changes.iter().rev());
-        let undone = changes.filter_map(|change| match change {
+            .flat_map(|run| run.changes.iter().rev().map(|change| (change, run.started)));
+        let undone = changes.filter_map(|(change, started)| match change {
             Change::Rewrite(rewrite) => Some(self.rewrites(vec![rewrite])),
-            Change::Unarchived(moved) => Some(self.returned(moved)),
+            Change::Unarchived(moved) => Some(self.returned(moved, started)),
             _ => None,
         });
         archived
@@ -251,7 +253,7 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
                         Undo::Unlisted(moved),
                     )),
                 },
-                Change::Unarchived(moved) => choices.push(self.returned(moved)),
+                Change::Unarchived(moved) => choices.push(self.returned(moved, runs[at].started)),
                 Change::Job(job) => {
                     choices.push(self.choice(&job.agent, &job.id, &[], None, true, Undo::Job(job)))
                 }
@@ -284,14 +286,14 @@ impl<'a: 'c, 'c> Chooser<'a, 'c> {
         )
     }
 
-    fn returned(&self, moved: &'a Moved) -> Choice<'a, 'c> {
+    fn returned(&self, moved: &'a Moved, at: Time) -> Choice<'a, 'c> {
         self.choice(
             &moved.agent,
             &moved.id,
             &moved.keys,
             Some(&moved.path),
             moved.is_leftover,
-            Undo::Returned(moved),
+            Undo::Returned(moved, at),
         )
     }
 

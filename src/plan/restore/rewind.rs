@@ -36,11 +36,17 @@ pub fn rewound<'a>(
     chain: &[&'a Rewrite],
     unpack: impl Fn(&Backup) -> Result<Bytes>,
 ) -> Result<Option<Rewound<'a>>> {
-    let mut now = Rewound {
+    let digest = Digest::of(current);
+    let unchanged = || Rewound {
         content: RewoundContent::Current(current),
-        digest: Digest::of(current),
+        digest,
         arrivals: None,
         was_edited: false,
+    };
+    let mut now = unchanged();
+    let mut undos = Undos {
+        wanted: chain.last().map_or("", |oldest| oldest.backup.run()),
+        undone_from: None,
     };
     for change in chain {
         let (before, after) = (change.backup.content, change.after);
@@ -49,6 +55,9 @@ pub fn rewound<'a>(
             ..Rewound::to(&change.backup)
         };
         if now.digest == after {
+            if undos.has_undone_it(change) {
+                return Ok(Some(unchanged()));
+            }
             now = exact;
             continue;
         }
@@ -75,6 +84,9 @@ pub fn rewound<'a>(
         else {
             return Ok(None);
         };
+        if undos.has_undone_it(change) {
+            return Ok(Some(unchanged()));
+        }
         let is_array = transcript.form == Form::Array;
         let was_edited = now.was_edited || (!has_only_grown && !is_array && reread.is_none());
         // Around an array there can be other fields, which stay as they are now.
@@ -102,6 +114,27 @@ pub fn rewound<'a>(
         };
     }
     Ok(Some(now))
+}
+
+/// Follows the changes that were made, newest first, to tell which undos are still in force.
+struct Undos<'a> {
+    /// The run that is to be undone.
+    wanted: &'a str,
+    undone_from: Option<&'a str>,
+}
+
+impl<'a> Undos<'a> {
+    /// Whether `change` has taken the wanted run back already. Going on would then trim again.
+    fn has_undone_it(&mut self, change: &'a Rewrite) -> bool {
+        let run = change.backup.run();
+        if run != self.wanted
+            && change.undoes.is_some()
+            && self.undone_from.is_none_or(|from| run < from)
+        {
+            self.undone_from = change.undoes.as_deref();
+        }
+        self.undone_from.is_some_and(|from| from <= self.wanted)
+    }
 }
 
 impl<'a> Rewound<'a> {

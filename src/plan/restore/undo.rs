@@ -65,6 +65,8 @@ pub fn home_of<'a>(item: &Item, inventory: &'a Inventory) -> Result<&'a Store> {
         (StoreKind::File, Some(path)) => stores
             .iter()
             .find(|store| store.has_folder(folder_of(path)))
+            // `session.store` has changed since, and a chat is of no use where the gateway no longer looks.
+            .or(of_agent.filter(|store| store.is_indexed() && !item.keys.is_empty()))
             .or(Some(&inventory.unindexed)),
         (StoreKind::File, None) => of_agent.or(stores.first()),
         (StoreKind::Sqlite, _) => of_agent,

@@ -25,7 +25,7 @@ export class FileStore {
 
   file(key) {
     const { sessionFile, sessionId } = this.entry(key);
-    return sessionFile ?? path.join(this.dir, `${sessionId}.jsonl`);
+    return path.join(this.dir, path.basename(sessionFile ?? `${sessionId}.jsonl`));
   }
 
   /** The transcript, one string a record; empty where there is none. */

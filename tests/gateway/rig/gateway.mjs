@@ -37,6 +37,7 @@ export class Gateway {
   #token = crypto.randomUUID();
   /** What ocm's config says while this gateway runs: "plugin", or nothing. */
   writer;
+  isContained = false;
 
   /** `pkg` is the folder of the openclaw package; everything written goes under `home`. */
   constructor(pkg, home) {
@@ -82,6 +83,8 @@ export class Gateway {
     config.logging = { file: path.join(this.home, "openclaw.log") };
     // The daily reset is on, as restore must cope with it, but cannot fall within a test run.
     config.session = { reset: { mode: "daily", atHour: (new Date().getUTCHours() + 12) % 24 } };
+    // Otherwise 2026.8 and later recall every private chat, and `archive` leaves its words.
+    config.session.dmScope = "per-peer";
     config.models.providers.mock.baseUrl = modelUrl;
     if (plugin) config.plugins = { enabled: true, allow: ["ocm"], slots: { memory: "none" }, entries: { ocm: { enabled: true } } };
     if (this.release >= 202609) config.models.catalogRefresh = { enabled: false };
@@ -114,9 +117,20 @@ export class Gateway {
     return this.#process?.exitCode === null && this.#process.signalCode === null;
   }
 
+  /** Its own PID and mount namespaces, with the state folder at another path and nothing at the host's. */
+  #container() {
+    const inside = path.join(this.home, "container");
+    fs.mkdirSync(inside, { recursive: true });
+    const setUp = `mount -t tmpfs tmpfs "$0" && mkdir "$0/.openclaw" "$0/tmp" && mount --bind "$HOME/.openclaw" "$0/.openclaw" &&
+      mount -t tmpfs -o ro tmpfs "$HOME/.openclaw" && cd "$0" && HOME="$0" TMPDIR="$0/tmp" exec "$@"`;
+    const asRoot = process.getuid() === 0 ? [] : ["--map-root-user"];
+    return ["unshare", ...asRoot, "--pid", "--mount", "--fork", "--mount-proc", "--kill-child", "sh", "-c", setUp, inside];
+  }
+
   async start() {
     const log = fs.openSync(this.log, "a");
-    this.#process = spawn(this.cli, ["gateway", "run"], { env: this.env, cwd: this.home, detached: true, stdio: ["ignore", log, log] });
+    const [program, ...args] = [...(this.isContained ? this.#container() : []), this.cli, "gateway", "run"];
+    this.#process = spawn(program, args, { env: this.env, cwd: this.home, detached: true, stdio: ["ignore", log, log] });
     fs.closeSync(log);
     this.client = await until("the gateway to start", () => this.#ready(), 300_000);
     if (!this.writer) return;

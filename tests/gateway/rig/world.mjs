@@ -8,12 +8,13 @@ import { Gateway } from "./gateway.mjs";
 import { startMock } from "./mock.mjs";
 import { SqliteStore } from "./sqlite-store.mjs";
 
-const { OPENCLAW_PKG, OCM_BIN, KEEP_HOME, WRITER } = process.env;
+const { OPENCLAW_PKG, OCM_BIN, KEEP_HOME, WRITER, CONTAINER } = process.env;
 if (!OPENCLAW_PKG || !OCM_BIN) throw new Error("OPENCLAW_PKG and OCM_BIN are not set; start these tests with tests/gateway/run");
 
 const home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "ocm-gateway-")));
 export const mock = await startMock();
 export const gateway = new Gateway(OPENCLAW_PKG, home);
+gateway.isContained = Boolean(CONTAINER);
 export const sqlite = gateway.release >= 202608;
 export const store = sqlite ? new SqliteStore(gateway) : new FileStore(gateway);
 /** Whether ocm leaves all writing to its plugin. A file store has none. */

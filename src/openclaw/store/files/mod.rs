@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// Changes with every write to a file, and when another file takes its name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub inode: u64,
     pub bytes: u64,
@@ -67,6 +67,8 @@ pub struct Files {
     /// The first is where new transcripts go.
     pub folders: Vec<PathBuf>,
     pub index_bytes: u64,
+    /// It is known only because the user has named a path in it.
+    pub is_named: bool,
     /// When the folders were listed.
     pub parked: Vec<Parked>,
     /// The index for which the listed entries hold.
@@ -191,6 +193,7 @@ impl Files {
             health,
             folders,
             index_bytes,
+            is_named: false,
             parked,
             listed_index: Mutex::new(stamp),
             reread: Mutex::default(),

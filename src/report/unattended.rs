@@ -43,13 +43,7 @@ impl Unattended for CleanupReport<'_> {
             result.run = Some(self.run.clone());
         }
         for row in &self.sessions {
-            if row.outcome == Outcome::Skipped
-                && !row
-                    .reason
-                    .as_deref()
-                    .unwrap_or_default()
-                    .starts_with("busy")
-            {
+            if row.outcome == Outcome::Skipped && !row.is_busy {
                 let reason = row.reason.as_deref().unwrap_or_default();
                 result.alarms.push(Alarm {
                     cause: without_figures(reason),

@@ -47,7 +47,6 @@ pub fn run(call: &Call, flags: &CleanupArgs) -> Result<Exit> {
 }
 
 /// Whether this cleanup may have anything to do or to report. It takes no lock, and opens no transcript.
-#[allow(dead_code, reason = "for the schedule")]
 pub fn has_work(call: &Call, flags: &CleanupArgs) -> Result<bool> {
     let states = call.states(&flags.sessions)?;
     if choice::is_no_job_due(call, flags, &states) {

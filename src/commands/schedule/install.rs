@@ -140,7 +140,7 @@ fn set_up(
     }
 
     let timer = Timer::of(&state.root, env);
-    let has_only_systemd = !has_cron(env) && cron_env::on_path("systemctl", env).is_some();
+    let has_only_systemd = !cron_env::has("crontab", env) && cron_env::has("systemctl", env);
     let usual = if args.install && (has_only_systemd || timer.exists()) {
         Scheduler::Systemd
     } else {
@@ -162,7 +162,7 @@ fn set_up(
             let units = timer.units(&invocation)?;
             if args.install {
                 report.changed |= timer.install(&units, args.dry_run)?;
-                if has_cron(env) {
+                if cron_env::has("crontab", env) {
                     edit_crontab(env, &state.root, None, report)?;
                 }
                 if !args.dry_run {
@@ -173,10 +173,6 @@ fn set_up(
         }
     }
     Ok(plan)
-}
-
-pub fn has_cron(env: &Env) -> bool {
-    cron_env::on_path("crontab", env).is_some()
 }
 
 fn edit_crontab(
@@ -244,7 +240,7 @@ pub fn remove(call: &Call, args: &ScheduleArgs) -> Result<Exit> {
             .collect(),
     };
     for root in &roots {
-        if has_cron(&call.env) {
+        if cron_env::has("crontab", &call.env) {
             edit_crontab(&call.env, root, None, &mut report)?;
         }
         remove_timer(&Timer::of(root, &call.env), &mut report)?;

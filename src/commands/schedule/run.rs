@@ -238,6 +238,12 @@ impl Round<'_> {
         record.start(self.call.env.started);
         let result = task_call(self.call, self.state, task, options.arguments(task)).and_then(
             |(call, command)| {
+                if let Command::Cleanup(flags) = &command
+                    && task != Task::Cleanup
+                    && !commands::cleanup::has_work(&call, flags)?
+                {
+                    return Ok(None);
+                }
                 // Should this run be killed, the next one sees it. A full disk must not stop the task that frees it.
                 let _ = record.write(self.state, task);
                 self.execute(call, command).map(Some)

@@ -1,11 +1,11 @@
 //! `schedule --status`.
-use super::install::has_cron;
+
 use crate::{
     commands::Call,
     openclaw::state::{State, Tolerate},
     report::schedule_status::{Installed, StatusReport, TaskStatus},
     service::schedule::{
-        Scheduler, Task, crontab, lapses, lines,
+        Scheduler, Task, cron_env, crontab, lapses, lines,
         memory::Memory,
         options::{ScheduleFlags, ScheduleOptions},
         record::TaskRecord,
@@ -46,7 +46,7 @@ fn add_installed(call: &Call, state: &State, report: &mut StatusReport) -> Resul
             entry: timer.path.display().to_string(),
         });
     }
-    if has_cron(&call.env) {
+    if cron_env::has("crontab", &call.env) {
         let lines = lines::installed(&crontab::read()?, &state.root)?;
         if !lines.is_empty() && lines.iter().all(|line| line.contains(" --scheduled ")) {
             report.warnings.push(format!(

@@ -4,7 +4,10 @@ use std::{
     path::{self, PathBuf},
 };
 
-use super::options::{ScheduleFlags, ScheduleOptions};
+use super::{
+    as_caller,
+    options::{ScheduleFlags, ScheduleOptions},
+};
 use crate::{
     config::NotifyTarget,
     openclaw::{secrets::Secrets, state::State},
@@ -37,7 +40,7 @@ impl Invocation {
         Ok(Self {
             minutes: options.minutes(env.started),
             variables: variables(options.recovers(), state, env),
-            program: program(env)?,
+            program: as_caller(|| program(env))?,
             arguments: [vec!["schedule".into(), "--quiet".into()], flags.as_typed()].concat(),
             root: state.root.clone(),
         })
@@ -59,7 +62,12 @@ fn program(env: &Env) -> Result<PathBuf> {
         .unwrap_or(real))
 }
 
-pub fn on_path(name: &str, env: &Env) -> Option<PathBuf> {
+/// Whether the caller has this program.
+pub fn has(name: &str, env: &Env) -> bool {
+    as_caller(|| Ok(on_path(name, env))).is_ok_and(|path| path.is_some())
+}
+
+fn on_path(name: &str, env: &Env) -> Option<PathBuf> {
     let folders = env::split_paths(env.var("PATH")?).filter(|folder| folder.is_absolute());
     folders
         .map(|folder| folder.join(name))

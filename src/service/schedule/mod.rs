@@ -15,7 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{ScheduleSettings, Timing, When},
-    support::json,
+    openclaw::owner,
+    support::{
+        error::{At, Result},
+        json,
+    },
 };
 
 #[derive(
@@ -83,4 +87,9 @@ impl fmt::Display for Task {
 pub enum Scheduler {
     Cron,
     Systemd,
+}
+
+/// The timer and the program are the caller's, also where root has become the state folder's owner.
+fn as_caller<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    owner::as_caller(|| Ok(work())).at("", "act as the caller")?
 }

@@ -7,18 +7,34 @@ use std::{
 
 use serde::Serialize;
 
-use super::cron_env::Invocation;
-use crate::support::{
-    env::Env,
-    error::{At, Problem, Result},
-    paths::{folder_of, name_of},
-    text,
+use super::{as_caller, cron_env::Invocation};
+use crate::{
+    apply::disk,
+    openclaw::owner,
+    support::{
+        env::Env,
+        error::{At, Problem, Result},
+        paths::{folder_of, name_of},
+        text,
+    },
 };
 
 #[derive(Debug, Serialize)]
 pub struct Unit {
     pub path: PathBuf,
     pub text: String,
+}
+
+impl Unit {
+    fn is_in_place(&self) -> bool {
+        fs::read_to_string(&self.path).is_ok_and(|text| text == self.text)
+    }
+
+    fn write(&self) -> Result<()> {
+        let folder = folder_of(&self.path);
+        fs::create_dir_all(folder).at(folder, "create the folder")?;
+        fs::write(&self.path, &self.text).at(&self.path, "write it")
+    }
 }
 
 pub struct Timer {
@@ -40,7 +56,7 @@ impl Timer {
     }
 
     pub fn exists(&self) -> bool {
-        self.path.exists()
+        as_caller(|| Ok(self.path.exists())).unwrap_or(false)
     }
 
     pub fn units(&self, call: &Invocation) -> Result<[Unit; 2]> {
@@ -90,19 +106,13 @@ impl Timer {
 
     /// Returns whether the units are other than before.
     pub fn install(&self, units: &[Unit], dry_run: bool) -> Result<bool> {
-        let is_new = units
-            .iter()
-            .any(|unit| fs::read_to_string(&unit.path).ok().as_ref() != Some(&unit.text));
+        let is_new = !as_caller(|| Ok(units.iter().all(Unit::is_in_place)))?;
         if dry_run {
             return Ok(is_new);
         }
         // Nothing is written where there is no systemd to read it.
         systemctl(&["daemon-reload"])?;
-        let folder = folder_of(&self.path);
-        fs::create_dir_all(folder).at(folder, "create the folder")?;
-        for unit in units {
-            fs::write(&unit.path, &unit.text).at(&unit.path, "write it")?;
-        }
+        as_caller(|| units.iter().try_for_each(Unit::write))?;
         systemctl(&["daemon-reload"])?;
         systemctl(&["enable", "--now", name_of(&self.path)])?;
         Ok(is_new)
@@ -113,9 +123,7 @@ impl Timer {
         let exists = self.exists();
         if exists && !dry_run {
             systemctl(&["disable", "--now", name_of(&self.path)])?;
-            for path in [&self.service, &self.path] {
-                crate::apply::disk::remove(path)?;
-            }
+            as_caller(|| disk::remove(&self.service).and_then(|()| disk::remove(&self.path)))?;
             systemctl(&["daemon-reload"])?;
         }
         Ok(exists)
@@ -152,7 +160,11 @@ fn lingering_warning() -> Option<String> {
 }
 
 fn user() -> String {
-    rustix::process::geteuid().as_raw().to_string()
+    if owner::has_become_owner() {
+        "root".to_owned()
+    } else {
+        rustix::process::geteuid().as_raw().to_string()
+    }
 }
 
 fn systemctl(arguments: &[&str]) -> Result<String> {
@@ -163,11 +175,13 @@ fn systemctl(arguments: &[&str]) -> Result<String> {
 }
 
 fn output_of(program: &str, arguments: &[&str]) -> Result<String, String> {
-    let output = Command::new(program)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| error.to_string())?;
+    let output = owner::as_caller(|| {
+        Command::new(program)
+            .args(arguments)
+            .stdin(Stdio::null())
+            .output()
+    })
+    .map_err(|error| error.to_string())?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

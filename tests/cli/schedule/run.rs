@@ -4,7 +4,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::*;
-use crate::common::{Conversation, DAY, HOUR, MINUTE};
+use crate::common::{Conversation, DAY, HOUR, MINUTE, Snapshot, Store};
 
 const RUN: [&str; 2] = ["schedule", "--run"];
 const SMALL_TIER: &str = "{tiers: [{over: '10kB', keep: 4}]}";
@@ -169,4 +169,40 @@ fn the_loop_outlasts_a_faulty_config_and_ends_on_a_signal() {
         .exits(0)
         .says("misspelt");
     assert_eq!(quiet.transcript().messages().len(), 4, "{run}");
+}
+
+#[test]
+fn an_idle_run_logs_nothing_and_needs_no_lock() {
+    for (home, store) in Store::each() {
+        home.state.write("ocm/config.json5", SMALL_TIER);
+        store.add(&home.state, "agent:main:quiet", &chat("quiet", HOUR));
+        assert_silent(home.run(&RUN));
+        assert_silent(home.run(&RUN));
+        let snapshot = || {
+            Snapshot::of(&home.state.root)
+                .without(|path| path.starts_with("ocm/schedule") || path.starts_with("agents"))
+        };
+        let before = snapshot();
+        let other = File::open(&home.state.root).unwrap();
+        other.lock().unwrap();
+        assert_eq!(
+            tasks(&home.json(&RUN), "outcome")[..2],
+            ["window done", "idle done"]
+        );
+        drop(other);
+        assert_silent(home.run(&RUN));
+        before.assert_same(&snapshot());
+    }
+}
+
+#[test]
+fn a_busy_chat_is_no_news() {
+    let home = Home::new();
+    home.state.write("ocm/config.json5", SMALL_TIER);
+    let busy = home.state.add("agent:main:busy", &chat("busy", HOUR));
+    let lock = json!({"pid": std::process::id(), "createdAt": clock::iso(clock::now())});
+    fs::write(busy.sibling(".lock"), lock.to_string()).unwrap();
+    assert_silent(home.run(&RUN));
+    assert_eq!(busy.transcript().messages().len(), 100);
+    assert!(!home.state.root.join("logs/session-cleanup.jsonl").exists());
 }

@@ -128,3 +128,44 @@ fn systemd_accepts_the_units_and_reads_any_path_as_it_is() {
     let words = shlex::split(line).unwrap();
     assert_eq!(words[words.len() - 2].replace("$$", "$"), arg(&state.root));
 }
+
+#[test]
+#[ignore = "needs root"]
+fn root_keeps_the_timer_and_the_crontab_and_the_owner_gets_the_records() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+
+    const OWNER: u32 = 65_534;
+    let (home, theirs) = (with_systemd(), Home::new());
+    fs::set_permissions(&home.path, fs::Permissions::from_mode(0o700)).unwrap();
+    fs::set_permissions(&theirs.path, fs::Permissions::from_mode(0o755)).unwrap();
+    chown(&theirs.state.root, Some(OWNER), Some(OWNER)).unwrap();
+    let call = |args: &[&str]| {
+        schedule(
+            &home,
+            &[args, &["--state-dir", arg(&theirs.state.root)]].concat(),
+        )
+        .exits(0)
+    };
+    let owner_of = |path: &std::path::Path| fs::metadata(path).unwrap().uid();
+
+    call(&["--install", "--with", "systemd"]);
+    assert_eq!(
+        units(&home)
+            .iter()
+            .map(|unit| owner_of(unit))
+            .collect::<Vec<_>>(),
+        [0, 0]
+    );
+    call(&["--status"]).says("systemd: ");
+    call(&["--install", "--with", "cron"]).says("in place of 1 timer");
+    assert_silent(run_line(&home, &crontab(&home)));
+    let made = crate::common::snapshot::files_under(&theirs.state.root);
+    assert!(
+        made.len() >= 6
+            && made
+                .iter()
+                .all(|path| owner_of(&theirs.state.root.join(path)) == OWNER),
+        "{made:?}"
+    );
+    call(&["--remove"]).says("Removed 1 crontab line");
+}

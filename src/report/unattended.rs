@@ -13,6 +13,7 @@ use crate::{
         schedule::alarms::{Alarm, TaskResult, without_figures},
     },
     support::{outcome::Outcome, text},
+    transcript::damage::class::FailureClass::{Auth, Model, Network, Quota},
 };
 
 pub trait Unattended {
@@ -68,18 +69,38 @@ impl Unattended for Diagnosis {
 }
 
 fn alarm(finding: &Finding) -> Option<Alarm> {
-    let subject = finding.subject().unwrap_or_default();
-    let name = format!("{} {subject}", finding.check).trim_end().to_owned();
-    let alarm = Alarm {
-        cause: name.clone(),
-        subject,
-        text: format!("{name}: {}. Fix: {}", finding.message, finding.fix),
-        title: Some(name),
-        path: finding.path.as_deref().map(text::path).unwrap_or_default(),
-        is_failure: false,
+    let check = finding.check;
+    let name = finding
+        .subject()
+        .map_or(check.to_owned(), |subject| format!("{check} {subject}"));
+    let path = finding
+        .path
+        .as_ref()
+        .map(|path| path.display().to_string())
+        .unwrap_or_default();
+    // A chat is the same one after it is renamed or reset.
+    let subject = [&finding.job, &finding.key, &finding.session]
+        .into_iter()
+        .flatten()
+        .next()
+        .unwrap_or(&path);
+    let (cause, title) = match (finding.severity, &finding.day, finding.class) {
+        (Severity::Warning, Some(day), _) => (format!("{check} {day}"), None),
+        (Severity::Error, _, Some(class @ (Auth | Quota | Network | Model))) => (
+            class.name().to_owned(),
+            Some(format!("turns and jobs were failing ({})", class.name())),
+        ),
+        (Severity::Error, ..) => (format!("{check} {subject}"), Some(name.clone())),
+        _ => return None,
     };
-
-    (finding.severity == Severity::Error).then_some(alarm)
+    Some(Alarm {
+        cause,
+        subject: subject.clone(),
+        title,
+        text: format!("{name}: {}. Fix: {}", finding.message, finding.fix),
+        path: path.clone(),
+        is_failure: false,
+    })
 }
 
 impl Unattended for HealthReport {

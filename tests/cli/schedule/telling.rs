@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::*;
 use crate::common::{
-    Conversation, HOUR,
+    Conversation, DAY, HOUR,
+    conversation::merge,
     server::{Answer, Server},
 };
 
@@ -152,4 +153,75 @@ fn the_monitor_hears_of_every_run_and_of_a_failure() {
         lines,
         ["GET /uuid?a=1", "GET /uuid?a=1", "GET /uuid/fail?a=1"]
     );
+}
+
+fn refused(id: &str) -> Conversation {
+    let mut conversation = Conversation::aged(id, HOUR);
+    conversation.turns(2).user("Are you there?").assistant("");
+    let refusal =
+        json!({"content": [], "stopReason": "error", "errorMessage": "401 invalid x-api-key"});
+    merge(&mut conversation.last()["message"], refusal);
+    conversation
+}
+
+#[test]
+fn an_outage_that_stops_one_chat_after_another_is_one_message_and_its_end_another() {
+    let (home, hook) = (Home::new(), Server::willing());
+    configure(&home, json!({"notify": hook.url}));
+    for id in ["first", "second"] {
+        home.state.add(&format!("agent:main:{id}"), &refused(id));
+        hourly_run(&home).exits(3);
+    }
+    home.state.add(
+        "agent:main:third",
+        Conversation::aged("third", HOUR / 2).turns(1),
+    );
+    hourly_run(&home).exits(0);
+    let [outage, end] = &heard(&hook)[..] else {
+        panic!("{:?}", heard(&hook))
+    };
+    assert!(
+        outage.starts_with("chat-failing") && outage.contains("401"),
+        "{outage}"
+    );
+    assert_eq!(end, "Over: turns and jobs were failing (auth)");
+}
+
+#[test]
+fn a_day_over_budget_is_told_once_and_has_no_end() {
+    let (home, hook) = (Home::new(), Server::willing());
+    configure(
+        &home,
+        json!({"notify": hook.url, "daily_budget": "1k tokens"}),
+    );
+    let mut conversation = Conversation::starting("chat", clock::now());
+    home.state.add("agent:main:main", conversation.turns(10));
+    hourly_run(&home).says("over-spend");
+    hourly_run(&home);
+    configure(&home, json!({"notify": hook.url}));
+    assert_silent(hourly_run(&home));
+    assert!(text(&hook.only_request().body["summary"]).contains("over the daily budget of 1,000"));
+}
+
+#[test]
+fn routine_changes_wait_for_the_weeks_summary() {
+    let (home, hook) = (Home::new(), Server::willing());
+    let config = json!({"notify": hook.url, "tiers": [{"over": "10kB", "keep": 4}]});
+    home.state.write("ocm/config.json5", config.to_string());
+    home.state
+        .add("agent:main:old", &Conversation::idle_for("old", 30 * DAY));
+    home.state.add(
+        "agent:main:main",
+        Conversation::aged("chat", HOUR).turns(50),
+    );
+    assert_silent(home.run(&["schedule", "--run"]));
+    assert!(hook.requests().is_empty());
+    let_pass(&home, 7 * DAY);
+    assert_silent(home.run(&["schedule", "--run"]));
+    assert_silent(home.run(&["schedule", "--run"]));
+    let [summary] = &heard(&hook)[..] else {
+        panic!("{:?}", heard(&hook))
+    };
+    assert!(summary.starts_with("In the last 7 days:\nMade 1 cleanup of 1 session.\nArchived 1 session and 0 leftovers.\n"), "{summary}");
+    assert!(summary.contains(" tokens, for $0."), "{summary}");
 }

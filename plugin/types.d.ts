@@ -10,7 +10,7 @@ export interface Job {
   sessionKey: string;
   sessionId: string;
   stamp?: string;
-  way?: "rewrite" | "persist";
+  way?: "rewrite" | "sync-rewrite" | "persist";
   rows?: number;
   expected?: string | null;
   set?: object;
@@ -67,13 +67,11 @@ export interface Manager {
   getEntry(id: string): TranscriptRecord;
   buildSessionContext(): { messages: unknown[] };
   persist(record: TranscriptRecord, options: object): unknown;
-  appendCustomEntryAsync(customType: string): Promise<string>;
-  prepareTranscriptRewriteAsync(): Promise<{ sessionManager: Manager; commit(sources: Iterable<[string, string]>): Promise<void> }>;
 }
 
 export interface Sdk {
   SessionManager: {
-    prototype: Partial<Manager>;
+    prototype: Record<string, unknown>;
     inMemory(): Manager;
     fromEntries(records: TranscriptRecord[]): Manager;
     openBounded(target: Target, limits: object): Manager;

@@ -125,6 +125,7 @@ async function append(sdk, target, job, lines) {
   for await (const line of lines) records.push(JSON.parse(line));
   const [method, way] = {
     rewrite: /** @type {const} */ (["prepareTranscriptRewriteAsync", appendByRewrite]),
+    "sync-rewrite": /** @type {const} */ (["prepareTranscriptRewrite", appendByRewrite]),
     persist: /** @type {const} */ (["persist", appendByPersist]),
   }[job.way ?? "rewrite"];
   if (!sdk.SessionManager.prototype[method]) return { refused: "unsupported" };
@@ -132,7 +133,7 @@ async function append(sdk, target, job, lines) {
 }
 
 /**
- * The way of the releases after 2026.9.6: a draft, which OpenClaw commits unless the transcript has changed.
+ * A draft, which OpenClaw commits unless the transcript has changed. It then has to rebuild its index.
  * @type {(sdk: Sdk, target: Target, job: Job, records: TranscriptRecord[]) => Promise<Answer>}
  */
 async function appendByRewrite(sdk, target, job, records) {
@@ -140,12 +141,12 @@ async function appendByRewrite(sdk, target, job, records) {
   const refused = refusal(job, await entryOf(sdk, target), manager);
   if (refused) return refused;
   // Each new message must name a stored record as its source.
-  const source = manager.getBranch().findLast(({ type }) => type === "message")?.id ?? (await manager.appendCustomEntryAsync("ocm-padding"));
+  const source = manager.getBranch().findLast(({ type }) => type === "message")?.id ?? (await call(manager, "appendCustomEntry", "ocm-padding"));
   records[0].parentId = manager.getAppendParentId();
-  const { sessionManager: draft, commit } = await manager.prepareTranscriptRewriteAsync();
+  const { sessionManager: draft, commit } = await call(manager, "prepareTranscriptRewrite");
   // The draft has no call that takes a whole record, so it gets blanks, which are then filled in.
   const blanks = [];
-  while (blanks.length < records.length) blanks.push(draft.getEntry(await draft.appendCustomEntryAsync("ocm-padding")));
+  while (blanks.length < records.length) blanks.push(draft.getEntry(await call(draft, "appendCustomEntry", "ocm-padding")));
   for (const [at, blank] of blanks.entries()) {
     for (const name of Object.keys(blank)) delete blank[name];
     Object.assign(blank, records[at]);
@@ -155,7 +156,7 @@ async function appendByRewrite(sdk, target, job, records) {
 }
 
 /**
- * The way of the releases up to 2026.9.6, which unlike their rewrite leaves the index usable for a job that starts meanwhile.
+ * Slower than a rewrite, but it leaves the index usable for a job that starts meanwhile.
  * @type {(sdk: Sdk, target: Target, job: Job, records: TranscriptRecord[]) => Promise<Answer>}
  */
 async function appendByPersist({ SessionManager, store, transcripts }, target, job, records) {

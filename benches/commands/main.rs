@@ -42,6 +42,7 @@ const CASES: &[(&str, fn())] = &[
     ("sqlite-cleanup", sqlite::cleanup),
     ("sqlite-locks", sqlite::locks),
     ("sqlite-scan", sqlite::scan),
+    ("plugin", sqlite::plugin),
     ("shape-index", || shapes::survey(&shapes::INDEX)),
     ("shape-sessions", || shapes::survey(&shapes::SESSIONS)),
     ("shape-records", || shapes::survey(&shapes::RECORDS)),

@@ -6,7 +6,7 @@ use crate::common::home::BINARY;
 pub struct Settings {
     pub binary: PathBuf,
     pub runs: usize,
-    scale: f64,
+    pub scale: f64,
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {

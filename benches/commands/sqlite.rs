@@ -6,7 +6,7 @@ use crate::{
     measure::{DATA_LIMIT, Watched, succeed},
     populate::{self, MB},
     race::{Race, Rival},
-    settings::{peer, scaled},
+    settings::{SETTINGS, peer, scaled},
 };
 
 const KEY: &str = "agent:main:long";
@@ -63,6 +63,21 @@ pub fn cleanup() {
         effect: Some(&effect),
     }
     .run();
+}
+
+/// These need a running gateway, so a script starts one and prints the rows.
+pub fn plugin() {
+    let Some((package, node)) = peer("BENCH_OPENCLAW").zip(peer("BENCH_NODE")) else {
+        return;
+    };
+    let home = Home::new();
+    let mut command = home.program(node);
+    command
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/plugin.mjs"))
+        .args([&package, &SETTINGS.binary])
+        .args([SETTINGS.runs.to_string(), SETTINGS.scale.to_string()])
+        .env("NODE_COMPILE_CACHE", home.path.join("compile-cache"));
+    print!("{}", succeed(command).stdout);
 }
 
 pub fn locks() {

@@ -10,7 +10,7 @@ use crate::{
     openclaw::{
         inventory::Inventory,
         jobs::Routing,
-        plugin::{self, Plugin, Verdict},
+        plugin::{self, Plugin},
     },
     report::plugin::{PluginReport, PluginRow, Standing},
     support::{
@@ -83,8 +83,8 @@ fn remove(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
 
 fn status(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
     let state = &plugin.state;
-    let link = match plugin.link() {
-        Ok(link) => link,
+    let known = match plugin.verdict() {
+        Ok(known) => known,
         Err(problem) => {
             let standing = match plugin.announced() {
                 Some(versions) if versions.plugin != *plugin::VERSION => Standing::OtherVersion,
@@ -94,7 +94,7 @@ fn status(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
             return Ok(unusable(plugin, standing, problem));
         }
     };
-    let verdict = match Verdict::read(state, link.versions()) {
+    let verdict = match known {
         Some(verdict) if verdict.frees_room || dry_run => verdict,
         None if dry_run => {
             let test = state.command(&["plugin", "status"]);
@@ -110,10 +110,10 @@ fn status(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
         }
         _ => self_test::run(plugin, &Routing::of(&state.openclaw).default_agent)?,
     };
-    Ok(match verdict.way(state) {
+    Ok(match verdict.ensure_passed(state) {
         Err(problem) => unusable(plugin, Standing::Failed, problem),
-        Ok(_) if verdict.frees_room => PluginRow::of(plugin, Standing::Ready),
-        Ok(_) => PluginRow {
+        Ok(()) if verdict.frees_room => PluginRow::of(plugin, Standing::Ready),
+        Ok(()) => PluginRow {
             cause: verdict.cause,
             ..PluginRow::of(plugin, Standing::AppendsOnly)
         },

@@ -14,6 +14,7 @@ import { until } from "./rig/wait.mjs";
 import { assertStoreSound, gateway, throughPlugin } from "./rig/world.mjs";
 
 const pluginOnly = { skip: !throughPlugin && "with --plugin only" };
+const withRewrite = { skip: pluginOnly.skip || (gateway.build < 20260903 && "2026.9.3 and later") };
 const jobs = new JobsFolder(gateway);
 const ask = (chat, ...job) => jobs.ask(chat.key, chat.entry.sessionId, ...job);
 const hasOldRows = (chat) => chat.records().some(({ id }) => id.startsWith("ocm-cut-"));
@@ -27,10 +28,11 @@ function moreTurns(chat, count) {
   });
 }
 
-async function lengthen(chat, turns) {
+async function lengthen(chat, turns, way = "persist") {
   const { stamp } = await ask(chat, { op: "look" });
-  const { now, ...trouble } = await ask(chat, { op: "append", way: "persist", stamp }, moreTurns(chat, turns));
+  const { now, ...trouble } = await ask(chat, { op: "append", way, stamp }, moreTurns(chat, turns));
   assert.deepEqual(trouble, {}, `at ${now}`);
+  await chat.history();
 }
 
 function start(...args) {
@@ -104,11 +106,11 @@ describe("the plugin", pluginOnly, () => {
     });
   }
 
-  for (const [op, nth, delay] of [["append", 1, 600], ["look", 2, 0], ["drop", 1, 50]]) {
+  for (const [op, nth, delay] of [["append", 1, 400], ["look", 2, 0], ["drop", 1, 50]]) {
     test(`the gateway killed at ${op} ${nth} of an undo: all of it or none is there, and the next run finishes`, async () => {
       const chat = new Chat(`crash-${op}`);
       await chat.say();
-      await lengthen(chat, 750);
+      await lengthen(chat, 250);
       const last = await chat.say();
       const { run } = await cleanup(chat.key, "--keep", 2);
 
@@ -121,17 +123,17 @@ describe("the plugin", pluginOnly, () => {
       assert.deepEqual(jobs.files(), []);
 
       const next = await chat.say();
-      assert.ok([2, 1504].includes(next.context.length), `${next.context.length} messages were sent`);
+      assert.ok([2, 504].includes(next.context.length), `${next.context.length} messages were sent`);
       assert.deepEqual(next.context.slice(-2), last.labels);
       assert.equal((await ocm("restore", "--run", run)).code, 0);
-      assert.equal(messagesOf(chat.records()).length, 1506);
+      assert.equal(messagesOf(chat.records()).length, 506);
     });
   }
 
-  test("a session too long for SQL goes to the plugin unasked, and its undo needs --force", async () => {
+  test("a session too long for SQL goes to the plugin unasked, and its undo needs --force", withRewrite, async () => {
     const chat = new Chat("long");
     await chat.say();
-    await lengthen(chat, 5500);
+    await lengthen(chat, 5100, "sync-rewrite");
     const { run } = await cleanup(chat.key, "--keep", 2);
     gateway.setWriter(undefined);
     try {
@@ -140,7 +142,7 @@ describe("the plugin", pluginOnly, () => {
     } finally {
       gateway.setWriter("plugin");
     }
-    assert.equal(messagesOf(chat.records()).length, 11_002);
+    assert.equal(messagesOf(chat.records()).length, 10_202);
     await cleanup(chat.key, "--keep", 2);
     await chat.history();
     await chat.say();
@@ -183,8 +185,7 @@ describe("the plugin", pluginOnly, () => {
   });
 });
 
-// Its rewrite is built on a call that came with 2026.9.3.
-describe("a stand-in for later releases", { skip: pluginOnly.skip || (gateway.build < 20260903 && "2026.9.3 and later") }, () => {
+describe("a stand-in for later releases", withRewrite, () => {
   const [modeFile, verdictFile] = ["sdk-mode", "ocm/plugin-test.json"].map((name) => path.join(gateway.state, name));
   const verdict = () => JSON.parse(fs.readFileSync(verdictFile, "utf8"));
 
@@ -209,7 +210,7 @@ describe("a stand-in for later releases", { skip: pluginOnly.skip || (gateway.bu
     const turns = await chat.sayAll("", "@@think @@exec=3", "");
     become("newer");
     await cleanup(chat.key, "--keep", 2);
-    assert.deepEqual([verdict().way, verdict().frees_room], ["rewrite", true]);
+    assert.deepEqual([verdict().ways, verdict().frees_room], [["rewrite"], true]);
     assert.equal((await ocm("cleanup", chat.key, "--keep", 2)).sessions[0].outcome, "unchanged");
     const since = await chat.continuesFrom(turns[2]);
     await restore(chat.key);

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     openclaw::{
         inventory::Inventory,
-        plugin::{Link, Way},
+        plugin::{Link, Verdict, Way},
         store::{Store, export::PartRole, sqlite::Database},
     },
     plan::entry,
@@ -35,7 +35,8 @@ use crate::{
 };
 
 /// The gateway serves nobody else while it appends. These are measured on 2026.9.6.
-const STALL_PER_RECORD: Duration = Duration::from_micros(500);
+const STALL_PER_PERSISTED: Duration = Duration::from_micros(2500);
+const STALL_PER_REWRITTEN: Duration = Duration::from_micros(700);
 const STALL_PER_MB: Duration = Duration::from_millis(60);
 const LONGEST_STALL: Duration = Duration::from_secs(5);
 
@@ -56,7 +57,12 @@ pub struct PluginWriter<'a> {
 impl PluginWriter<'_> {
     pub fn accepts(&self, transcript: &Transcript) -> Result<()> {
         let records = transcript.records.len();
-        let stall = STALL_PER_RECORD * records as u32
+        let verdict = self.inventory.plugin.verdict()?;
+        let per_record = match verdict.and_then(|verdict| verdict.way_for(records)) {
+            Some(Way::Persist) | None => STALL_PER_PERSISTED,
+            Some(_) => STALL_PER_REWRITTEN,
+        };
+        let stall = per_record * records as u32
             + STALL_PER_MB * (transcript.bytes.len() / 1_000_000) as u32;
         if stall <= LONGEST_STALL || self.run.may_stall {
             return Ok(());
@@ -74,12 +80,12 @@ impl PluginWriter<'_> {
     pub fn write(&self, edits: &mut [&mut StoreEdit]) -> Result<()> {
         let link = self.inventory.plugin.link()?;
         let verdict = self_test::once(&self.inventory.plugin, &self.store.agent)?;
-        let way = verdict.way(&self.inventory.state)?;
+        verdict.ensure_passed(&self.inventory.state)?;
         let mut undropped = Vec::new();
         for edit in edits.iter_mut() {
             edit.then(|edit| {
                 state_lock::carry_on()?;
-                if let Some(key) = self.write_one(&link, way, edit)? {
+                if let Some(key) = self.write_one(&link, &verdict, edit)? {
                     undropped.push((key, edit.id.clone()));
                     // At once, so that the gateway's index is soon up to date.
                     self.drop_each(&link, &mut undropped, Duration::ZERO, 1);
@@ -104,7 +110,12 @@ impl PluginWriter<'_> {
     }
 
     /// Returns the key under which old rows wait to be dropped.
-    fn write_one(&self, link: &Link, way: Way, edit: &mut StoreEdit) -> Result<Option<String>> {
+    fn write_one(
+        &self,
+        link: &Link,
+        verdict: &Verdict,
+        edit: &mut StoreEdit,
+    ) -> Result<Option<String>> {
         let key = key_of(edit)?.to_owned();
         let id = edit.id.clone();
         let remote = self.remote(link, &key, &id);
@@ -132,6 +143,9 @@ impl PluginWriter<'_> {
         };
         let transcript = Transcript::read(text)?;
         let mut chain = Chain::of(&transcript);
+        let way = verdict
+            .way_for(transcript.records.len())
+            .ok_or_else(self_test::unsupported)?;
 
         let stamp = remote.look()?;
         if !is_new {
@@ -139,12 +153,14 @@ impl PluginWriter<'_> {
         } else if !self.database.is_empty(&id)? {
             return Err(Problem::changed_meanwhile());
         }
-        if way == Way::Rewrite || is_long(edit, &transcript) {
+        if way != Way::Persist || is_long(edit, &transcript) {
             self.inventory
                 .ensure_no_job_within(edit.keys(), REBUILD_TAKES)?;
         }
         // Stale counters would have the next turn compact, so they go first.
-        if !is_new && !is_removal {
+        if is_removal {
+            clear_counters(remote, edit)?;
+        } else if !is_new {
             change_entries(remote, edit)?;
         }
         let appended = remote.append(way, &stamp, &mut chain);
@@ -251,6 +267,19 @@ fn change_entries(remote: Remote, edit: &StoreEdit) -> Result<()> {
                 ..remote
             };
             remote.change_entry(swap.before.as_deref(), &entry::without_counters(after))?;
+        }
+    }
+    Ok(())
+}
+
+fn clear_counters(remote: Remote, edit: &StoreEdit) -> Result<()> {
+    for swap in &edit.swaps {
+        if let Some(before) = &swap.before {
+            let remote = Remote {
+                key: &swap.key,
+                ..remote
+            };
+            remote.change_entry(Some(before), &entry::without_counters(before))?;
         }
     }
     Ok(())

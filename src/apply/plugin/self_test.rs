@@ -20,7 +20,7 @@ const TRIES: usize = 50;
 
 /// The verdict for the gateway that runs now. The test is run if there is none yet.
 pub fn once(plugin: &Plugin, agent: &str) -> Result<Verdict> {
-    match Verdict::read(&plugin.state, plugin.link()?.versions()) {
+    match plugin.verdict()? {
         Some(verdict) => Ok(verdict),
         None => run(plugin, agent),
     }
@@ -32,7 +32,7 @@ pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
     let mut verdict = Verdict {
         version: Verdict::FORMAT,
         versions: link.versions().clone(),
-        way: None,
+        ways: Vec::new(),
         frees_room: false,
         cause: None,
     };
@@ -54,7 +54,7 @@ pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
 }
 
 fn try_each_way(plugin: &Plugin, remote: Remote, verdict: &mut Verdict) -> Result<()> {
-    for way in [Way::Rewrite, Way::Persist] {
+    for way in [Way::Rewrite, Way::Persist, Way::SyncRewrite] {
         let mut trial = Trial {
             plugin,
             remote,
@@ -66,13 +66,17 @@ fn try_each_way(plugin: &Plugin, remote: Remote, verdict: &mut Verdict) -> Resul
         let emptied = trial.write(&[], &[]);
         match result.and(emptied) {
             Ok(()) => {
-                verdict.way = Some(way);
+                verdict.ways.push(way);
                 verdict.frees_room = trial.undropped.is_none();
                 verdict.cause = trial.undropped.map(|problem| problem.message);
-                break;
+                // It serves for writes of any length.
+                if way == Way::Rewrite {
+                    break;
+                }
             }
             Err(problem) if problem.kind != ProblemKind::Failed => return Err(problem),
-            // The fault of a way that is there says more than the lack of the other.
+            Err(_) if !verdict.ways.is_empty() => {}
+            // The fault of a way that is there says more than the lack of another.
             Err(problem) if verdict.cause.is_some() && problem.message == unsupported().message => {
             }
             Err(problem) => verdict.cause = Some(problem.message),

@@ -100,10 +100,12 @@ impl Plugin {
 
     /// As [`Self::link`], and it has not failed its self-test.
     pub fn ensure_usable(&self) -> Result<()> {
-        let link = self.link()?;
-        match Verdict::read(&self.state, link.versions()) {
-            Some(verdict) => verdict.way(&self.state).map(drop),
-            None => Ok(()),
-        }
+        self.verdict()?
+            .map_or(Ok(()), |verdict| verdict.ensure_passed(&self.state))
+    }
+
+    /// `None` before the first self-test in this gateway's release.
+    pub fn verdict(&self) -> Result<Option<Verdict>> {
+        Ok(Verdict::read(&self.state, self.link()?.versions()))
     }
 }

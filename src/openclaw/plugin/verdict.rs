@@ -9,14 +9,19 @@ use crate::{
     support::error::{Problem, Result},
 };
 
+/// More records take `persist` over a second, in which the gateway serves nobody else.
+const PERSIST_AT_MOST: usize = 600;
+
 /// The calls by which the plugin appends records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Way {
     /// `prepareTranscriptRewriteAsync`, which OpenClaw documents from after 2026.9.6 on.
     Rewrite,
     /// `persist`, which it is going to remove.
     Persist,
+    /// `prepareTranscriptRewrite` of 2026.9.3 to 9.6. A job that starts just after it fails, so it is kept for long writes.
+    SyncRewrite,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,8 +29,8 @@ pub struct Verdict {
     pub version: u32,
     #[serde(flatten)]
     pub versions: Versions,
-    /// `None` where no way could both trim and undo.
-    pub way: Option<Way>,
+    /// Those that could both trim and undo, in the order of [`Way`].
+    pub ways: Vec<Way>,
     /// Whether the gateway also removed the old rows.
     pub frees_room: bool,
     /// What went wrong, if anything.
@@ -46,17 +51,24 @@ impl Verdict {
             .filter(|verdict| verdict.version == Self::FORMAT && verdict.versions == *versions)
     }
 
-    pub fn way(&self, state: &State) -> Result<Way> {
-        self.way.ok_or_else(|| {
-            let cause = format!(
-                "the plugin failed its self-test on OpenClaw {}: {}",
-                self.versions.openclaw,
-                self.cause.as_deref().unwrap_or_default()
-            );
-            Problem::new("", cause).hint(format!(
+    /// The best way to append so many records.
+    pub fn way_for(&self, records: usize) -> Option<Way> {
+        let mut ways = self.ways.iter().copied();
+        let quick = ways.clone().find(|way| *way != Way::Persist);
+        quick.filter(|_| records > PERSIST_AT_MOST).or(ways.next())
+    }
+
+    pub fn ensure_passed(&self, state: &State) -> Result<()> {
+        if !self.ways.is_empty() {
+            return Ok(());
+        }
+        let cause = format!(
+            "the plugin failed its self-test on OpenClaw {}: {}",
+            self.versions.openclaw,
+            self.cause.as_deref().unwrap_or_default()
+        );
+        Err(Problem::new("", cause).hint(format!(
                 "update ocm, or repeat the test with `{}`; until then /compact in the chat shortens a session, without a backup",
-                state.command(&["plugin", "status"])
-            ))
-        })
+                state.command(&["plugin", "status"]))))
     }
 }

@@ -2,7 +2,7 @@
 use std::{
     fs::{File, TryLockError},
     sync::{
-        Arc, LazyLock,
+        Arc, LazyLock, Once,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, Instant},
@@ -52,6 +52,12 @@ impl StateLock {
 
 /// After this a first signal stops the run between sessions, and a second ends it at once, which is just as safe.
 pub fn catch_signals() {
+    // A second set of handlers would take the first signal for the second.
+    static CAUGHT: Once = Once::new();
+    CAUGHT.call_once(install_handlers);
+}
+
+fn install_handlers() {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         let _ = flag::register_conditional_default(signal, INTERRUPTED.clone());
         let _ = flag::register(signal, INTERRUPTED.clone());

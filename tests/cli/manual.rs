@@ -1,5 +1,9 @@
 //! Help, man pages and completions, which all come from the clap definitions.
-use std::{env, fs, os::unix::fs::symlink, path::Path};
+use std::{
+    env, fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use clap::{CommandFactory, Parser};
 use ocm::cli::Cli;
@@ -144,4 +148,41 @@ fn each_command_in_the_skills_tables_parses() {
     for call in calls {
         Cli::try_parse_from(call.split(' ')).unwrap_or_else(|error| panic!("{call}: {error}"));
     }
+}
+
+/// The README and each page under `docs/`, with its text.
+fn pages() -> Vec<(PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let docs = fs::read_dir(root.join("docs"))
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    let paths = docs.chain([root.join("README.md")]);
+    paths
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
+}
+
+#[test]
+fn each_command_and_config_in_the_manual_is_accepted() {
+    let (mut commands, mut configs) = (0, 0);
+    for (path, page) in pages() {
+        for block in page.split("```").skip(1).step_by(2) {
+            let (language, body) = block.split_once('\n').unwrap();
+            if language == "json5" && body.starts_with('{') {
+                let home = Home::new();
+                home.state.write("ocm/config.json5", body);
+                home.run(&["scan"]).exits(0);
+                configs += 1;
+            }
+            let prompt = if language == "sh" { "" } else { "$ " };
+            let calls = body.lines().filter_map(|line| line.strip_prefix(prompt));
+            for call in calls.filter(|line| line.starts_with("ocm ")) {
+                let words = shlex::split(call.split(['|', '>', '&']).next().unwrap()).unwrap();
+                Cli::try_parse_from(words)
+                    .unwrap_or_else(|error| panic!("{path:?}: {call}: {error}"));
+                commands += 1;
+            }
+        }
+    }
+    assert!(commands > 0 && configs > 0);
 }

@@ -62,9 +62,9 @@ fn a_locked_session_is_skipped_with_its_lock_intact_and_the_rest_are_done() {
 #[test]
 fn a_stale_lock_is_no_obstacle() {
     for (pid, age) in [
-        (Some(dead_pid()), Duration::ZERO),
+        (Some(dead_pid()), HOUR),
         (None, HOUR),
-        (Some(process::id()), 2 * HOUR),
+        (Some(process::id()), 25 * HOUR),
     ] {
         let (home, session) = home_with_chat();
         session.lock_as(pid, age);
@@ -72,12 +72,20 @@ fn a_stale_lock_is_no_obstacle() {
     }
 }
 
+#[test]
+fn a_live_process_keeps_its_lock_past_half_an_hour() {
+    let (home, session) = home_with_chat();
+    session.lock_as(Some(process::id()), 2 * HOUR);
+    home.run(&["cleanup", "--keep", "2", "--wait", "0s"])
+        .exits(3);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_lock_whose_pid_was_recycled_is_stale() {
     let (home, session) = home_with_chat();
     let holder =
-        json!({"pid": process::id(), "createdAt": clock::iso(clock::now()), "starttime": 1});
+        json!({"pid": process::id(), "createdAt": clock::iso(clock::ago(HOUR)), "starttime": 1});
     home.state
         .write(session.sibling(".lock"), holder.to_string());
     assert_cleaned(&home, "chat");

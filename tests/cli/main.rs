@@ -2,11 +2,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod any_order;
 mod archive;
 mod bad_input;
 mod busy;
 mod cleanup;
 mod config;
+mod containers;
 mod discovery;
 mod doctor;
 mod faults;
@@ -20,6 +22,7 @@ mod leftovers;
 mod logs;
 mod manual;
 mod mishaps;
+mod mistakes;
 mod notify;
 mod ownership;
 mod parked;
@@ -31,6 +34,7 @@ mod schedule;
 mod search;
 mod selection;
 mod sequences;
+mod unknown;
 
 mod sqlite;
 mod stats;

@@ -1,5 +1,5 @@
 //! Undoing cleanups: one session or a whole run, with what arrived since, wherever the folder has gone.
-use std::{fs, path::Path};
+use std::fs;
 
 use serde_json::json;
 
@@ -299,7 +299,7 @@ fn backups_and_archives_survive_moving_the_state_folder() {
             assert_eq!(transcript_in(&moved, chat.store()), original);
             assert!(!home.state.root.exists());
             if change[0] == "archive" && chat.store() == Store::Files {
-                assert!(Path::new(text(&moved.entry(KEY)["sessionFile"])).starts_with(&moved.root));
+                assert_eq!(moved.entry(KEY)["sessionFile"], "chat.jsonl");
             }
         }
     }

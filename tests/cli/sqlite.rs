@@ -123,7 +123,10 @@ fn nothing_from_before_a_reset_comes_back() {
     for (keep, sent) in [("2", 2), ("4", 4), ("8", 4)] {
         let (home, database) = home_with(&conversation);
         assert_eq!(
-            ids_with(&home.json(&["cleanup", "--keep", keep]), "cleaned"),
+            ids_with(
+                &home.json(&["cleanup", "--keep", keep, "--no-digest"]),
+                "cleaned"
+            ),
             ["chat"]
         );
         let after = database.transcript("chat");
@@ -144,7 +147,7 @@ fn a_message_excluded_from_the_context_stays_excluded() {
     home.json(&["cleanup", "--keep", "5"]);
     let eligible =
         "SELECT context_eligible FROM session_transcript_active_events ORDER BY active_position";
-    assert_eq!(database.column::<i64>(eligible, []), [1, 1, 0, 1, 1]);
+    assert_eq!(database.column::<i64>(eligible, []), [1, 1, 1, 0, 1, 1]);
 }
 
 #[test]
@@ -369,7 +372,7 @@ fn rows_still_in_the_log_of_an_open_connection_are_read_and_the_log_is_never_rep
     assert_eq!(
         gateway.query_row("SELECT count(*) FROM transcript_events", [], |row| row
             .get(0)),
-        Ok(5)
+        Ok(6)
     );
 }
 
@@ -457,7 +460,7 @@ fn a_very_large_restore_asks_for_a_stopped_gateway_before_changing_anything() {
             .code,
         0
     );
-    assert_eq!(database.count("transcript_events", "chat"), 5);
+    assert_eq!(database.count("transcript_events", "chat"), 6);
     drop(gateway);
     home.json(&["restore", "chat"]);
     assert_eq!(database.count("transcript_events", "chat"), 15_001);

@@ -46,6 +46,10 @@ impl Database {
 
     pub(super) fn of(state: &State, agent: &str) -> Self {
         let database = Self::at(state, agent);
+        // By default this OpenClaw recalls every private chat, and `archive` would leave its words.
+        if !state.root.join("openclaw.json").exists() && !database.path.exists() {
+            state.configure(json!({"session": {"dmScope": "per-peer"}}));
+        }
         if !database.path.exists() {
             state.write(
                 &database.path,

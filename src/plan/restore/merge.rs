@@ -184,7 +184,14 @@ fn linked<'a>(
             }
         }
         let parent = current.records[index].parent;
-        if parent.is_set() && !known.contains(&parent) {
+        if parent.is_set()
+            && Some(parent) == last_written
+            && let Some(leaf) = &old_leaf
+        {
+            if Id::of(Some(leaf)) != parent {
+                step.set("parentId", leaf);
+            }
+        } else if parent.is_set() && !known.contains(&parent) {
             let mut ancestors =
                 std::iter::successors(parent_of(&index), parent_of).take(current.records.len());
             let nearest = ancestors.find(|&ancestor| known.contains(&current.records[ancestor].id));
@@ -193,13 +200,6 @@ fn linked<'a>(
                 "parentId",
                 nearest.or(old_leaf.clone()).unwrap_or("null".into()),
             );
-        } else if parent.is_set()
-            && Some(parent) == last_written
-            && let Some(leaf) = old_leaf
-                .as_ref()
-                .filter(|leaf| Id::of(Some(leaf)) != parent)
-        {
-            step.set("parentId", leaf);
         }
         steps.push(step);
     }

@@ -80,7 +80,7 @@ pub fn stats_fleet() {
         home,
         args: &["stats"],
         rivals,
-        goal: 0.5,
+        goal: 1.0 / 3.0,
         effect: None,
     }
     .run();
@@ -96,7 +96,7 @@ pub fn doctor_fleet() {
         home,
         args: &["doctor"],
         rivals: vec![stats],
-        goal: 2.0,
+        goal: 1.5,
         effect: None,
     }
     .run();

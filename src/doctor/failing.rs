@@ -12,6 +12,7 @@ use crate::{
         keys,
         store::SessionKind,
     },
+    stats::Vitals,
     support::{
         text::{count, fit, plural},
         time::{DAY, Time},
@@ -131,25 +132,28 @@ fn advise_on_history(
 ) {
     let failing = examined.failing.as_deref();
     let treated = survey.treatment_since(examined.session, failed);
-    let is_mended = match class {
-        FailureClass::Overflow => treated.is_shrunk && examined.vitals.window_share() < 1.0,
-        _ => {
-            (treated.is_repaired && examined.faults.is_empty())
-                || (treated.is_shrunk && failing.is_none())
-        }
+    let Vitals {
+        context_tokens,
+        context_window,
+        ..
+    } = examined.vitals;
+    // Some providers do not say that the length is what they refuse.
+    let overflows = class == FailureClass::Overflow
+        || (examined.faults.is_empty() && context_tokens.max(treated.largest) > context_window);
+    let is_mended = if overflows {
+        treated.is_shrunk && examined.vitals.window_share() < 1.0
+    } else {
+        (treated.is_repaired && examined.faults.is_empty())
+            || (treated.largest > 0 && failing.is_none())
     };
-    finding.tokens = Some(examined.vitals.context_tokens);
+    finding.tokens = Some(context_tokens);
     if is_mended {
         finding.message += UNTRIED;
         finding.severity = Severity::Info;
         finding.fix = "See whether the next turn is answered.".into();
-    } else if class == FailureClass::Overflow {
+    } else if overflows {
         let limit = failing.and_then(|it| it.turns.error.token_limit());
-        let half = examined
-            .vitals
-            .context_tokens
-            .min(limit.unwrap_or(u64::MAX))
-            / 2;
+        let half = context_tokens.min(limit.unwrap_or(u64::MAX)) / 2;
         finding.message += &format!("; it holds {}", load(&examined.vitals));
         shrink(survey.state, examined, half, finding);
     } else {

@@ -65,7 +65,7 @@ pub struct Finding {
     /// `session` and `job` are ids.
     pub session: Option<String>,
     pub key: Option<String>,
-    /// The chat's display name, where it has one of its own.
+    /// The chat's display name, where it has one of its own; or a file's path in the usual state folder.
     pub name: Option<String>,
     pub job: Option<String>,
     pub job_name: Option<String>,
@@ -175,6 +175,7 @@ impl Finding {
         job.or(titled)
             .or(self.key.clone())
             .or(self.session.clone())
+            .or(self.name.clone())
             .or(path)
     }
 }

@@ -72,6 +72,15 @@ pub fn check(survey: &Survey) -> Vec<Finding> {
             findings.extend(costs::over_spend(survey, budget, usage));
         }
     }
+    for finding in findings
+        .iter_mut()
+        .filter(|it| it.session.is_none() && it.job.is_none() && survey.state.is_usual)
+    {
+        finding.name = finding
+            .path
+            .as_ref()
+            .map(|path| survey.state.relative(path).display().to_string());
+    }
     findings
 }
 

@@ -31,11 +31,12 @@ pub enum Elsewhere {
 
 impl Elsewhere {
     pub fn of(survey: &Survey, root: &Path) -> Self {
-        if root.exists() {
-            Self::Exists
-        } else if root == Path::new(IN_CONTAINER) {
+        let is_native = survey.inventory.gateway.is_native;
+        if root == Path::new(IN_CONTAINER) && !is_native && !root.starts_with(&survey.env.home) {
             Self::Container
-        } else if survey.inventory.gateway.is_native {
+        } else if root.exists() {
+            Self::Exists
+        } else if is_native {
             Self::Missing
         } else {
             Self::Unknown

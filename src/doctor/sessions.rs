@@ -19,9 +19,12 @@ const LEAST_CONTEXT: u64 = 500;
 pub fn check(survey: &Survey, examined: &Examined) -> Vec<Finding> {
     let state = survey.state;
     let mut findings = Vec::from_iter(failing::chat(survey, examined));
-    let overflows = findings
-        .iter()
-        .any(|it| it.class == Some(FailureClass::Overflow) && it.severity == Severity::Error);
+    let is_full = examined.vitals.window_share() >= 1.0 && examined.faults.is_empty();
+    let overflows = findings.iter().any(|it| match it.class {
+        _ if it.severity != Severity::Error => false,
+        Some(FailureClass::Content) => is_full,
+        class => class == Some(FailureClass::Overflow),
+    });
     findings.extend(
         examined
             .faults
@@ -290,7 +293,21 @@ fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
 }
 
 fn context_full(state: &State, examined: &Examined) -> Option<Finding> {
-    let (severity, outlook) = match examined.vitals.window_share() {
+    let vitals = &examined.vitals;
+    let is_window_known = examined
+        .session
+        .entries
+        .iter()
+        .any(|it| it.context_window > Some(0));
+    let (severity, outlook) = match vitals.window_share() {
+        // The provider has counted more than that, and answered.
+        1.0.. if !vitals.is_estimate && examined.failing.is_none() && !is_window_known => {
+            return None;
+        }
+        1.0.. if !is_window_known => (
+            Severity::Warning,
+            "unless its model's window is above 200,000, no turn fits",
+        ),
         1.0.. => (Severity::Error, "no turn fits until it is compacted"),
         NEARLY_FULL.. => (Severity::Warning, "a compaction is near"),
         _ => return None,

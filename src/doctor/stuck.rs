@@ -173,7 +173,8 @@ pub fn overdue(survey: &Survey, job: &Job) -> Option<Finding> {
         ),
     };
     let late = since.plus(grace);
-    if survey.now < late || job.is_heartbeat() {
+    let has_run = job.runs.last().is_some_and(|run| run.started >= since);
+    if survey.now < late || has_run || job.is_heartbeat() {
         return None;
     }
     let state = survey.state;

@@ -68,6 +68,8 @@ pub struct Treatment {
     pub is_repaired: bool,
     /// Its context has lost a quarter or more.
     pub is_shrunk: bool,
+    /// The most tokens that it held before.
+    pub largest: u64,
 }
 
 impl<'a> Survey<'a> {
@@ -208,6 +210,7 @@ impl<'a> Survey<'a> {
                 treatment = Treatment::default();
             } else {
                 treatment.is_repaired |= run.command == "doctor";
+                treatment.largest = treatment.largest.max(before);
                 treatment.is_shrunk |= after < before * 3 / 4;
             }
         }

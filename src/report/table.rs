@@ -101,7 +101,10 @@ impl Table {
 
     pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {
         let titles = self.headings.iter();
-        let titles = titles.map(|text| paint(BOLD, text.trim_matches(['>', '?'])).into());
+        let titles = titles.map(|text| match text.trim_matches(['>', '?']) {
+            "" => String::new().into(),
+            title => paint(BOLD, title).into(),
+        });
         self.rows.insert(0, titles.collect());
         let mut columns: Vec<_> = (0..self.headings.len()).map(|at| self.column(at)).collect();
         match self.room {

@@ -111,7 +111,9 @@ impl<'a> UsageSource<'a> {
     pub fn read(&self) -> Result<Vec<Page>> {
         match self {
             Self::Ledger(path) => ledger::read(path),
-            Self::File { agent, path } => page_of_file(agent, path),
+            Self::File { agent, path } => {
+                Ok(with_key(page_of_file(agent, path)?, key_in_trace(path)))
+            }
             Self::Blob {
                 agent,
                 database,
@@ -121,6 +123,11 @@ impl<'a> UsageSource<'a> {
                 let sql = format!("SELECT archive_blob FROM {table} WHERE archive_name = ?1");
                 let blob: Option<Vec<u8>> = database
                     .query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))?;
+                // Only the table of deleted transcripts has that column.
+                let sql = format!("SELECT session_key FROM {table} WHERE archive_name = ?1");
+                let key = database
+                    .query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))
+                    .ok();
                 let name = Path::new(name);
                 let Some(blob) = blob else {
                     return page_of_file(
@@ -131,13 +138,31 @@ impl<'a> UsageSource<'a> {
                             .join(name_of(name)),
                     );
                 };
-                page_of(agent, &blob, name).map_err(|problem| {
-                    Problem::new(&database.path, problem.to_string())
-                        .hint("check the database with `openclaw doctor`")
-                })
+                page_of(agent, &blob, name)
+                    .map(|pages| with_key(pages, key))
+                    .map_err(|problem| {
+                        Problem::new(&database.path, problem.to_string())
+                            .hint("check the database with `openclaw doctor`")
+                    })
             }
         }
     }
+}
+
+fn with_key(mut pages: Vec<Page>, key: Option<String>) -> Vec<Page> {
+    pages
+        .iter_mut()
+        .for_each(|page| page.keys.extend(key.clone()));
+    pages
+}
+
+/// A transcript does not say whose it is, but its trace outlives a reset, and does.
+fn key_in_trace(transcript: &Path) -> Option<String> {
+    let trace = transcript.with_file_name(format!(
+        "{}.trajectory.jsonl",
+        family_of(name_of(transcript))
+    ));
+    files::index_recovery::in_first_line(&trace, "sessionKey")
 }
 
 /// Copies of the index are backups too.

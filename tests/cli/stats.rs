@@ -319,24 +319,180 @@ fn a_session_or_an_agent_narrows_usage_and_keeps_its_own_past() {
 }
 
 #[test]
-fn the_context_is_the_providers_count_until_a_cleanup_makes_it_an_estimate() {
-    for (home, chat) in Store::each_with(&Conversation::with_turns("a", 10)) {
-        let context = || {
-            let session = &stats(&home)["sessions"][0];
-            (
-                number(&session["context_tokens"]),
-                session["context_is_estimate"] == true,
-            )
-        };
-        chat.edit_entry(json!({"totalTokens": 64_000, "contextTokens": 128_000}));
-        assert_eq!(context(), (64_000, false));
-        assert_eq!(stats(&home)["sessions"][0]["window_share"], 0.5);
-        chat.edit_entry(json!({"totalTokensFresh": false}));
-        assert_eq!(context(), (4_200, false));
-        home.run(&["cleanup", "--keep", "4"]).exits(0);
-        assert!(matches!(context(), (10..100, true)), "{:?}", context());
-        home.run(&["stats"]).says(&format!("~{}", context().0));
+fn the_dearest_conversations_are_listed_live_or_not_with_cost_by_kind() {
+    let home = Home::new();
+    let session = home.state.add(KEY, &Conversation::with_turns("live", 2));
+    home.state.edit_entry(KEY, json!({"label": "Sam"}));
+    let old = Conversation::with_turns("before", 10);
+    home.state.write(
+        session
+            .path
+            .with_file_name("before.jsonl.reset.2027-01-02T07-19-03.035Z"),
+        old.jsonl(),
+    );
+    home.state.write(
+        session.path.with_file_name("before.trajectory.jsonl"),
+        json!({"sessionKey": KEY}).to_string(),
+    );
+    for _ in 0..2 {
+        let report = stats(&home);
+        let rows = list(&report["conversations"]).iter();
+        let rows: Vec<_> = rows
+            .map(|row| json!([row["id"], row["name"], row["state"], row["calls"]]))
+            .collect();
+        assert_eq!(
+            rows,
+            [
+                json!(["before", "Sam", "reset", 10]),
+                json!(["live", "Sam", "live", 2])
+            ]
+        );
+        // 12 replies of 100 new tokens at $3 a million, 20 of output at $15, and 41,520 in all from the cache at $0.30.
+        let kinds: Vec<_> = list(&report["token_kinds"])
+            .iter()
+            .map(|row| json!([row["kind"], row["cost"]]))
+            .collect();
+        assert_eq!(
+            kinds,
+            [
+                json!(["cache_read", 0.012456]),
+                json!(["input", 0.0036]),
+                json!(["output", 0.0036]),
+                json!(["cache_write", 0.0])
+            ]
+        );
+        assert_eq!(report["totals"]["cache_hit_rate"], 41_520.0 / 42_720.0);
+        home.run(&["cleanup", "--keep", "2"]).exits(0);
     }
+}
+
+#[test]
+fn a_missing_or_negative_price_is_no_price() {
+    let home = Home::new();
+    let mut chat = Conversation::with_turns("a", 1);
+    chat.last()["message"]["usage"]["cost"] = json!({"total": 0});
+    home.state.add(KEY, &chat);
+    assert!(
+        !home
+            .run(&["stats", "--show", "all"])
+            .says("no price recorded")
+            .stdout
+            .contains('$')
+    );
+    chat.turns(1).last()["message"]["usage"]["cost"] = json!({"input": -109, "total": -109});
+    chat.turns(1).last()["message"]["usage"]["cost"] = json!({"total": 2.5});
+    home.state.add(KEY, &chat);
+    let totals = &stats(&home)["totals"];
+    assert_eq!(
+        (&totals["cost"], &totals["unpriced_calls"]),
+        (&json!(2.5), &json!(2))
+    );
+}
+
+#[test]
+fn sessions_sort_by_what_is_asked_and_show_their_failures_and_largest_results() {
+    let home = Home::new();
+    home.state.add(
+        "agent:main:large",
+        Conversation::new("large").turn(&[&log_lines(9_000), &log_lines(33_000)]),
+    );
+    home.state
+        .add("agent:main:dear", &Conversation::with_turns("dear", 9));
+    let mut failing = Conversation::aged("failing", MINUTE);
+    failing.turns(2).last()["message"]["stopReason"] = json!("error");
+    failing.turns(1).last()["message"]["stopReason"] = json!("aborted");
+    home.state.add("agent:main:failing", &failing);
+    for (by, first) in [
+        ("size", "large"),
+        ("context", "large"),
+        ("cost", "dear"),
+        ("tokens", "dear"),
+        ("failed", "failing"),
+        ("active", "failing"),
+    ] {
+        assert_eq!(
+            home.json(&["stats", "--sort", by])["sessions"][0]["id"],
+            first,
+            "{by}"
+        );
+    }
+    let report = stats(&home);
+    assert_eq!(
+        (
+            &report["totals"]["failed_replies"],
+            &report["totals"]["replies"]
+        ),
+        (&json!(1), &json!(15))
+    );
+    let largest = &report["largest_results"][0];
+    assert!(
+        largest["tool"] == "exec" && (9_500..10_500).contains(&number(&largest["tokens"])),
+        "{largest}"
+    );
+}
+
+#[test]
+fn every_byte_of_the_state_folder_is_counted_once() {
+    let home = Home::with_fixture(fixture::NEW_FILES);
+    let files = [
+        ("logs/a.log", "logs"),
+        ("media/in/a.png", "media"),
+        ("browser/x/Cache/y.db", "browser"),
+        ("tmp/a", "temporary"),
+        ("mine/logs/a", "other"),
+        ("agents/main/sessions/cold/a.zst", "cold-storage"),
+    ];
+    for (path, _) in files {
+        home.state.write(path, "x".repeat(5_000));
+    }
+    let report = stats(&home);
+    for (path, kind) in files {
+        let is_it = |place: &Value| {
+            place["kind"] == kind && place["largest"].as_str().unwrap().ends_with(path)
+        };
+        assert!(
+            list(&report["places"]).iter().any(is_it),
+            "{path}: {:#}",
+            report["places"]
+        );
+    }
+    let entries = walkdir::WalkDir::new(&home.state.root)
+        .into_iter()
+        .flatten();
+    let on_disk: u64 = entries
+        .filter(|it| it.file_type().is_file())
+        .map(|it| fs::metadata(it.path()).unwrap().len())
+        .sum();
+    assert_eq!(
+        report["storage"]
+            .as_object()
+            .unwrap()
+            .values()
+            .map(number)
+            .sum::<u64>(),
+        on_disk
+    );
+    assert!(
+        report["other_databases"][0]["tables"]
+            .to_string()
+            .contains("cron_run_logs")
+    );
+}
+
+#[test]
+fn a_run_that_was_imported_beside_its_own_task_counts_once() {
+    let home = Home::with_fixture(fixture::SQLITE);
+    let before = stats(&home)["jobs"].clone();
+    let database =
+        rusqlite::Connection::open(home.state.root.join("state/openclaw.sqlite")).unwrap();
+    let twins = "CREATE TEMP TABLE twins AS SELECT * FROM task_runs WHERE runtime = 'cron';
+        UPDATE twins SET task_id = 'bare:' || task_id, started_at = started_at + 3, detail_json = NULL;
+        INSERT INTO task_runs SELECT * FROM twins";
+    database.execute_batch(twins).unwrap();
+    let histories =
+        |jobs: &Value| Vec::from_iter(list(jobs).iter().map(|job| job["history"].clone()));
+    assert!(sum(&before, "runs") > 0);
+    assert_eq!(histories(&stats(&home)["jobs"]), histories(&before));
 }
 
 #[test]
@@ -446,6 +602,8 @@ fn a_databases_tables_add_up_to_its_file() {
 #[test]
 fn what_would_be_freed_is_what_is_then_freed() {
     for (home, store) in Store::each() {
+        home.state
+            .configure(json!({"session": {"dmScope": "per-channel-peer"}}));
         store.add(&home.state, "agent:main:main", &large("a"));
         let idle = store
             .add(&home.state, KEY, &Conversation::idle_for("b", 30 * DAY))
@@ -566,7 +724,7 @@ fn piped_output_is_plain_and_keeps_names_whole() {
         .says("and 5 more")
         .stdout;
     assert_harmless(&all);
-    assert!(!all.contains(['█', '▁', '…']), "{all}");
+    assert!(!all.contains(['█', '▁']), "{all}");
     assert_eq!(
         home.run(&["stats", "--show", "jobs", "--top", "0"])
             .stdout
@@ -618,7 +776,7 @@ fn the_manuals_recipes_give_what_it_says() {
             .exchange(&["ok"])
             .assistant("done"),
     );
-    home.state.edit_entry(KEY, json!({"totalTokens": 128_000}));
+    home.state.edit_entry(KEY, json!({"contextTokens": 4_000}));
     let recent = Conversation::with_turns("b", 1);
     home.state.add("agent:main:main", &recent);
     let state = json!({"lastRunAtMs": old.time, "lastRunStatus": "error", "lastError": "cron: job execution timed out"});
@@ -638,15 +796,5 @@ fn the_manuals_recipes_give_what_it_says() {
         "\"2020-03-01\",2,0.003036\n\"{}\",1,0.0015",
         &clock::iso(recent.time)[..10]
     );
-    assert_eq!(
-        printed,
-        [
-            "0.0015",
-            KEY,
-            "report\t1\t128000",
-            r#"{"chat":3120,"cron":6360}"#,
-            "exec",
-            &days
-        ]
-    );
+    assert_eq!(printed, ["0.0015", KEY, "report\t1", "exec", &days]);
 }

@@ -1,11 +1,21 @@
 //! Runs the binary with a terminal as its stdout.
-use std::{fs::File, io::Read, os::fd::FromRawFd, ptr::null_mut};
+use std::{
+    fs::File,
+    io::Read,
+    os::{fd::FromRawFd, unix::process::CommandExt},
+    ptr::null_mut,
+};
 
 use super::{Home, Run};
 
 impl Home {
     /// What a run that must exit 0 prints on a terminal of this width, without colour.
     pub fn on_terminal(&self, columns: u16, args: &[&str]) -> String {
+        self.on_terminal_exiting(0, columns, args)
+    }
+
+    /// The program is called `ocm`, so that its commands are as wide as a user's.
+    pub fn on_terminal_exiting(&self, code: i32, columns: u16, args: &[&str]) -> String {
         let mut size = libc::winsize {
             ws_row: 24,
             ws_col: columns,
@@ -33,6 +43,7 @@ impl Home {
         };
         let child = self
             .command(args)
+            .arg0("ocm")
             .env("NO_COLOR", "1")
             .stdout(device)
             .spawn()
@@ -40,7 +51,7 @@ impl Home {
         let mut printed = Vec::new();
         // Linux reports the end of a terminal as an error.
         let _ = screen.read_to_end(&mut printed);
-        Run::from(child.wait_with_output().unwrap()).exits(0);
+        Run::from(child.wait_with_output().unwrap()).exits(code);
         String::from_utf8(printed).unwrap().replace("\r\n", "\n")
     }
 }

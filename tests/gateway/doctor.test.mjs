@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { after, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Chat, recordOf, spoilThinking } from "./rig/chat.mjs";
 import { BoundJob } from "./rig/job.mjs";
 import { ocm, restore } from "./rig/ocm.mjs";
 import { said, spoken } from "./rig/outline.mjs";
-import { assertStoreSound, gateway, sqlite, store } from "./rig/world.mjs";
+import { until } from "./rig/wait.mjs";
+import { assertStoreSound, gateway, mock, sqlite, store } from "./rig/world.mjs";
 
 const filesOnly = { skip: sqlite && "file stores only" };
 const only20264 = { skip: gateway.release >= 202607 && "this version mends it by itself" };
@@ -44,6 +46,39 @@ async function refusedUntilMended(chat, why, check) {
   // 2026.7 stores the message again for each retry.
   await answersWith(chat, [...said(chat.turns), ...refused.rejected.map(() => refused.labels[0])]);
 }
+
+/** Runs `work` while the mock model goes by these rules. */
+async function under(rules, work) {
+  Object.assign(mock.rules, rules);
+  try {
+    await work();
+  } finally {
+    for (const name of Object.keys(rules)) delete mock.rules[name];
+  }
+}
+
+/** One turn fails, and doctor's first finding must be that, of this class. */
+async function failsAs(chat, kind, script) {
+  await chat.attempt(script);
+  const report = await findings(chat.key);
+  const [first] = report.findings;
+  assert.deepEqual([report.code, first?.check, first?.class], [3, "chat-failing", kind], report.output);
+  return first;
+}
+
+/** Runs a finding's command as it is printed. The finding must go, and the chat answer. */
+async function follow(chat, { fix }) {
+  const { code, stdout, stderr } = await gateway.exec("/bin/sh", ["-c", fix]);
+  assert.equal(code, 0, `${fix}\n${stdout}${stderr}`);
+  const { checks, output } = await findings(chat.key);
+  assert.deepEqual(checks, [], output);
+  const { error, rejected, request } = await chat.attempt();
+  assert.deepEqual({ error, rejected }, { error: undefined, rejected: [] });
+  return JSON.stringify(request.messages);
+}
+
+const longerThan = (bytes) => (body) => (JSON.stringify(body.messages).length > bytes ? "prompt is too long: 226000 tokens > 200000 maximum" : undefined);
+const holding = (text, why) => (body) => (JSON.stringify(body.messages).includes(text) ? why : undefined);
 
 describe("doctor", () => {
   after(assertStoreSound);
@@ -131,5 +166,74 @@ describe("doctor", () => {
     assert.ok(!(await bound()));
     for (const run of await job.sayAll("", "")) assert.deepEqual(run.context, []);
     job.assertStored(runs);
+  });
+
+  test("an overflow is named, and after its advice the chat answers with its history", async () => {
+    const chat = new Chat("overflow");
+    await chat.sayAll("The door code is 4711.", "@@exec=300", "@@exec=300", "@@exec=300");
+    await under({ refuses: longerThan(30_000) }, async () => assert.match(await follow(chat, await failsAs(chat, "overflow")), /4711/));
+  });
+
+  test("one huge pasted message is shortened, and the chat answers with its history", async () => {
+    const chat = new Chat("pasted");
+    await chat.sayAll("The door code is 4711.");
+    await under({ refuses: longerThan(60_000) }, async () => {
+      const finding = await failsAs(chat, "overflow", "a line of a log\n".repeat(5_000));
+      assert.match(finding.message, /pasted/);
+      assert.match(await follow(chat, finding), /4711/);
+    });
+  });
+
+  test("a history that is refused for no given reason loses its newest turns", async () => {
+    const poisoned = new Chat("poisoned");
+    await poisoned.sayAll("The door code is 4711.", "POISON");
+    await under({ refuses: holding("POISON", "the request is malformed") }, async () => {
+      const finding = await failsAs(poisoned, "content");
+      assert.match(finding.fix, /--rewind/);
+      assert.match(await follow(poisoned, finding), /4711/);
+    });
+  });
+
+  test("a tool id that the provider refuses is replaced on both sides", async () => {
+    const chat = new Chat("ids");
+    await chat.sayAll("", "@@exec=3");
+    const id = `toolu_${"x".repeat(50)}`;
+    await chat.plant((records) => {
+      recordOf(records, "call").message.content.at(-1).id = id;
+      recordOf(records, "result").message.toolCallId = id;
+    });
+    await under({ refuses: holding("xxxxxxxx", "Invalid call_id: string too long") }, async () => {
+      assert.match(await follow(chat, await failsAs(chat, "content")), /tool_use.*line 000003/);
+    });
+  });
+
+  test("a compaction without a summary is taken back", async () => {
+    const chat = new Chat("amnesia");
+    await chat.sayAll("", "", "", "");
+    await chat.compact();
+    await chat.plant((records) => {
+      const compaction = records.findLast((r) => r.type === "compaction");
+      Object.assign(compaction, { summary: "No prior history.", firstKeptEntryId: recordOf(records, chat.turns[3].labels[0]).id });
+    });
+    await mend(chat, "empty-summary");
+    await answersWith(chat, said(chat.turns));
+  });
+
+  // 2026.9 then holds the key back for a minute.
+  test("a 429 and a 401 are each named, and are no matter for --fix", async () => {
+    const outages = [
+      ["quota", { status: 429, error: { type: "rate_limit_error", message: "This request would exceed your rate limit." } }],
+      ["auth", { status: 401, error: { type: "authentication_error", message: "invalid x-api-key" } }],
+    ];
+    const chats = outages.map(([kind]) => new Chat(kind));
+    for (const chat of chats) await chat.say();
+    for (const [at, [kind, outage]] of outages.entries()) {
+      await under({ outage }, async () => assert.match((await failsAs(chats[at], kind)).fix, /openclaw /));
+      assert.deepEqual((await ocm("doctor", chats[at].key, "--fix")).repairs, []);
+      await until("the key to be tried again", async () => {
+        await sleep(5_000);
+        return !(await new Chat(`after-${Date.now()}`).deliver("@@turn=again"));
+      });
+    }
   });
 });

@@ -14,7 +14,15 @@ use crate::{
 };
 
 /// Dearest first, live or not. Rows are made as they are printed.
-pub struct ConversationList<'a>(Vec<(&'a (String, String), &'a Conversation, Option<&'a Session>)>);
+pub struct ConversationList<'a>(Vec<Listed<'a>>);
+
+struct Listed<'a> {
+    agent: &'a str,
+    id: &'a str,
+    conversation: &'a Conversation,
+    /// Its own session, or else the one that has its key now.
+    session: Option<&'a Session>,
+}
 
 #[derive(Serialize)]
 pub struct ConversationRow<'a> {
@@ -30,34 +38,57 @@ pub struct ConversationRow<'a> {
 
 impl<'a> ConversationList<'a> {
     pub fn new(selected: &[Selected<'a>], usage: &'a Usage) -> Self {
-        let sessions = selected.iter().map(|one| one.session);
-        let titled = sessions.filter(|session| session.title().is_some());
-        let by_key: HashMap<_, _> = titled.map(|it| ((&*it.agent, it.name()), it)).collect();
-        let mut rows = Vec::new();
-        for (name, conversation) in &usage.sessions {
-            let key = conversation.key.as_deref().unwrap_or_default();
-            rows.push((name, conversation, by_key.get(&(&*name.0, key)).copied()));
+        let mut by_name = HashMap::default();
+        for Selected { session, .. } in selected {
+            by_name.insert((&*session.agent, &*session.id), *session);
+            if session.title().is_some() {
+                by_name.insert((&*session.agent, session.name()), *session);
+            }
         }
-        rows.sort_unstable_by_key(|&(name, it, _)| (Reverse(it.spent.weight()), name));
+        let mut rows = Vec::new();
+        for ((agent, id), conversation) in &usage.sessions {
+            let mut names = [Some(&**id), conversation.key.as_deref()]
+                .into_iter()
+                .flatten();
+            let session = names.find_map(|name| by_name.get(&(&**agent, name)).copied());
+            rows.push(Listed {
+                agent,
+                id,
+                conversation,
+                session,
+            });
+        }
+        rows.sort_unstable_by_key(|it| (Reverse(it.conversation.spent.weight()), it.agent, it.id));
         Self(rows)
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = ConversationRow<'a>> {
-        self.0.iter().map(|&((agent, id), it, session)| {
-            let key = it.key.as_deref();
-            ConversationRow {
-                agent,
-                id,
-                key,
-                name: session
-                    .map(Session::display_name)
-                    .or(key.map(keys::without_agent))
-                    .unwrap_or(id),
-                state: it.whereabouts,
-                last_reply: it.last_reply.known(),
-                spent: it.spent,
-            }
-        })
+        self.0.iter().map(
+            |&Listed {
+                 agent,
+                 id,
+                 conversation,
+                 session,
+             }| {
+                let key = conversation.key.as_deref();
+                let titled = session
+                    .filter(|it| it.title().is_some())
+                    .map(Session::display_name);
+                ConversationRow {
+                    agent,
+                    id,
+                    key,
+                    name: titled.or(key.map(keys::without_agent)).unwrap_or(id),
+                    // After a cleanup, only the ledger has the usage of a live session.
+                    state: match session {
+                        Some(session) if session.id == id && session.live => Whereabouts::Live,
+                        _ => conversation.whereabouts,
+                    },
+                    last_reply: conversation.last_reply.known(),
+                    spent: conversation.spent,
+                }
+            },
+        )
     }
 }
 

@@ -98,11 +98,11 @@ impl View<'_> {
         let ratios = &report.totals.ratios;
         let hits = ratios
             .cache_hit_rate
-            .map(|rate| format!("{} from the cache", percent(rate)));
+            .map(|rate| format!("cache hits {}", percent(rate)));
         let prompt = ratios.system_prompt_share.zip(ratios.system_prompt_tokens);
         let prompt = prompt.map(|(share, each)| {
             format!(
-                "{} system prompt ({} each, beyond cleanup)",
+                "system prompt ~{} ({}; no cleanup shrinks it)",
                 percent(share),
                 tokens(each)
             )

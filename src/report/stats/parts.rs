@@ -25,6 +25,7 @@ use crate::{
 };
 
 const NOTABLE_BYTES: u64 = 100_000;
+const TABLES_LISTED: usize = 5;
 
 pub struct View<'v> {
     pub report: &'v StatsReport<'v>,
@@ -106,7 +107,13 @@ impl View<'_> {
             for part in &mut parts {
                 part.name = table_name(&part.name);
             }
+            // A database has dozens of tables that are all but empty.
+            let top = self.top;
+            if report.flags.top.is_none() {
+                self.top = TABLES_LISTED;
+            }
             self.shares(&format!("DATABASE OF {}", text::fit(owner, 20)), &parts)?;
+            self.top = top;
         }
         let savings = [
             ("cleanup", report.savings.cleanup),
@@ -255,7 +262,7 @@ impl View<'_> {
             &SESSION_HEADINGS,
             report.sessions.rows().map(|row| session_row(row, report)),
         )?;
-        self.note("~ marks an estimate. NEXT TIER: when it outgrows its cleanup tier.")
+        self.note("~ marks an estimate. A wider terminal, or a pipe, gets more columns.")
     }
 
     pub fn jobs(&mut self) -> io::Result<()> {
@@ -264,10 +271,15 @@ impl View<'_> {
 }
 
 impl StatsReport<'_> {
-    /// A chat's name, after its agent's where there are several.
+    /// A chat's name, with its agent where there are several. The start of a UUID will do for a `SESSION`.
     pub(super) fn label(&self, agent: &str, name: &str) -> String {
-        if self.agents.len() > 1 {
-            format!("{agent}/{name}")
+        let is_uuid = name.len() == 36
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        let name = if is_uuid { &name[..8] } else { name };
+        if self.agents.len() > 1 && agent != "main" {
+            format!("{name} ({agent})")
         } else {
             name.to_owned()
         }

@@ -10,6 +10,7 @@ use super::{
 use crate::common::{
     Conversation, DAY, HOUR, Home, MINUTE, Store, clock,
     conversation::{log_lines, merge},
+    gateway::Gateway,
     home::text,
     store::KEY,
 };
@@ -235,6 +236,8 @@ fn a_job_is_stuck_where_the_gateway_passes_it_over_or_has_switched_it_off() {
         "nothing shows that the gateway has run",
     );
     home.state.add(KEY, &Conversation::with_turns("chat", 1));
+    found(&home, "job-stuck", "warning", "2 d ago");
+    let _gateway = Gateway::started(&home, 3 * HOUR);
     found(&home, "job-stuck", "error", "2 d ago");
     add_job(
         &home,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{alarms, assert_healthy, doctor, fix_and_undo, found, run_fix};
 use crate::common::{
-    Conversation, DAY, HOUR, Home, MINUTE, Session, State, Store, clock, fixture,
+    Conversation, DAY, HOUR, Home, Session, State, Store, clock, fixture,
     gateway::{Gateway, dead_pid},
     store::KEY,
 };
@@ -19,7 +19,7 @@ fn home_with_chat() -> (Home, Session) {
 #[test]
 fn dead_locks_are_removed() {
     let (home, session) = home_with_chat();
-    let lock = session.lock_as(Some(dead_pid()), MINUTE);
+    let lock = session.lock_as(Some(dead_pid()), HOUR);
     assert_eq!(
         found(&home, "stale-lock", "warning", "is gone")["session"],
         "chat"
@@ -71,7 +71,7 @@ fn an_entry_is_led_back_to_its_transcript_or_told_of_a_copy() {
     );
     found(&home, "missing-transcript", "error", "its history is in");
     fix_and_undo(&home);
-    assert_eq!(session.entry()["sessionFile"], json!(session.path));
+    assert_eq!(session.entry()["sessionFile"], "chat.jsonl");
 
     fs::rename(&session.path, session.sibling(".bak-1-1700000000000")).unwrap();
     run_fix(
@@ -95,7 +95,7 @@ fn a_database_entry_that_has_lost_its_events_is_named() {
 fn an_archived_session_and_a_first_turn_miss_no_transcript() {
     for (home, chat) in Store::each_with(&Conversation::idle_for("chat", 30 * DAY)) {
         chat.edit_entry(json!({"sendPolicy": "deny"}));
-        assert_eq!(home.json(&["archive"])["archived_count"], 1);
+        assert_eq!(home.json(&["archive", KEY])["archived_count"], 1);
         assert_eq!(doctor(&home, &[])["findings"], json!([]));
     }
     let home = Home::new();
@@ -139,7 +139,10 @@ fn a_lost_index_is_rebuilt_from_the_traces_that_real_gateways_wrote() {
         fix_and_undo(&home);
         for old in sessions {
             let new = home.state.session(&old.key);
-            assert_eq!((new.id, new.path), (old.id, old.path));
+            assert_eq!(
+                (new.id, new.path.file_name()),
+                (old.id, old.path.file_name())
+            );
         }
     }
 }
@@ -229,7 +232,7 @@ fn the_index_of_a_copied_state_folder_is_led_home_and_the_original_is_untouched(
         &found(&home, "profile-mismatch", "warning", "its only transcript"),
     );
     fix_and_undo(&home);
-    assert_eq!(session.entry()["sessionFile"], json!(session.path));
+    assert_eq!(session.entry()["sessionFile"], "chat.jsonl");
     before.assert_same(&original.snapshot());
 }
 
@@ -242,9 +245,56 @@ fn a_lock_an_index_and_a_transcript_are_repaired_and_undone_together() {
         KEY,
         json!({"sessionFile": "/home/user/.openclaw/agents/main/sessions/chat.jsonl"}),
     );
-    assert_eq!(
-        alarms(&doctor(&home, &[])),
-        ["broken-chain", "profile-mismatch", "stale-lock"]
-    );
+    assert_eq!(alarms(&doctor(&home, &[])), ["broken-chain", "stale-lock"]);
     fix_and_undo(&home);
+}
+
+#[test]
+fn the_paths_of_a_container_are_no_fault_and_fix_leaves_them() {
+    let (home, _) = home_with_chat();
+    let inside = "/home/node/.openclaw";
+    home.state
+        .configure(json!({"agents": {"defaults": {"workspace": format!("{inside}/workspace")}}}));
+    home.state.write("workspace/AGENTS.md", "");
+    home.state.edit_entry(
+        KEY,
+        json!({"sessionFile": format!("{inside}/agents/main/sessions/chat.jsonl")}),
+    );
+    // A pid means nothing outside its namespace.
+    home.state
+        .session(KEY)
+        .lock_as(Some(dead_pid()), Duration::from_secs(2));
+    let before = home.state.snapshot();
+    assert_eq!(doctor(&home, &["--fix"])["findings"], json!([]));
+    before.assert_same(&home.state.snapshot());
+}
+
+#[test]
+fn a_path_that_leads_nowhere_is_only_an_error_to_a_gateway_on_this_host() {
+    let (home, _) = home_with_chat();
+    home.state.edit_entry(
+        KEY,
+        json!({"sessionFile": "/data/.openclaw/agents/main/sessions/chat.jsonl"}),
+    );
+    found(&home, "profile-mismatch", "info", "right for a container");
+    let _gateway = Gateway::started(&home, HOUR);
+    found(&home, "profile-mismatch", "error", "does not exist");
+}
+
+#[test]
+fn the_entry_of_a_run_or_a_sub_agent_needs_no_transcript() {
+    let home = Home::new();
+    for key in [
+        "agent:main:cron:daily",
+        "agent:main:cron:daily:run:1",
+        "agent:main:subagent:1",
+    ] {
+        fs::remove_file(
+            home.state
+                .add(key, &Conversation::with_turns("gone", 1))
+                .path,
+        )
+        .unwrap();
+    }
+    assert_eq!(doctor(&home, &[])["findings"], json!([]));
 }

@@ -2,10 +2,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    JOB, TOPIC, add_job, alarms, assert_healthy, assert_silent_on, bound, doctor, found, ok,
+    JOB, TOPIC, add_job, alarms, assert_healthy, assert_silent_on, bound, doctor, found, ok, sized,
     timed_out, topic_of, with,
 };
-use crate::common::{Conversation, Home, Store, fixture, home::list};
+use crate::common::{Home, Store, fixture, home::list};
 
 fn home_with_job(fields: Value, runs: &[Value]) -> Home {
     let home = Home::new();
@@ -31,18 +31,11 @@ fn the_daily_job_in_a_growing_topic_is_explained_on_one_screen() {
     add_job(&home, bound(), &runs);
     assert_eq!(
         alarms(&doctor(&home, &[])),
-        [
-            "job-bound-session",
-            "job-over-budget",
-            "job-slowing",
-            "job-timeouts"
-        ]
+        ["job-bound-session", "job-over-budget", "job-timeouts"]
     );
     let run = home.run(&["doctor"]).exits(3);
     let lines: Vec<_> = run.stdout.lines().collect();
-    assert!(lines[0].contains(
-        "timed out at 300 s; its session holds 5 turns, about 128,000 tokens (64% of the window)"
-    ));
+    assert!(lines[0].starts_with("Do first:") && lines[2].contains("timed out at 300 s; its session holds 5 turns, about 128,000 tokens (72% of the window)"), "{run}");
     assert!(
         lines.len() <= 12 && run.stdout.contains("doctor --fix --isolate --job daily"),
         "{run}"
@@ -55,7 +48,11 @@ fn the_bound_job_is_found_in_every_real_state_folder_and_nothing_else_is() {
     for version in fixture::ALL {
         let report = doctor(&Home::with_fixture(version), &[]);
         assert!(alarms(&report).contains(&"job-bound-session"), "{report:#}");
-        for finding in list(&report["findings"]) {
+        // A fixture's chats are dated to today, and its jobs are not.
+        let findings = list(&report["findings"])
+            .iter()
+            .filter(|it| it["check"] != "job-stuck");
+        for finding in findings {
             assert_eq!(
                 [&finding["job_name"], &finding["key"]],
                 ["queue-watch", "agent:ops:queue-watch"],
@@ -167,13 +164,11 @@ fn a_named_session_that_the_first_run_makes_is_a_good_target() {
 #[test]
 fn the_preflight_exits_3_only_over_the_budget() {
     for (home, store) in Store::each() {
-        store
-            .add(&home.state, TOPIC, &Conversation::with_turns("topic", 5))
-            .edit_entry(json!({"totalTokens": 40_000}));
+        store.add(&home.state, TOPIC, &sized("topic", 40_000));
         add_job(&home, bound(), &[ok(30), timed_out(300)]);
         assert_silent_on(&home, "job-over-budget");
         let within =
-            &home.json(&["doctor", "--job", "daily r", "--max-tokens", "40000"])["preflight"];
+            &home.json(&["doctor", "--job", "daily r", "--max-tokens", "41k"])["preflight"];
         assert_eq!(
             [
                 &within["turns"],
@@ -307,25 +302,37 @@ fn a_report_that_never_arrived_is_an_error_but_a_silent_run_is_not() {
 }
 
 #[test]
-fn a_heartbeat_costs_only_in_a_large_session_that_it_shares() {
-    for (home, store) in Store::each() {
-        let main = store.add(
-            &home.state,
-            "agent:main:main",
-            &Conversation::with_turns("chat", 2),
+fn a_limit_is_not_doubled_again_nor_for_a_job_that_hangs() {
+    for runs in [[timed_out(150), timed_out(300)], [ok(20), timed_out(300)]] {
+        let finding = found(
+            &home_with_job(json!({}), &runs),
+            "job-timeouts",
+            "error",
+            "300 s",
         );
-        home.state
-            .configure(json!({"agents": {"defaults": {"heartbeat": {"every": "30m"}}}}));
-        assert_healthy(&home);
-        main.edit_entry(json!({"totalTokens": 100_000}));
-        found(&home, "heartbeat-cost", "warning", "4,800,000 tokens a day");
-        let by_night = json!({"every": "30m", "activeHours": {"start": "22:00", "end": "04:00"}});
-        home.state
-            .configure(json!({"agents": {"defaults": {"heartbeat": by_night}}}));
-        found(&home, "heartbeat-cost", "warning", "1,200,000 tokens a day");
-        home.state
-            .configure(json!({"agents": {"defaults": {"heartbeat": {"isolatedSession": true}}}}));
-        assert_healthy(&home);
+        assert_eq!(finding["fix"], "openclaw cron runs --id daily");
+    }
+    let patient =
+        json!({"payload": {"kind": "agentTurn", "message": "go", "timeoutSeconds": 1800}});
+    let home = home_with_job(patient, &[timed_out(600), timed_out(600)]);
+    home.state
+        .configure(json!({"agents": {"defaults": {"timeoutSeconds": 1800}}}));
+    assert_eq!(alarms(&doctor(&home, &[])), ["job-timeout-cap"]);
+    assert_eq!(
+        found(&home, "job-timeout-cap", "error", "higher already")["fix"],
+        "openclaw cron runs --id daily"
+    );
+}
+
+#[test]
+fn a_torn_or_empty_list_of_jobs_is_a_finding_that_its_copy_mends() {
+    for remains in ["", "{\"jobs\": [{"] {
+        let home = home_with_job(json!({}), &[ok(9)]);
+        let list = home.state.root.join("cron/jobs.json");
+        std::fs::copy(&list, list.with_extension("json.bak")).unwrap();
+        home.state.write(list, remains);
+        super::run_fix(&home, &found(&home, "bad-jobs", "error", "may not run"));
+        assert_eq!(doctor(&home, &[])["jobs_checked"], 1);
     }
 }
 

@@ -6,6 +6,7 @@ mod indexes;
 mod isolate;
 mod jobs;
 mod report;
+mod screens;
 mod state_folder;
 mod transcripts;
 
@@ -106,11 +107,18 @@ fn fix_and_undo(home: &Home) {
     home.run(&["doctor", "--fix"]).exits(0);
 }
 
-/// Five turns in [`TOPIC`], counted as so many tokens.
-fn topic_of(home: &Home, tokens: u64) -> Session {
-    let session = home.state.add(TOPIC, &Conversation::with_turns("topic", 5));
-    home.state.edit_entry(TOPIC, json!({"totalTokens": tokens}));
-    session
+/// Five turns of about so many tokens in all.
+fn sized(id: &str, tokens: usize) -> Conversation {
+    let mut chat = Conversation::new(id);
+    for _ in 0..5 {
+        chat.user("Report.")
+            .assistant(&"word ".repeat(tokens * 33 / 250));
+    }
+    chat
+}
+
+fn topic_of(home: &Home, tokens: usize) -> Session {
+    home.state.add(TOPIC, &sized("topic", tokens))
 }
 
 /// An isolated daily job with a limit of 300 s, but for `fields`; and its runs, oldest first and a day apart.

@@ -38,7 +38,10 @@ fn the_worst_comes_first_and_800_of_a_kind_make_one_line() {
     }
     let run = home.run(&["doctor"]).exits(3).says("800 of these");
     assert!(
-        run.stdout.starts_with("error")
+        run.stdout
+            .lines()
+            .nth(2)
+            .is_some_and(|line| line.starts_with("error"))
             && run.stdout.lines().count() < 10
             && !run.stdout.contains('\u{1b}'),
         "{run}"
@@ -91,14 +94,14 @@ fn a_file_that_cannot_be_read_is_an_error_and_the_rest_is_still_repaired() {
     home.state
         .add("agent:main:b", &with_gap("b"))
         .overwrite(b"\xFF\xFEa\0");
-    home.state.write("cron/jobs.json", "{jobs: [");
+
     let report = home.json_exiting(1, &["doctor", "--fix"]);
     assert_eq!(
         (
             list(&report["errors"]).len(),
             &report["repairs"][0]["outcome"]
         ),
-        (2, &json!("repaired"))
+        (1, &json!("repaired"))
     );
 }
 
@@ -112,4 +115,39 @@ fn flags_that_make_no_sense_together_are_a_wrong_call() {
     ] {
         home.run(&[&["doctor"], args].concat()).exits(2);
     }
+}
+
+#[test]
+fn a_broken_config_is_a_finding_and_the_rest_is_still_repaired() {
+    let home = Home::new();
+    home.state.add("agent:main:a", &with_gap("a"));
+    home.state.write("workspace-ops/AGENTS.md", "");
+    home.state.write("openclaw.json", "{agents: [");
+    assert_eq!(alarms(&doctor(&home, &[])), ["bad-config", "broken-chain"]);
+    assert_eq!(alarms(&doctor(&home, &["--fix"])), ["bad-config"]);
+}
+
+#[test]
+fn no_cleanup_is_advised_for_a_mirror_or_a_store_that_cannot_be_written() {
+    let large = super::sized("chat", 170_000);
+    for (home, chat) in Store::each_with(&large) {
+        assert_eq!(alarms(&doctor(&home, &[])), ["context-full"]);
+        chat.edit_entry(json!({"agentHarnessId": "codex"}));
+        assert_eq!(doctor(&home, &[])["findings"], json!([]));
+    }
+    let home = Home::new();
+    home.state.write("ocm/config.json5", "{writer: 'plugin'}");
+    Store::Sqlite.add(
+        &home.state,
+        "agent:main:small",
+        &Conversation::with_turns("small", 1),
+    );
+    super::found(&home, "cannot-write", "info", "plugin");
+    Store::Sqlite.add(&home.state, "agent:main:large", &large);
+    super::found(&home, "cannot-write", "warning", "plugin");
+    let fix = super::found(&home, "context-full", "warning", "")["fix"].to_string();
+    assert!(
+        fix.starts_with("\"First") && fix.contains("plugin install"),
+        "{fix}"
+    );
 }

@@ -42,7 +42,9 @@ fn a_database_that_is_large_with_history_is_no_bloat() {
     home.state.write("ocm/config.json5", "{tiers: []}");
     home.state.database("main").add(
         KEY,
-        Conversation::new("chat").turn(&[&log_lines(6_000_000)]),
+        Conversation::new("chat")
+            .turn(&[&log_lines(6_000_000)])
+            .compaction("Logs were read.", None),
     );
     assert_healthy(&home);
 }
@@ -115,4 +117,27 @@ fn a_config_path_into_another_state_folder_is_a_mismatch_but_a_profiles_own_work
         profile.root.display()
     );
     assert_eq!(finding["fix"], fix);
+}
+
+#[test]
+fn whatever_else_fills_the_folder_is_named_but_a_workspace_is_not() {
+    let home = Home::new();
+    for (path, bytes) in [
+        ("logs/gateway.err.log", 600),
+        ("logs/commands.log", 1),
+        ("workspace/video.mp4", 900),
+        ("media/a.png", 5),
+    ] {
+        File::create(home.state.write(path, ""))
+            .unwrap()
+            .set_len(bytes * 1_000_000)
+            .unwrap();
+    }
+    let finding = found(
+        &home,
+        "disk-hog",
+        "warning",
+        "the largest is gateway.err.log (600.0 MB)",
+    );
+    assert_eq!(finding["bytes"], 601_000_000);
 }

@@ -432,16 +432,13 @@ fn a_session_over_a_tier_or_near_its_window_is_cured_by_the_command_named() {
     let mut chat = Conversation::new("chat");
     chat.tool_turns(30, &[&log_lines(20_000)]);
     for (home, stored) in Store::each_with(&chat) {
+        stored.edit_entry(json!({"contextTokens": 1_000_000, "totalTokens": 2_000_000}));
         assert_healthy(&home);
-        stored.edit_entry(json!({"totalTokens": 210_000}));
-        found(&home, "context-full", "error", "105% of the window");
-        stored.edit_entry(json!({"totalTokens": 170_000}));
-        let full = found(
-            &home,
-            "context-full",
-            "warning",
-            "30 turns, about 170,000 tokens (85% of the window)",
-        );
+        found(&home, "oversized", "info", "a cleanup leaves");
+        stored.edit_entry(json!({"contextTokens": 128_000}));
+        found(&home, "context-full", "error", "no turn fits");
+        stored.edit_entry(json!({"contextTokens": 230_000}));
+        let full = found(&home, "context-full", "warning", "30 turns");
         home.state
             .write("ocm/config.json5", "{tiers: [{over: '1MB', keep: 10}]}");
         found(&home, "oversized", "warning", "over the tier of 1.0 MB");

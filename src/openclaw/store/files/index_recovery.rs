@@ -66,7 +66,7 @@ fn content(path: &Path) -> Option<Bytes> {
     super::read(path).ok().map(|snapshot| snapshot.transcript)
 }
 
-fn in_first_line(path: &Path, field: &str) -> Option<String> {
+pub fn in_first_line(path: &Path, field: &str) -> Option<String> {
     let bytes = content(path)?;
     let line = json::readable(bytes.split(|&byte| byte == b'\n').next()?);
     Object::parse(&line)?.string(field).map(String::from)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use regex::{Regex, RegexBuilder};
 
-use super::words::{Stems, folded, is_unspaced, words};
+use super::words::{Stems, each_word, folded, is_unspaced, words};
 use crate::support::error::{Problem, Result};
 
 /// A word has one bit for each.
@@ -105,7 +105,7 @@ impl Query {
             return;
         }
         let word = folded(word);
-        if let Some((first, second)) = start_of(&word) {
+        if let Some((first, second)) = start_of(word.as_bytes()) {
             self.starts[first] |= 1 << second;
         }
         self.terms.push(Term::Word(word, Box::new(stems)));
@@ -145,8 +145,7 @@ impl Query {
 }
 
 /// The first two bytes in lower case, where both are ASCII.
-fn start_of(word: &str) -> Option<(usize, u8)> {
-    let bytes = word.as_bytes();
+fn start_of(bytes: &[u8]) -> Option<(usize, u8)> {
     let (first, second) = (*bytes.first()?, bytes.get(1).copied().unwrap_or(0));
     Some((
         usize::from(first.to_ascii_lowercase()),
@@ -183,26 +182,28 @@ impl<'q> Matcher<'q> {
     /// In the text's order.
     pub fn matches(&mut self, text: &str) -> Vec<Match> {
         let mut found = Vec::new();
-        if let [Term::Literal(pattern)] = &self.query.terms[..] {
-            pattern
-                .find_iter(text)
-                .for_each(|place| push(&mut found, place.range(), [1, 0]));
-            return found;
-        }
-        for span in words(text) {
-            let word = &text[span.clone()];
-            match start_of(word) {
-                Some((first, second)) if self.query.starts[first] & (1 << second) == 0 => {}
-                None if word.starts_with(is_unspaced) => {
-                    self.match_characters(text, span.start, &mut found)
-                }
-                _ => push(&mut found, span, self.terms_of(word)),
-            }
-        }
+        self.each_match(text, |one| found.push(one));
         found
     }
 
-    fn match_characters(&self, text: &str, start: usize, found: &mut Vec<Match>) {
+    pub fn each_match(&mut self, text: &str, mut found: impl FnMut(Match)) {
+        if let [Term::Literal(pattern)] = &self.query.terms[..] {
+            return pattern
+                .find_iter(text)
+                .for_each(|place| push(&mut found, place.range(), [1, 0]));
+        }
+        each_word(text, |span| {
+            match start_of(&text.as_bytes()[span.clone()]) {
+                Some((first, second)) if self.query.starts[first] & (1 << second) == 0 => {}
+                None if text[span.clone()].starts_with(is_unspaced) => {
+                    self.match_characters(text, span.start, &mut found)
+                }
+                _ => push(&mut found, span.clone(), self.terms_of(&text[span])),
+            }
+        });
+    }
+
+    fn match_characters(&self, text: &str, start: usize, found: &mut impl FnMut(Match)) {
         if !self.query.has_characters {
             return;
         }
@@ -248,12 +249,12 @@ impl<'q> Matcher<'q> {
     }
 }
 
-fn push(found: &mut Vec<Match>, span: Range<usize>, [close, loose]: [u128; 2]) {
+fn push(found: &mut impl FnMut(Match), span: Range<usize>, [close, loose]: [u128; 2]) {
     let mut terms = close | loose;
     while terms != 0 {
         let term = terms.trailing_zeros() as usize;
         terms &= terms - 1;
-        found.push(Match {
+        found(Match {
             span: span.clone(),
             term,
             is_loose: close & (1 << term) == 0,

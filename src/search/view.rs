@@ -1,7 +1,7 @@
 //! Joins the copies of a session: each message once, in order, in its fullest form.
 //!
 //! A rewrite may slim a message, mask a part of it or give it another id, but keeps its own time.
-use std::{collections::BTreeSet, io::Write, ops::Range};
+use std::{io::Write, ops::Range};
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -45,6 +45,12 @@ pub struct Message {
     said_bytes: usize,
 }
 
+impl Message {
+    pub fn has_traffic(&self) -> bool {
+        self.text.len() > self.said_bytes
+    }
+}
+
 pub struct View {
     pub messages: Vec<Message>,
     /// The copies that could not be read.
@@ -67,7 +73,7 @@ impl View {
 
     /// With its tool traffic.
     pub fn text(&self, message: &Message) -> &str {
-        str::from_utf8(&self.texts[message.text.clone()]).unwrap_or_default()
+        simdutf8::basic::from_utf8(&self.texts[message.text.clone()]).unwrap_or_default()
     }
 
     pub fn said(&self, message: &Message) -> &str {
@@ -115,7 +121,8 @@ struct Joiner {
     by_line: HashMap<u64, (usize, usize)>,
     by_id: HashMap<u64, usize>,
     by_time_and_id: HashMap<(u64, u64), usize>,
-    by_time_and_content: BTreeSet<(u64, usize)>,
+    /// The first message of each content, and the repeats after it.
+    by_time_and_content: HashMap<u64, (usize, Vec<usize>)>,
     /// `None` where several share it.
     by_time: HashMap<u64, Option<usize>>,
     /// Counts the transcripts read, from 1.
@@ -134,7 +141,7 @@ impl Joiner {
             by_line: HashMap::default(),
             by_id: HashMap::default(),
             by_time_and_id: HashMap::default(),
-            by_time_and_content: BTreeSet::new(),
+            by_time_and_content: HashMap::default(),
             by_time: HashMap::default(),
             copy: 0,
             previous: None,
@@ -239,10 +246,9 @@ impl Joiner {
             // A record without an id gets one that a later run finds again.
             let repeats = self
                 .by_time_and_content
-                .range((content, 0)..=(content, usize::MAX))
-                .next_back();
-            let made_up =
-                content.wrapping_add(repeats.map_or(0, |(_, earlier)| *earlier as u64 + 1));
+                .get(&content)
+                .map_or(0, |(_, repeats)| repeats.len() + 1);
+            let made_up = content.wrapping_add(repeats as u64);
             let id = parsed
                 .id
                 .clone()
@@ -263,7 +269,13 @@ impl Joiner {
                 said_bytes: 0,
             });
         }
-        self.by_time_and_content.insert((content, number));
+        let (first, repeats) = self
+            .by_time_and_content
+            .entry(content)
+            .or_insert((number, Vec::new()));
+        if number > *repeats.last().unwrap_or(first) {
+            repeats.push(number);
+        }
         let message = &mut self.messages[number];
         if let Some((hash, id)) = id.zip(parsed.id) {
             self.by_time_and_id.insert((time, hash), number);
@@ -287,12 +299,12 @@ impl Joiner {
             .previous
             .filter(|_| !parsed.is_time_its_own)
             .map_or(0, |previous| previous + 1);
-        if let Some(&(_, number)) = self
-            .by_time_and_content
-            .range((content, from)..=(content, usize::MAX))
-            .next()
-        {
-            return Some(number);
+        if let Some((first, repeats)) = self.by_time_and_content.get(&content) {
+            let next_repeat = repeats.get(repeats.partition_point(|&number| number < from));
+            return Some(first)
+                .filter(|&&first| first >= from)
+                .or(next_repeat)
+                .copied();
         }
         let only = (*self.by_time.get(&time)?)?;
         // The results of one round of calls share a time, and are told apart by their calls.

@@ -3,6 +3,9 @@ use std::ops::Range;
 
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+use wide::u8x16;
+
+const LANE: usize = 16;
 
 /// A word's language is not known, so each of these is asked for its stem. The first counts most.
 const LANGUAGES: [Algorithm; 6] = [
@@ -55,6 +58,41 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// As [`words`], and several times as fast on ASCII: it finds the edges of words 16 bytes at a time.
+pub fn each_word(text: &str, mut visit: impl FnMut(Range<usize>)) {
+    let (lanes, rest) = text.as_bytes().as_chunks::<LANE>();
+    let mut last = [0; LANE];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut start = None;
+    let mut ascii_from = 0;
+    for (number, lane) in lanes.iter().chain([&last]).enumerate() {
+        let lane = u8x16::new(*lane);
+        let letters =
+            is_within(lane | u8x16::splat(0x20), b'a', b'z') | is_within(lane, b'0', b'9');
+        if lane.to_bitmask() != 0 {
+            ascii_from = (number + 1) * LANE;
+        }
+        let inside = letters.to_bitmask() | lane.to_bitmask();
+        let mut edges = (inside ^ (inside << 1 | u32::from(start.is_some()))) as u16;
+        while edges != 0 {
+            let at = number * LANE + edges.trailing_zeros() as usize;
+            edges &= edges - 1;
+            match start.take() {
+                None => start = Some(at),
+                Some(start) if start >= ascii_from => visit(start..at),
+                Some(start) => words(&text[start..at])
+                    .for_each(|word| visit(start + word.start..start + word.end)),
+            }
+        }
+    }
+}
+
+fn is_within(lane: u8x16, first: u8, last: u8) -> u8x16 {
+    lane.max(u8x16::splat(first))
+        .min(u8x16::splat(last))
+        .simd_eq(lane)
+}
+
 /// In lower case, and without accents.
 pub fn folded(word: &str) -> String {
     if word.is_ascii() {
@@ -98,6 +136,23 @@ mod tests {
         let text = "Zoe\u{308}'s café—v2.1我的cat ";
         let found: Vec<_> = words(text).map(|word| folded(&text[word])).collect();
         assert_eq!(found, ["zoe", "s", "cafe", "v2", "1", "我", "的", "cat"]);
+    }
+
+    #[test]
+    fn the_fast_way_finds_the_same_words() {
+        let mut random = fastrand::Rng::with_seed(15);
+        let pieces = [
+            "a", "Z", "09", "word", " ", "@", "[", "`{", "\x10", "é", "\u{301}", "我", "—",
+        ];
+        for _ in 0..2000 {
+            let kinds = random.usize(1..=pieces.len());
+            let text: String = (0..random.usize(..40))
+                .map(|_| pieces[random.usize(..kinds)])
+                .collect();
+            let mut found = Vec::new();
+            each_word(&text, |word| found.push(word));
+            assert_eq!(found, words(&text).collect::<Vec<_>>(), "{text:?}");
+        }
     }
 
     #[test]

@@ -165,6 +165,21 @@ fn phrases_dates_limits_and_chats_narrow_a_search() {
 }
 
 #[test]
+fn a_hit_in_a_very_long_message_has_its_passage() {
+    let home = Home::new();
+    let long = format!("{} the heron stood", log_lines(200_000));
+    home.state.add(
+        KEY,
+        Conversation::new("long").user(&long).assistant("a heron"),
+    );
+    let found = hits(&home, &["heron"]);
+    assert!(
+        found.len() == 2 && found.iter().any(|hit| hit.ends_with("the heron stood")),
+        "{found:?}"
+    );
+}
+
+#[test]
 fn what_real_gateways_reset_or_deleted_is_found_by_its_chats_key_also_once_archived() {
     for version in ["2026.4.23", "2026.7.35", "2026.9.6"] {
         let home = Home::with_fixture_aged(version, 30 * DAY);

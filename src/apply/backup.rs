@@ -71,6 +71,7 @@ impl Backups {
             Backup {
                 path: self.state.relative(&target),
                 content,
+                maker: None,
             },
         ))
     }

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use super::{backup, disk, files::parking};
 use crate::{
-    history::catalogue,
+    history::{catalogue, runs_dir},
     openclaw::{
         inventory::Inventory,
         store::{
@@ -16,6 +16,7 @@ use crate::{
 
 pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
     let mut unlisted = BTreeSet::from([inventory.state.ocm_dir().join("backups")]);
+    unlisted.insert(runs_dir(&inventory.state.root));
     unlisted.extend(catalogue::folders(inventory));
     for store in &inventory.stores {
         let suspects = store

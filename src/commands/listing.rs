@@ -3,7 +3,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::Call;
 use crate::{
-    history::{self, Change, catalogue::Catalogue, item::PartRole, packs},
+    history::{self, Change, backups::Reader, catalogue::Catalogue, item::PartRole, packs},
     openclaw::{
         inventory::Inventory,
         select::{begins_with, covers},
@@ -82,26 +82,37 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
                 }
             }
         }
+        let mut saved = Vec::new();
         for record in runs.iter().filter(|record| record.id.starts_with(run)) {
             for change in record.changes.iter().filter_map(Change::rewrite) {
-                if !covers(call.agent(), &change.agent)
-                    || !query.names(&change.id, &change.keys)
-                    || !state.root.join(&change.backup.path).exists()
+                if covers(call.agent(), &change.agent)
+                    && query.names(&change.id, &change.keys)
+                    && change.backup.exists(state)
                 {
-                    continue;
-                }
-                match pattern
-                    .as_ref()
-                    .map(|pattern| Ok(pattern.is_match(&change.backup.unpacked(state)?)))
-                {
-                    Some(Ok(false)) => {}
-                    Some(Err(problem)) => listing.errors.push(problem),
-                    _ => listing
-                        .sessions
-                        .push(ListedCopy::backed_up(record, change, state)),
+                    saved.push((record, change));
                 }
             }
         }
+        if let Some(pattern) = &pattern {
+            // A chat's backups are read together, since they may be packed together.
+            saved.sort_by_key(|(_, change)| change.backup.path.file_name());
+            let mut contents = Reader::all(
+                state,
+                saved.iter().map(|(_, change)| &change.backup).collect(),
+            );
+            saved.retain(|_| match contents.next() {
+                Some(Ok(content)) => pattern.is_match(&content),
+                other => {
+                    listing.errors.extend(other.and_then(Result::err));
+                    false
+                }
+            });
+        }
+        listing.sessions.extend(
+            saved
+                .into_iter()
+                .map(|(record, change)| ListedCopy::backed_up(record, change, state)),
+        );
         listing.restore_command = state.command(&["restore"]);
     }
     if is_for_an_agent {

@@ -1,15 +1,22 @@
-//! Reads many backups in turn.
-use std::{collections::VecDeque, path::Path};
+//! Finds a backup, in its run's folder or in the bundle that it has been packed into since, and reads many in turn.
+use std::{
+    collections::VecDeque,
+    path::{Path, PathBuf},
+};
 
 use rayon::prelude::*;
 
-use super::Backup;
+use super::{
+    Backup, Digest,
+    bundle::{self, Bundle, Member, Members},
+    frames::damaged,
+};
 use crate::{
     openclaw::state::State,
     support::{
         bytes::Bytes,
         error::{Problem, Result},
-        paths::{folder_of, paths_in},
+        paths::{folder_of, name_of, paths_in},
     },
 };
 
@@ -22,11 +29,58 @@ impl Backup {
         folder_of(folder_of(&self.path))
     }
 
-    /// Fails where it cannot be told: an empty or missing backup folder may be a disk that is not mounted.
+    /// Where the backups of its name are packed.
+    pub fn bundle_folder(&self, state: &State) -> PathBuf {
+        let packed = match self.maker {
+            Some(maker) => format!("{}.{maker:016x}", bundle::FOLDER),
+            None => bundle::FOLDER.to_owned(),
+        };
+        state.root.join(self.root()).join(packed).join(self.name())
+    }
+
+    fn name(&self) -> &str {
+        name_of(&self.path).trim_end_matches(".zst")
+    }
+
+    pub fn member(&self) -> Member {
+        let ending = if self.name().ends_with(".rows") {
+            "rows"
+        } else {
+            "jsonl"
+        };
+        Member {
+            name: format!("{}.{ending}", self.run()),
+            bytes: self.content.bytes,
+        }
+    }
+
+    pub fn is_loose(&self, state: &State) -> bool {
+        !matches!(state.root.join(&self.path).try_exists(), Ok(false))
+    }
+
+    /// `None` while it is a file of its own.
+    pub fn bundle(&self, state: &State) -> Option<Bundle> {
+        if self.is_loose(state) {
+            return None;
+        }
+        Bundle::with_run(&self.bundle_folder(state), self.run())
+    }
+
+    /// The file that holds it, or last did.
+    pub fn file(&self, state: &State) -> PathBuf {
+        self.bundle(state)
+            .map_or_else(|| state.root.join(&self.path), |bundle| bundle.path)
+    }
+
+    pub fn exists(&self, state: &State) -> bool {
+        self.is_loose(state) || self.bundle(state).is_some()
+    }
+
+    /// Fails where that cannot be told: an empty or missing backup folder may be a disk that is not mounted.
     pub fn is_there(&self, state: &State) -> Result<bool> {
-        let is_there = !matches!(state.root.join(&self.path).try_exists(), Ok(false));
-        if is_there || self.path.is_relative() || paths_in(self.root()).next().is_some() {
-            return Ok(is_there);
+        let exists = self.exists(state);
+        if exists || self.path.is_relative() || paths_in(self.root()).next().is_some() {
+            return Ok(exists);
         }
         Err(Problem::new(
             self.root(),
@@ -35,13 +89,23 @@ impl Backup {
         .hint("mount that disk, or name the folder that they are in now with --backup-dir")
         .needing_attention())
     }
+
+    pub fn missing(&self, state: &State) -> Problem {
+        Problem::new(
+            state.root.join(&self.path),
+            "cannot read the backup: it is not there",
+        )
+        .hint("put the backup back at that path")
+    }
 }
 
-/// Yields the content of each backup; `None` for one that has been purged.
+/// Yields the content of each backup; `None` for one that has been purged. Oldest first, a bundle is unpacked only once.
 pub struct Reader<'a> {
     state: &'a State,
     waiting: VecDeque<&'a Backup>,
     ready: VecDeque<Result<Option<Bytes>>>,
+    /// With the run of the last member that it has given.
+    open: Option<(Members, String)>,
 }
 
 impl<'a> Reader<'a> {
@@ -50,14 +114,55 @@ impl<'a> Reader<'a> {
             state,
             waiting: backups.into(),
             ready: VecDeque::new(),
+            open: None,
         }
     }
 
-    fn read(&self, backup: &Backup) -> Result<Option<Bytes>> {
-        if !backup.is_there(self.state)? {
-            return Ok(None);
+    /// For backups that must be there.
+    pub fn all(state: &'a State, backups: Vec<&'a Backup>) -> impl Iterator<Item = Result<Bytes>> {
+        let read = Self::new(state, backups.clone()).zip(backups);
+        read.map(|(content, backup)| content?.ok_or_else(|| backup.missing(state)))
+    }
+
+    fn read_packed(&mut self, backup: &Backup, bundle: &Bundle) -> Result<Option<Bytes>> {
+        let open = self
+            .open
+            .take()
+            .filter(|(members, run)| members.path == bundle.path && run.as_str() < backup.run());
+        let mut members = open.map_or_else(|| bundle.open(), |(members, _)| Ok(members))?;
+        while let Some(member) = members.next()? {
+            if member.run() == backup.run() {
+                let content = members.content(&member)?;
+                if Digest::of(&content) != backup.content {
+                    return Err(damaged(
+                        &bundle.path,
+                        &"its content is not what was backed up",
+                    ));
+                }
+                self.open = Some((members, member.run().to_owned()));
+                return Ok(Some(content));
+            }
         }
-        backup.unpacked(self.state).map(Some)
+        Ok(None)
+    }
+
+    fn read_ahead(&mut self) {
+        let state = self.state;
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        while bytes < AHEAD_BYTES
+            && self
+                .waiting
+                .front()
+                .is_some_and(|backup| backup.is_loose(state))
+        {
+            batch.extend(self.waiting.pop_front());
+            bytes += batch[batch.len() - 1].content.bytes;
+        }
+        self.ready = batch
+            .par_iter()
+            .map(|backup| backup.unpacked(state).map(Some))
+            .collect();
     }
 }
 
@@ -66,16 +171,15 @@ impl Iterator for Reader<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.ready.is_empty() {
-            let mut batch = Vec::new();
-            let mut bytes = 0;
-            while bytes < AHEAD_BYTES
-                && let Some(backup) = self.waiting.pop_front()
-            {
-                bytes += backup.content.bytes;
-                batch.push(backup);
-            }
-            self.ready = batch.par_iter().map(|backup| self.read(backup)).collect();
+            self.read_ahead();
         }
-        self.ready.pop_front()
+        if let Some(ready) = self.ready.pop_front() {
+            return Some(ready);
+        }
+        let backup = self.waiting.pop_front()?;
+        Some(match backup.bundle(self.state) {
+            Some(bundle) => self.read_packed(backup, &bundle),
+            None => backup.is_there(self.state).map(|_| None),
+        })
     }
 }

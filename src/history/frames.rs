@@ -163,6 +163,13 @@ impl Backup {
 
     /// Writes the content, and fails unless it is what was backed up.
     pub fn unpack(&self, state: &State, out: &mut (dyn Write + Send)) -> Result<()> {
+        if self.bundle(state).is_some() {
+            let mut content = super::backups::Reader::all(state, vec![self]);
+            return content.try_for_each(|content| {
+                out.write_all(&content?)
+                    .at("", "write the restored transcript")
+            });
+        }
         let path = &state.root.join(&self.path);
         let frames = Bytes::read(path)
             .at(path, "read the backup")

@@ -1,6 +1,7 @@
 //! What `ocm` has stored: run records, backups, the usage ledger and archives. `docs/formats.md` describes them.
 pub mod age;
 pub mod backups;
+pub mod bundle;
 pub mod catalogue;
 pub mod foreign;
 pub mod frames;
@@ -18,7 +19,7 @@ use std::{
 use catalogue::Catalogue;
 pub use run::{
     Backup, Change, EntryChange, FileChange, Marks, Move, Moved, Placement, RecordLine, Rewrite,
-    RunRecord, read_runs, record_paths, run_id, started_at,
+    RunRecord, read_runs, record_paths, run_id, runs_dir, started_at,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -48,17 +49,23 @@ impl History {
         backup_root: &Path,
         errors: &mut Vec<Problem>,
     ) -> (Self, Vec<Catalogue>) {
-        let root = inventory.state.root.clone();
-        let (mut runs, unreadable_runs) = read_runs(&inventory.state);
+        let state = &inventory.state;
+        let root = state.root.clone();
+        let (mut runs, unreadable_runs) = read_runs(state);
         let (catalogues, unreadable) = Catalogue::read_with_those_of(&runs, inventory);
         errors.extend(unreadable_runs.into_iter().chain(unreadable));
         for run in &mut runs {
             for backup in run.changes.iter_mut().flat_map(Change::backups_mut) {
-                let moved = backup_root
-                    .join(name_of(folder_of(&backup.path)))
-                    .join(name_of(&backup.path));
-                if !root.join(&backup.path).exists() && moved.exists() {
-                    backup.path = moved;
+                let folder = backup_root.join(name_of(folder_of(&backup.path)));
+                let moved = Backup {
+                    path: folder.join(name_of(&backup.path)),
+                    ..backup.clone()
+                };
+                if root.join(&backup.path) != moved.path
+                    && !backup.exists(state)
+                    && moved.exists(state)
+                {
+                    *backup = moved;
                 }
             }
         }

@@ -4,8 +4,14 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Digest, age::Uptime, check_version, frames};
+use super::{
+    Digest,
+    age::Uptime,
+    bundle::{self, Bundle},
+    check_version, frames,
+};
 use crate::{
     openclaw::{state::State, store::StoreKind},
     support::{
@@ -141,6 +147,9 @@ pub struct Backup {
     pub path: PathBuf,
     /// Of its content, unpacked.
     pub content: Digest,
+    /// Of a backup outside the state folder: a hash of where that folder was. Several may share a backup folder.
+    #[serde(skip)]
+    pub maker: Option<u64>,
 }
 
 impl Backup {
@@ -213,21 +222,35 @@ pub struct RunRecord {
     pub changes: Vec<Change>,
 }
 
-fn runs_dir(state: &State) -> PathBuf {
-    state.ocm_dir().join("runs")
+pub fn runs_dir(root: &Path) -> PathBuf {
+    root.join("ocm/runs")
+}
+
+fn bundles(root: &Path) -> Vec<Bundle> {
+    Bundle::all_in(&runs_dir(root).join(bundle::FOLDER))
 }
 
 const ID_PATTERN: &str = "%Y%m%d-%H%M%S-%3f";
 
 /// Ids sort by time. Where the clock has been set back, the new id still sorts last.
 pub fn run_id<'a>(states: impl Iterator<Item = &'a State>, now: Time) -> String {
-    let newest = states
-        .flat_map(|state| logs_in(&runs_dir(state)))
-        .filter_map(|path| started_at(name_of(&path).strip_suffix(ENDING)?))
-        .max();
+    let mut ids = Vec::new();
+    for state in states {
+        ids.extend(
+            record_paths(state)
+                .iter()
+                .map(|path| id_of(path).to_owned()),
+        );
+        ids.extend(bundles(&state.root).into_iter().map(|bundle| bundle.last));
+    }
+    let newest = ids.iter().filter_map(|id| started_at(id)).max();
     newest
         .map_or(now, |newest| now.max(Time(newest.0 + 1)))
         .format(ID_PATTERN)
+}
+
+fn id_of(record: &Path) -> &str {
+    name_of(record).trim_end_matches(ENDING)
 }
 
 pub fn started_at(run: &str) -> Option<Time> {
@@ -243,19 +266,18 @@ pub(super) fn logs_in(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Oldest first.
+/// Those that have not been packed, oldest first.
 pub fn record_paths(state: &State) -> Vec<PathBuf> {
-    logs_in(&runs_dir(state))
+    logs_in(&runs_dir(&state.root))
 }
 
 impl RecordLine {
-    pub fn read_all(path: &Path) -> Result<Vec<Self>> {
-        let text = frames::read_log(path)?;
+    pub fn parse_all(path: &Path, text: &[u8]) -> Result<Vec<Self>> {
         let mut lines = Vec::new();
-        for line in serde_json::Deserializer::from_slice(&text).into_iter() {
-            let line = line.map_err(|error| super::unreadable_line(path, &text, &error))?;
+        for line in serde_json::Deserializer::from_slice(text).into_iter() {
+            let line = line.map_err(|error| super::unreadable_line(path, text, &error))?;
             if let Self::Run { version, .. } = line {
-                check_version(version)?;
+                check_version(version).map_err(|problem| problem.in_file(path))?;
             }
             lines.push(line);
         }
@@ -265,38 +287,54 @@ impl RecordLine {
 
 /// The runs that changed something, oldest first, and the records that could not be read.
 pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
-    if let Err(problem) = list_folder(&runs_dir(state)) {
+    if let Err(problem) = list_folder(&runs_dir(&state.root)) {
         return (Vec::new(), vec![problem]);
     }
-    let read = |path: &PathBuf| RunRecord::read(path).map_err(|problem| problem.in_file(path));
-    let (mut runs, problems) =
-        partition(record_paths(state).par_iter().map(read).collect::<Vec<_>>());
+    let read = |path: &PathBuf| RunRecord::parse(id_of(path), path, &frames::read_log(path)?);
+    let mut results: Vec<_> = record_paths(state).par_iter().map(read).collect();
+    for bundle in bundles(&state.root) {
+        let mut packed = Vec::new();
+        match bundle
+            .each(|member, text| packed.push(RunRecord::parse(member.run(), &bundle.path, text)))
+        {
+            Ok(()) => results.append(&mut packed),
+            Err(problem) => results.push(Err(problem)),
+        }
+    }
+    let (mut runs, problems) = partition(results);
+    // A run that was killed while packing leaves some twice.
+    runs.sort_by(|a, b| a.id.cmp(&b.id));
+    runs.dedup_by(|a, b| a.id == b.id);
     runs.retain(|run| !run.changes.is_empty());
     (runs, problems)
 }
 
 impl RunRecord {
     pub fn path(state: &State, id: &str) -> PathBuf {
-        runs_dir(state).join(format!("{id}{ENDING}"))
+        runs_dir(&state.root).join(format!("{id}{ENDING}"))
     }
 
     /// Whether this state folder is a copy of the one that made the run. What lies outside it is then the original's.
     pub fn is_inherited(&self, state: &State) -> bool {
-        self.state_dir != state.root
-            && self
-                .state_dir
-                .join(format!("ocm/runs/{}{ENDING}", self.id))
+        let is_loose_there = || {
+            runs_dir(&self.state_dir)
+                .join(format!("{}{ENDING}", self.id))
                 .exists()
+        };
+        self.state_dir != state.root
+            && (is_loose_there()
+                || bundles(&self.state_dir)
+                    .iter()
+                    .any(|bundle| bundle.spans(&self.id)))
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let id = name_of(path).trim_end_matches(ENDING).to_owned();
+    fn parse(id: &str, path: &Path, text: &[u8]) -> Result<Self> {
         let mut run = Self {
-            id,
+            id: id.to_owned(),
             ..Self::default()
         };
         let mut changes = Vec::new();
-        for line in RecordLine::read_all(path)? {
+        for line in RecordLine::parse_all(path, text)? {
             match line {
                 RecordLine::Run {
                     command,
@@ -318,6 +356,11 @@ impl RunRecord {
             }
         }
         run.changes = changes.into_iter().flatten().collect();
+        for backup in run.changes.iter_mut().flat_map(Change::backups_mut) {
+            if backup.path.is_absolute() {
+                backup.maker = Some(xxh3_64(run.state_dir.as_os_str().as_encoded_bytes()));
+            }
+        }
         Ok(run)
     }
 }

@@ -10,6 +10,7 @@ use super::{DIM, DatabaseSize, Report, purge, table::Table, write_notes, write_u
 use crate::{
     apply::{
         archive::purge::{Purge, Purged},
+        bundle::Packed,
         run::Options,
     },
     openclaw::store::FileKind,
@@ -46,6 +47,8 @@ pub struct ArchiveReport {
     pub defaults_from: Option<PathBuf>,
     pub undo: Vec<String>,
     pub purged: Vec<Purged>,
+    /// Earlier backups and records of runs.
+    pub packed: Packed,
     pub notes: Vec<String>,
     pub errors: Vec<Problem>,
     #[serde(skip)]
@@ -209,6 +212,9 @@ impl ArchiveReport {
         self.databases.extend(part.databases);
         self.undo.extend(part.undo);
         self.purged.extend(part.purged);
+        self.packed.files += part.packed.files;
+        self.packed.bytes_before += part.packed.bytes_before;
+        self.packed.bytes_after += part.packed.bytes_after;
         self.notes.extend(part.notes);
         self.errors.extend(part.errors);
     }
@@ -323,6 +329,13 @@ impl Report for ArchiveReport {
         let threshold = text::age(DAY.mul_f64(self.threshold_days));
         writeln!(out, "{done} (threshold: {threshold}).")?;
         DatabaseSize::write_all(&self.databases, out)?;
+        if self.packed.files > 0 {
+            let [before, after] = [self.packed.bytes_before, self.packed.bytes_after].map(size);
+            writeln!(
+                out,
+                "Packed the backups and records of earlier runs: {before} → {after}."
+            )?;
+        }
         purge::write_expired(out, &self.purged, self.dry_run)?;
         write_undo(out, &self.undo)
     }

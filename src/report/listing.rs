@@ -82,7 +82,7 @@ impl ListedCopy {
             last_active: change.last_active,
             bytes: change.backup.content.bytes,
             opening: masked_opening(&change.opening),
-            path: state.root.join(&change.backup.path),
+            path: change.backup.file(state),
         }
     }
 }

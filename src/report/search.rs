@@ -113,7 +113,7 @@ impl HitRow {
             sender: hit.sender,
             text: passage.text,
             source: place.kind(),
-            path: place.path(&state.root),
+            path: place.path(state),
             marks: passage.marks,
         }
     }

@@ -24,9 +24,9 @@ pub fn is_called_by_an_agent(env: &Env) -> bool {
 pub fn named<'c, 'a>(all: &'c [Conversation<'a>], name: &str) -> Result<Vec<&'c Conversation<'a>>> {
     let mut chosen: Vec<_> = if let Some(path) = path_named(name) {
         let lies_there = |one: &&Conversation| {
-            let root = &one.stored.inventory.state.root;
+            let state = &one.stored.inventory.state;
             one.places()
-                .any(|place| place.path(root).starts_with(&path))
+                .any(|place| place.path(state).starts_with(&path))
         };
         all.iter().filter(lies_there).collect()
     } else if name.contains('*') {

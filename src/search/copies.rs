@@ -18,6 +18,7 @@ use crate::{
     },
     openclaw::{
         inventory::Inventory,
+        state::State,
         store::{FileKind, INDEX_NAME, OtherFile, Session, Store, family_of, names},
     },
     support::{
@@ -69,11 +70,11 @@ impl<'a> Place<'a> {
         }
     }
 
-    pub fn path(self, root: &Path) -> PathBuf {
+    pub fn path(self, state: &State) -> PathBuf {
         match self {
             Self::Session(_, session) => session.path.clone(),
             Self::File(file) => file.path.clone(),
-            Self::Backup(change) => root.join(&change.backup.path),
+            Self::Backup(change) => change.backup.file(state),
             Self::Archived(catalogue, item) => catalogue
                 .folder
                 .join(item.file_names().next().unwrap_or_default()),

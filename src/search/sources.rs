@@ -87,10 +87,7 @@ impl Conversation<'_> {
                         visit_file(&part.path, &packs.read(catalogue, item, part)?)
                     }),
             };
-            problems.extend(
-                read.err()
-                    .map(|problem| problem.in_file(place.path(&state.root))),
-            );
+            problems.extend(read.err().map(|problem| problem.in_file(place.path(state))));
         }
         problems
     }

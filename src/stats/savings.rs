@@ -52,11 +52,7 @@ impl Savings {
                 if !is_covered(change.agent(), rewrite.map_or("", |rewrite| &rewrite.id)) {
                     continue;
                 }
-                backups.extend(
-                    change
-                        .backups()
-                        .map(|backup| inventory.state.root.join(&backup.path)),
-                );
+                backups.extend(change.backups().map(|backup| backup.file(&inventory.state)));
                 if let (Some(rewrite), "cleanup" | "restore") = (rewrite, &*run.command) {
                     before += rewrite.backup.content.bytes;
                     after += rewrite.after.bytes;

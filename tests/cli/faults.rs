@@ -122,7 +122,10 @@ fn replacing(store: Store) -> Trial {
 #[cfg(debug_assertions)]
 mod at_every_point {
     use super::*;
-    use crate::search::forget::{Scene, holders};
+    use crate::search::{
+        forget::{Scene, holders},
+        packing::Daily,
+    };
 
     fn sweep(trial: &Trial) {
         let mut wrong_exits = Vec::new();
@@ -188,33 +191,77 @@ mod at_every_point {
         let scene = Scene::on(store);
         let home = &scene.home;
         let forget = ["forget", KEY, "--yes"];
+        cut_short_everywhere(home, &forget, |run| {
+            assert!(run.code != 0 || holders(home).is_empty(), "{run}");
+            assert_eq!(
+                home.json(&["show", "chat2"])["messages"][9]["text"],
+                "answer 5"
+            );
+            // Once all has gone, the name is unknown.
+            assert!(matches!(home.run(&forget).code, 0 | 2));
+            assert_eq!(holders(home), [] as [std::path::PathBuf; 0], "after {run}");
+            assert_no_debris(home);
+            scene.assert_the_other_chat_comes_back();
+        });
+    }
 
+    /// For a command that changes no live session.
+    fn cut_short_everywhere(home: &Home, args: &[&str], check: impl Fn(&Run)) {
         Run::of(home.program("cp").args(["-pR", ".openclaw", "start"])).exits(0);
         for kind in ["error", "die"] {
             for point in 1.. {
                 std::fs::remove_dir_all(&home.state.root).unwrap();
                 Run::of(home.program("cp").args(["-pR", "start", ".openclaw"])).exits(0);
                 let run = Run::of(
-                    home.command(&forget)
+                    home.command(args)
                         .env("MAINTENANCE_FAULT", format!("{point}:{kind}")),
                 );
                 if !run.stderr.contains("injected fault") {
-                    assert!(point > 15 && run.code == 0, "only {point} points: {run}");
+                    assert!(point > 10 && run.code == 0, "only {point} points: {run}");
                     break;
                 }
                 println!("{point}:{kind}");
-                assert!(run.code != 0 || holders(home).is_empty(), "{run}");
-                assert_eq!(
-                    home.json(&["show", "chat2"])["messages"][9]["text"],
-                    "answer 5"
-                );
-                // Once all has gone, the name is unknown.
-                assert!(matches!(home.run(&forget).code, 0 | 2));
-                assert_eq!(holders(home), [] as [std::path::PathBuf; 0], "after {run}");
-                assert_no_debris(home);
-                scene.assert_the_other_chat_comes_back();
+                check(&run);
             }
         }
+    }
+
+    #[test]
+    fn packing_backups_loses_none() {
+        let mut daily = Daily::on(Store::Files);
+        daily.clean(8);
+        daily.home.json(&["archive"]);
+        daily.clean(2);
+        let home = &daily.home;
+        cut_short_everywhere(home, &["archive"], |_| {
+            daily.assert_all_is_shown();
+            home.json(&["archive"]);
+            assert_eq!(daily.stored_files().len(), 2, "{:?}", daily.stored_files());
+            daily.assert_undoes_all();
+        });
+    }
+
+    #[test]
+    fn forgetting_packed_backups_loses_no_other() {
+        let mut daily = Daily::on(Store::Files);
+        let home = &daily.home;
+        home.state.add(
+            "agent:main:gone",
+            Conversation::new("gone").user("marzipan").turns(12),
+        );
+        for keep in (4..=20).rev().step_by(2) {
+            home.json(&["cleanup", "gone", "--keep", &keep.to_string()]);
+        }
+        daily.clean(2);
+        let home = &daily.home;
+        home.json(&["archive"]);
+        std::fs::remove_file(home.state.session("agent:main:gone").path).unwrap();
+        let forget = ["forget", "gone", "--yes"];
+        cut_short_everywhere(home, &forget, |run| {
+            assert!(matches!(home.run(&forget).code, 0 | 2));
+            assert_eq!(holders(home), [] as [std::path::PathBuf; 0], "after {run}");
+            daily.assert_undoes_all();
+        });
     }
 
     #[test]

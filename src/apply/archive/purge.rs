@@ -1,15 +1,20 @@
 //! The only code that deletes a backup or an archive.
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use crate::{
-    apply::{catalogue::save, disk, run::Run},
+    apply::{bundle::Bundles, catalogue::save, disk, records, run::Run},
     history::{
-        Backup, Change, RunRecord, age::Clocks, catalogue::Catalogue, item::Item, started_at,
+        Backup, Change, RunRecord,
+        age::Clocks,
+        bundle::{self, Bundle},
+        catalogue::Catalogue,
+        item::Item,
+        started_at,
     },
     openclaw::{select::covers, store::files::Stamp},
     support::{
@@ -52,11 +57,8 @@ impl Purge {
             let id = name_of(folder);
             let has_aged =
                 |stamp: Stamp| clocks.confirmed.min(clocks.now).since(stamp.time()) >= age;
-            let is_stray = || {
-                started_at(id).is_some()
-                    && id != run.id
-                    && !RunRecord::path(&run.state, id).exists()
-            };
+            let is_stray =
+                || started_at(id).is_some() && id != run.id && !is_recorded(run, records, id);
             old.binary_search_by(|record| record.id.as_str().cmp(id))
                 .is_ok()
                 || (is_stray() && Stamp::at(folder).is_some_and(has_aged))
@@ -67,7 +69,8 @@ impl Purge {
         let folders = paths_in(&own).filter(|folder| is_only_ours && is_old(folder));
         let recorded = old
             .iter()
-            .flat_map(|record| recorded_backups(run, record, agent));
+            .flat_map(|record| our_backups(run, record, agent))
+            .map(|backup| run.state.root.join(&backup.path));
         let files: BTreeSet<_> = folders
             .flat_map(|folder| paths_in(&folder))
             .chain(recorded)
@@ -79,23 +82,74 @@ impl Purge {
                 run.unless_dry(|| fs::remove_dir(folder_of(file)).at(file, "remove its folder"));
         }
 
-        for record in old {
-            // A backup elsewhere that cannot be seen may be on a disk that is not mounted.
-            let is_gone = |backup: &Backup| {
-                let path = run.state.root.join(&backup.path);
-                !path.exists() && (backup.path.is_relative() || files.contains(&path))
-            };
-            let is_spent = |change: &Change| {
-                !matches!(change, Change::Archived(_) | Change::Job(_))
-                    && covers(agent, change.agent())
-                    && change.backups().all(is_gone)
-            };
-            if record.changes.iter().all(is_spent) {
-                self.errors.extend(
-                    run.unless_dry(|| disk::remove(&RunRecord::path(&run.state, &record.id)))
-                        .err(),
-                );
+        let mut packed = BTreeMap::<PathBuf, BTreeSet<&str>>::new();
+        for record in &old {
+            for backup in our_backups(run, record, agent) {
+                packed
+                    .entry(backup.bundle_folder(&run.state))
+                    .or_default()
+                    .insert(&record.id);
             }
+        }
+        for folder in paths_in(&own.join(bundle::FOLDER)).filter(|_| is_only_ours) {
+            packed.entry(folder).or_default();
+        }
+        let is_old_stray = |id: &str| {
+            is_only_ours
+                && !is_recorded(run, records, id)
+                && started_at(id)
+                    .is_some_and(|started| clocks.confirmed.min(clocks.now).since(started) >= age)
+        };
+        let mut reached = files;
+        for (folder, runs) in packed {
+            for bundle in Bundle::all_in(&folder) {
+                if !runs.iter().any(|id| bundle.spans(id)) && !is_old_stray(&bundle.first) {
+                    continue;
+                }
+                let bundles = Bundles::of_backups(run, folder.clone());
+                match bundles.remove_members(&bundle, |id, _| runs.contains(id) || is_old_stray(id))
+                {
+                    Ok(bytes) => self.purged.extend(bytes.map(|bytes| Purged {
+                        kind: "backup",
+                        path: bundle.path,
+                        bytes,
+                    })),
+                    Err(problem) => self.errors.push(problem),
+                }
+                reached.insert(folder.clone());
+            }
+        }
+        self.spent_records(run, &old, &reached, agent);
+    }
+
+    /// `reached` has the backups, and the folders of bundles, that this purge has seen.
+    fn spent_records(
+        &mut self,
+        run: &Run,
+        old: &[&RunRecord],
+        reached: &BTreeSet<PathBuf>,
+        agent: Option<&str>,
+    ) {
+        let state = &run.state;
+        // A backup elsewhere that cannot be seen may be on a disk that is not mounted.
+        let is_gone = |backup: &Backup| {
+            let places = [state.root.join(&backup.path), backup.bundle_folder(state)];
+            !backup.exists(state)
+                && (backup.path.is_relative() || places.iter().any(|place| reached.contains(place)))
+        };
+        let is_spent = |change: &Change| {
+            !matches!(change, Change::Archived(_) | Change::Job(_))
+                && covers(agent, change.agent())
+                && change.backups().all(is_gone)
+        };
+        let spent = old
+            .iter()
+            .filter(|record| record.changes.iter().all(is_spent));
+        let spent: BTreeSet<_> = spent.map(|record| record.id.as_str()).collect();
+        if !spent.is_empty() {
+            let results = records::edit(run, |id, _| spent.contains(id).then(Vec::new));
+            self.errors
+                .extend(results.into_iter().filter_map(|(_, result)| result.err()));
         }
     }
 
@@ -159,19 +213,28 @@ impl Purge {
     }
 }
 
-/// A copy of a state folder has the records of backups made with `--backup-dir` too, but those are the original's to delete.
-pub fn recorded_backups(run: &Run, record: &RunRecord, agent: Option<&str>) -> Vec<PathBuf> {
-    let is_copy = record.is_inherited(&run.state);
-    let backups = record
+fn is_recorded(run: &Run, records: &[RunRecord], id: &str) -> bool {
+    records
+        .binary_search_by(|record| record.id.as_str().cmp(id))
+        .is_ok()
+        || RunRecord::path(&run.state, id).exists()
+}
+
+fn our_backups<'r>(run: &Run, record: &'r RunRecord, agent: Option<&str>) -> Vec<&'r Backup> {
+    let changes = record
         .changes
         .iter()
-        .filter(|change| covers(agent, change.agent()))
+        .filter(|change| covers(agent, change.agent()));
+    changes
         .flat_map(Change::backups)
-        .filter(|backup| {
-            !is_copy || real(&run.state.root.join(&backup.path)).starts_with(&run.state.root)
-        });
-    backups
-        .filter(|backup| backup.run() == record.id)
-        .map(|backup| run.state.root.join(&backup.path))
+        .filter(|backup| is_ours(run, record, backup))
         .collect()
+}
+
+/// A copy of a state folder has the records of backups made with `--backup-dir` too, but those are the original's to delete.
+pub fn is_ours(run: &Run, record: &RunRecord, backup: &Backup) -> bool {
+    let state = &run.state;
+    backup.run() == record.id
+        && (!record.is_inherited(state)
+            || real(&state.root.join(backup.root())).starts_with(&state.root))
 }

@@ -82,7 +82,6 @@ impl<'a> Forgetting<'a> {
             forgetting.sync();
         }
         forgetting.remove_from_records(&unreached, has_failed);
-        forgetting.sync();
         forgetting.done
     }
 
@@ -153,10 +152,9 @@ impl<'a> Forgetting<'a> {
         }
     }
 
-    /// Says whether the file has gone.
-    fn remove(&mut self, kind: &str, path: &Path) -> bool {
+    fn remove(&mut self, kind: &str, path: &Path) {
         let bytes = match path.symlink_metadata() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return true,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return,
             metadata => metadata.map_or(0, |metadata| metadata.len()),
         };
         let result = self.write(|| disk::remove(path));
@@ -169,12 +167,11 @@ impl<'a> Forgetting<'a> {
         self.run.unless_dry(write).map(drop)
     }
 
-    fn note(&mut self, result: Result<()>, removed: Removed) -> bool {
-        match &result {
+    fn note(&mut self, result: Result<()>, removed: Removed) {
+        match result {
             Ok(()) => self.done.removed.push(removed),
-            Err(problem) => self.fail(problem.clone()),
+            Err(problem) => self.fail(problem),
         }
-        result.is_ok()
     }
 
     fn fail(&mut self, problem: Problem) {

@@ -5,15 +5,9 @@ use foldhash::HashSet;
 
 use super::{Forgetting, Removed};
 use crate::{
-    apply::disk,
-    history::{self, Change, RecordLine, RunRecord, frames},
-    openclaw::store::{Attributes, TEMP_PREFIX},
+    apply::records,
+    history::{Change, RecordLine, Rewrite},
     search::copies::Place,
-    support::{
-        error::{At, Result},
-        json,
-        paths::{folder_of, name_of, paths_in},
-    },
 };
 
 impl Forgetting<'_> {
@@ -48,47 +42,18 @@ impl Forgetting<'_> {
             }
             _ => true,
         };
-        // A killed `forget` may have left a record half written.
-        for path in paths_in(folder_of(&RunRecord::path(&self.run.state, ""))) {
-            if name_of(&path).starts_with(TEMP_PREFIX) {
-                self.remove("record", &path);
-            }
+        for (path, result) in records::edit(self.run, |_, lines| filtered(lines, keeps)) {
+            let bytes = result.as_ref().copied().unwrap_or_default();
+            self.note(result.map(drop), Removed::new("record", &path, bytes));
         }
-        for path in history::record_paths(&self.run.state) {
-            // One that cannot be read has been reported.
-            let Ok(lines) = RecordLine::read_all(&path) else {
-                continue;
-            };
-            let Some((kept, bytes)) = filtered(lines, keeps) else {
-                continue;
-            };
-            let result = self.write(|| self.save_record(&path, &kept));
-            self.folders.insert(folder_of(&path).to_owned());
-            self.note(result, Removed::new("record", &path, bytes));
-        }
-    }
-
-    fn save_record(&self, path: &std::path::Path, lines: &[RecordLine]) -> Result<()> {
-        if !lines
-            .iter()
-            .any(|line| matches!(line, RecordLine::Change(_)))
-        {
-            return disk::remove(path);
-        }
-        let mut text = Vec::new();
-        lines
-            .iter()
-            .for_each(|line| json::push_line(&mut text, line));
-        let packed = frames::packed(&text).at(name_of(path), "pack it")?;
-        disk::replace(path, &packed, Attributes::private(self.run.state.owner))
     }
 }
 
-/// The lines that stay and the bytes that go; `None` where nothing changes. Withdrawn changes go too, since changes are known by their numbers.
+/// The lines that stay; `None` where nothing changes. Withdrawn changes go too, since changes are known by their numbers.
 fn filtered(
     lines: Vec<RecordLine>,
     keeps: impl Fn(&mut Change) -> bool,
-) -> Option<(Vec<RecordLine>, u64)> {
+) -> Option<Vec<RecordLine>> {
     let mut withdrawn = HashSet::default();
     for line in &lines {
         if let RecordLine::Withdrawn(number) = line {
@@ -97,18 +62,13 @@ fn filtered(
     }
     let mut kept = Vec::new();
     let mut number = 0;
-    let mut bytes = 0;
+    let mut is_changed = false;
     for line in lines {
         match line {
             RecordLine::Change(mut change) => {
-                let before = json::encode(&change).len();
+                let had_text = change.rewrite().is_some_and(has_text);
                 let stays = keeps(&mut change);
-                bytes += before
-                    - if stays {
-                        json::encode(&change).len()
-                    } else {
-                        0
-                    };
+                is_changed |= !stays || had_text != change.rewrite().is_some_and(has_text);
                 if stays && !withdrawn.contains(&number) {
                     kept.push(RecordLine::Change(change));
                 }
@@ -118,5 +78,9 @@ fn filtered(
             other => kept.push(other),
         }
     }
-    Some((kept, bytes as u64)).filter(|_| bytes > 0)
+    Some(kept).filter(|_| is_changed)
+}
+
+fn has_text(change: &Rewrite) -> bool {
+    !change.opening.is_empty() || !change.entries.is_empty()
 }

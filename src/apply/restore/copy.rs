@@ -84,7 +84,7 @@ impl<'a> Copier<'a> {
             outcomes.note(
                 &change.agent,
                 &change.id,
-                &inventory.state.root.join(&backup.path),
+                &backup.file(&inventory.state),
                 copied,
             );
         }

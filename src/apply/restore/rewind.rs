@@ -1,11 +1,12 @@
 //! Undoes rewrites of a transcript, one after another, keeping the messages that arrived since.
-use std::path::Component;
+use std::{io::Write, path::Component};
 
 use super::{Restorer, archives::displaced_by, outcomes::Undone, unarchive};
 use crate::{
     apply::rewrite::{self, Out, Proposal, ProposalSink},
     history::{
         Digest, Rewrite,
+        backups::Reader,
         catalogue::Catalogue,
         item::{Item, Saved},
         packs,
@@ -27,7 +28,7 @@ use crate::{
         bytes::Bytes,
         error::{At, Result},
         paths::name_of,
-        spool::Spool,
+        spool::{Spool, in_spool},
     },
     transcript::Transcript,
 };
@@ -49,8 +50,8 @@ fn propose(
     sink: &mut ProposalSink,
 ) -> Result<Option<Undone>> {
     let current = sink.original();
-    let Some(rewound) = rewound((current, transcript), chain, |backup| {
-        backup.unpacked(state)
+    let Some(rewound) = rewound((current, transcript), chain, |backups| {
+        Reader::all(state, backups)
     })?
     else {
         return Ok(None);
@@ -76,14 +77,25 @@ fn propose(
         } else {
             EntryEdit::Undo(entries)
         },
-        old_rows: chain
-            .iter()
-            .rev()
-            .filter_map(|change| change.rows.as_ref())
-            .map(|rows| rows.unpacked(state))
-            .collect::<Result<_>>()?,
+        old_rows: old_rows(state, chain)?,
     })?;
     Ok(Some(Undone::Now(rewound.remark())))
+}
+
+/// In one piece, since there may be too many to hold in memory.
+fn old_rows(state: &State, chain: &[&Rewrite]) -> Result<Vec<Bytes>> {
+    let backups: Vec<_> = chain
+        .iter()
+        .rev()
+        .filter_map(|change| change.rows.as_ref())
+        .collect();
+    if backups.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut contents = Reader::all(state, backups);
+    Ok(vec![Spool::of(|spool| {
+        contents.try_for_each(|rows| in_spool(spool.write_all(&rows?)))
+    })?])
 }
 
 impl Restorer<'_> {
@@ -158,7 +170,7 @@ impl Restorer<'_> {
         self.outcomes.note_further(
             &change.agent,
             &change.id,
-            &self.run.state.root.join(&change.backup.path),
+            &change.backup.file(&self.run.state),
             undone,
         );
     }
@@ -175,8 +187,8 @@ impl Restorer<'_> {
         let retired = later_forms(change, inventory, catalogues)?;
         let mut whole = Rewound::to(&change.backup);
         for later in &retired {
-            if let Some(merged) = rewound((later, &Transcript::read(later)?), chain, |backup| {
-                backup.unpacked(state)
+            if let Some(merged) = rewound((later, &Transcript::read(later)?), chain, |backups| {
+                Reader::all(state, backups)
             })? {
                 whole = merged;
                 break;

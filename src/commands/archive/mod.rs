@@ -217,6 +217,9 @@ fn archive(
     report.errors.extend(inventory.errors.iter().cloned());
     report.undo.extend(run.undo_command());
     report.add_purge(purge_expired(call, run));
+    if flags.sessions.is_empty() && !flags.no_compress {
+        apply::packing::all(run, call.agent(), &mut report.packed, &mut report.errors);
+    }
 
     let mut audit = Audit::new(Log::Archive, &run.id);
     let status = audit::status(

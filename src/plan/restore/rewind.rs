@@ -1,7 +1,7 @@
 //! Works out what a transcript was before a chain of rewrites, with the messages that arrived since.
 //!
 //! The record of a run is not trusted: its digests tell a change that was never made from one that was.
-use super::merge;
+use super::{long_chain, merge};
 use crate::{
     history::{Backup, Digest, Rewrite},
     support::{
@@ -12,6 +12,9 @@ use crate::{
     },
     transcript::{Form, Transcript},
 };
+
+/// Up to this many changes are undone one after another.
+const SHORT_CHAIN: usize = 4;
 
 /// A transcript on its way back.
 pub enum RewoundContent<'a> {
@@ -27,27 +30,34 @@ pub struct Rewound<'a> {
     /// Messages that arrived after the oldest of the changes.
     pub arrivals: Option<usize>,
     /// Something else has rewritten it since, not just added to it.
-    was_edited: bool,
+    pub(super) was_edited: bool,
 }
 
 /// From a transcript as it is stored, and as read. `None` where it has become another conversation.
-pub fn rewound<'a>(
+/// `unpack` gives the content of backups, which it gets oldest first.
+pub fn rewound<'a, Contents: Iterator<Item = Result<Bytes>>>(
+    current: (&'a [u8], &Transcript),
+    chain: &[&'a Rewrite],
+    unpack: impl Fn(Vec<&'a Backup>) -> Contents,
+) -> Result<Option<Rewound<'a>>> {
+    if chain.len() > SHORT_CHAIN {
+        let backups = chain.iter().rev().map(|change| &change.backup);
+        return long_chain::rewound(current, chain, unpack(backups.collect()));
+    }
+    step_by_step(current, chain, |backup| {
+        unpack(vec![backup])
+            .next()
+            .expect("there is a result for each backup")
+    })
+}
+
+pub(super) fn step_by_step<'a>(
     (current, outline): (&'a [u8], &Transcript),
     chain: &[&'a Rewrite],
-    unpack: impl Fn(&Backup) -> Result<Bytes>,
+    unpack: impl Fn(&'a Backup) -> Result<Bytes>,
 ) -> Result<Option<Rewound<'a>>> {
-    let digest = Digest::of(current);
-    let unchanged = || Rewound {
-        content: RewoundContent::Current(current),
-        digest,
-        arrivals: None,
-        was_edited: false,
-    };
-    let mut now = unchanged();
-    let mut undos = Undos {
-        wanted: chain.last().map_or("", |oldest| oldest.backup.run()),
-        undone_from: None,
-    };
+    let mut now = Rewound::unchanged(current);
+    let mut undos = Undos::of(chain);
     for change in chain {
         let (before, after) = (change.backup.content, change.after);
         let exact = Rewound {
@@ -56,7 +66,7 @@ pub fn rewound<'a>(
         };
         if now.digest == after {
             if undos.has_undone_it(change) {
-                return Ok(Some(unchanged()));
+                return Ok(Some(Rewound::unchanged(current)));
             }
             now = exact;
             continue;
@@ -85,7 +95,7 @@ pub fn rewound<'a>(
             return Ok(None);
         };
         if undos.has_undone_it(change) {
-            return Ok(Some(unchanged()));
+            return Ok(Some(Rewound::unchanged(current)));
         }
         let is_array = transcript.form == Form::Array;
         let was_edited = now.was_edited || (!has_only_grown && !is_array && reread.is_none());
@@ -117,15 +127,21 @@ pub fn rewound<'a>(
 }
 
 /// Follows the changes that were made, newest first, to tell which undos are still in force.
-struct Undos<'a> {
+pub(super) struct Undos<'a> {
     /// The run that is to be undone.
     wanted: &'a str,
     undone_from: Option<&'a str>,
 }
 
 impl<'a> Undos<'a> {
+    pub fn of(chain: &[&'a Rewrite]) -> Self {
+        Self {
+            wanted: chain.last().map_or("", |oldest| oldest.backup.run()),
+            undone_from: None,
+        }
+    }
     /// Whether `change` has taken the wanted run back already. Going on would then trim again.
-    fn has_undone_it(&mut self, change: &'a Rewrite) -> bool {
+    pub fn has_undone_it(&mut self, change: &'a Rewrite) -> bool {
         let run = change.backup.run();
         if run != self.wanted
             && change.undoes.is_some()
@@ -138,6 +154,14 @@ impl<'a> Undos<'a> {
 }
 
 impl<'a> Rewound<'a> {
+    pub(super) fn unchanged(current: &'a [u8]) -> Self {
+        Self {
+            content: RewoundContent::Current(current),
+            digest: Digest::of(current),
+            arrivals: None,
+            was_edited: false,
+        }
+    }
     pub fn to(backup: &'a Backup) -> Self {
         Self {
             content: RewoundContent::Backup(backup),

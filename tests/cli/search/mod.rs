@@ -1,5 +1,6 @@
 //! `search`, `show` and `forget`: a conversation, wherever its parts lie.
 pub mod forget;
+pub mod packing;
 mod recall;
 mod show;
 

@@ -46,6 +46,9 @@ pub struct Scene {
 impl Scene {
     pub fn on(store: Store) -> Self {
         let home = Home::new();
+        // Else OpenClaw searches private chats, and `archive` leaves their words in place.
+        home.state
+            .configure(json!({"session": {"dmScope": "per-channel-peer"}}));
         let mut conversation = private("chat");
         let chat = store.add(&home.state, KEY, &conversation);
         let other = store.add(
@@ -146,6 +149,22 @@ fn the_live_transcript_and_the_memory_files_stay_and_are_named() {
         chat.assert_sound();
         assert_eq!(hits(&home, &[WORD]), [format!("more {WORD}")]);
         assert_eq!(home.json(&["forget", "chat"])["removed"], json!([]));
+    }
+}
+
+#[test]
+fn redacting_and_then_forgetting_leaves_a_leaked_key_nowhere() {
+    let mut leaky = Conversation::new("leaky");
+    leaky
+        .user(&format!("use ghp_{}", format!("{WORD}1").repeat(4)))
+        .assistant("done")
+        .turns(3);
+    for (home, chat) in Store::each_with(&leaky) {
+        home.json(&["cleanup", "leaky", "--redact"]);
+        assert!(!holders(&home).is_empty());
+        home.json(&["forget", "leaky", "--yes"]);
+        assert_eq!(holders(&home), [] as [PathBuf; 0]);
+        assert!(chat.jsonl().contains("use [masked GitHub token]"));
     }
 }
 

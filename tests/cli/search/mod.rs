@@ -77,7 +77,7 @@ fn clean_thrice(home: &Home, chat: &Chat, conversation: &mut Conversation) {
 fn three_cleanups_and_an_archive_later_a_word_leads_to_the_passage_in_two_commands() {
     for (home, chat) in Store::each_with(&trip("trip")) {
         clean_thrice(&home, &chat, &mut trip("trip"));
-        home.json(&["archive"]);
+        home.json(&["archive", "trip"]);
         assert!(!chat.has_history());
         let before = Snapshot::of(&home.state.root);
 

@@ -122,8 +122,8 @@ fn packed_backups_are_listed_searched_copied_and_undone_and_open_with_tar() {
         let paths = column(&listed["sessions"], "path");
         assert!(paths.len() == 13 && paths.iter().all(|path| fs::exists(path).unwrap()));
         assert_eq!(
-            list(&home.json(&["restore", "--list", "--grep", "answer 7"])["sessions"]).len(),
-            2
+            list(&home.json(&["restore", "--list", "--grep", "question 20"])["sessions"]).len(),
+            4
         );
 
         let (run, before) = &daily.runs[5];

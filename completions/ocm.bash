@@ -919,7 +919,7 @@ _ocm() {
             return 0
             ;;
         ocm__subcmd__stats)
-            opts="-q -h --since --show --top --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
+            opts="-q -h --since --show --top --sort --state-dir --profile --all-profiles --agent --json --quiet --scheduled --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -930,11 +930,15 @@ _ocm() {
                     return 0
                     ;;
                 --show)
-                    COMPREPLY=($(compgen -W "bytes sessions usage jobs all" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "cost bytes sessions usage jobs all" -- "${cur}"))
                     return 0
                     ;;
                 --top)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --sort)
+                    COMPREPLY=($(compgen -W "size cost tokens context growth failed active" -- "${cur}"))
                     return 0
                     ;;
                 --state-dir)

@@ -154,12 +154,20 @@ complete -c ocm -n "__fish_ocm_using_subcommand restore" -l json -d 'Print one J
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -s q -l quiet -d 'Print nothing unless something failed or needs attention'
 complete -c ocm -n "__fish_ocm_using_subcommand restore" -s h -l help -d 'Print help'
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l since -d 'Count tokens, cost and job runs from this date, or this long ago: 2027-01-31, 7d, 36h' -r
-complete -c ocm -n "__fish_ocm_using_subcommand stats" -l show -d 'Show these parts in full instead of the overview' -r -f -a "bytes\t'By place, agent, kind, tool and database table'
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l show -d 'Show these parts in full instead of the overview' -r -f -a "cost\t'The dearest conversations, cost by kind of token, and the largest tool results'
+bytes\t'The whole state folder, by place, agent, kind, tool and database table'
 sessions\t'Size, context, turns, pace and growth'
 usage\t'Tokens and cost by day, model, source and agent'
 jobs\t'Target, session, durations and timeouts'
-all\t'All four'"
+all\t'All five'"
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l top -d 'Rows in each list; 0 for all [default: 20 with --show, else what fits one screen]' -r
+complete -c ocm -n "__fish_ocm_using_subcommand stats" -l sort -d 'The order of the sessions, highest or newest first' -r -f -a "size\t''
+cost\t''
+tokens\t''
+context\t''
+growth\t''
+failed\t''
+active\t''"
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l state-dir -d 'OpenClaw\'s state folder [default: the one OpenClaw would use]' -r -F
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l profile -d 'Use ~/.openclaw-NAME' -r
 complete -c ocm -n "__fish_ocm_using_subcommand stats" -l agent -d 'Cover only this agent' -r

@@ -57,6 +57,7 @@ impl Cell {
             Self::Whole(text) => text.clone(),
             Self::Name(text) => shortened(text, width),
             Self::Words(text) => return wrapped(text, width),
+            Self::Bar(0, _) => String::new(),
             Self::Bar(part, whole) => paint(DRAWING, &bar(*part, *whole, width)),
             Self::Trend(values) => sparkline(&values[values.len().saturating_sub(width)..]),
         }]

@@ -50,6 +50,7 @@ pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
         catalogues.push(own);
     }
     let requests = match request::resolve(
+        &work.inventories,
         &histories,
         &catalogues,
         &flags.sessions,

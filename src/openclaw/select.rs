@@ -89,7 +89,11 @@ pub fn select<'a>(
             }
         } else if is_pattern(name, &candidates) {
             // Like a folder, a pattern lifts none of the rules that spare a session.
-            for at in fitting(name, &all)? {
+            let former: Vec<_> = all
+                .iter()
+                .map(|one| one.session.former_key.as_deref())
+                .collect();
+            for at in fitting(name, &candidates, &former)? {
                 is_chosen[at] = true;
             }
         } else {
@@ -103,17 +107,19 @@ pub fn select<'a>(
     Ok(all)
 }
 
-fn is_pattern(name: &str, candidates: &[Names]) -> bool {
+pub fn is_pattern(name: &str, candidates: &[Names]) -> bool {
     name.contains('*') && matching(candidates, |known| known == name).is_empty()
 }
 
-fn fitting(pattern: &str, all: &[Selected]) -> Result<Vec<usize>> {
+/// `former` has the key that each candidate once had, as far as that is known.
+pub fn fitting(pattern: &str, candidates: &[Names], former: &[Option<&str>]) -> Result<Vec<usize>> {
     let wanted = WildMatchPattern::<'*', '\0'>::new_case_insensitive(pattern);
     let mut found = Vec::new();
-    for (at, Selected { session, .. }) in all.iter().enumerate() {
-        let keys = session.keys().chain(session.former_key.as_deref());
-        let names = keys.flat_map(|key| [key, without_agent(key)]);
-        let mut names = names.chain(session.title()).chain([&*session.id]);
+    for (at, candidate) in candidates.iter().enumerate() {
+        let keys = candidate.all().chain(former.get(at).copied().flatten());
+        let mut names = keys
+            .flat_map(|key| [key, without_agent(key)])
+            .chain(candidate.title);
         if names.any(|name| wanted.matches(name)) {
             found.push(at);
         }

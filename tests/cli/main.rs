@@ -26,6 +26,7 @@ mod mistakes;
 mod notify;
 mod ownership;
 mod parked;
+mod plugin;
 mod properties;
 mod real_states;
 mod restore;

@@ -337,3 +337,16 @@ fn a_refused_write_leaves_no_pack_ledger_or_backup() {
     left.retain(|path| path.extension().is_some_and(|ending| ending == "zst"));
     assert_eq!((left, packs(&home)), (vec![], vec![]));
 }
+
+#[test]
+fn restore_takes_a_display_name_or_a_pattern() {
+    for (home, chat) in Store::each_with(&Conversation::with_turns("chat", 5)) {
+        chat.edit_entry(json!({"label": "Book club"}));
+        let original = chat.jsonl();
+        for name in ["book club", "telegram:*"] {
+            home.json(&["cleanup", name, "--keep", "2"]);
+            home.json(&["restore", name]);
+            assert_eq!(chat.jsonl(), original);
+        }
+    }
+}

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use rusqlite::{Connection, Transaction, params, types::ValueRef};
 
-use super::{Abort, Deadline};
+use super::{Abort, Deadline, MOST_EVENTS};
 use crate::{
     openclaw::store::sqlite::{
         rows::{self, Note},
@@ -18,92 +18,104 @@ use crate::{
 /// Between these many deletes the deadline is checked.
 const DELETES_AT_ONCE: i64 = 256;
 
-/// Everything to insert, worked out before the lock is taken.
+/// Everything to insert.
 pub struct NewEvents<'a> {
     branch: Branch<'a>,
-    events: Vec<Event>,
-    notes: Vec<Note<'a>>,
+    /// Where the note of an event begins, by the hash of its text and of its id.
+    by_text: HashMap<u64, &'a [u8]>,
+    by_id: HashMap<u64, &'a [u8]>,
+    /// As many as are written beside a gateway, worked out before the lock is taken. More would not fit in memory.
+    first: Vec<Event<'a>>,
 }
 
-struct Event {
+#[derive(Clone)]
+struct Event<'a> {
     id: Option<String>,
     kind: Option<String>,
     parent: Option<String>,
-    /// The note of this event, and whether its text is still the same.
-    note: Option<(usize, bool)>,
+    note: Option<Note<'a>>,
+    /// The note was made for this very text.
+    is_same: bool,
+    created_at: i64,
     said: String,
 }
 
 impl<'a> NewEvents<'a> {
     /// Of two notes for one event the first counts, so a backup's go before the current ones.
-    pub fn of(
-        transcript: &'a Transcript,
-        known: impl Iterator<Item = &'a [u8]>,
-        schema: &Schema,
-    ) -> Self {
-        let notes: Vec<_> = known.flat_map(Note::read_all).collect();
-        let by_text: HashMap<_, _> = notes
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(at, note)| (note.text_hash, at))
-            .collect();
-        let by_id: HashMap<_, _> = notes
-            .iter()
-            .enumerate()
-            .rev()
-            .filter_map(|(at, note)| Some((note.event_id.as_deref()?, at)))
-            .collect();
-        let events = (0..transcript.records.len()).into_par_iter().map(|index| {
-            let strings = transcript.inspect(index, |record| {
-                Some(
-                    ["id", "type", "parentId"].map(|name| record.string(name).map(Cow::into_owned)),
-                )
-            });
-            let [id, kind, parent] = strings.unwrap_or_default();
-            let same = by_text
-                .get(&rows::hash(transcript.text(index)))
-                .map(|&at| (at, schema.compresses()));
-            let note = same.or_else(|| Some((*by_id.get(id.as_deref()?)?, false)));
-            let is_searchable = transcript.records[index].is(Role::User)
-                || transcript.records[index].is(Role::Assistant);
-            Event {
-                id,
-                kind,
-                parent,
-                note,
-                said: if is_searchable {
-                    transcript.said(index)
-                } else {
-                    String::new()
-                },
-            }
-        });
-        Self {
-            events: events.collect(),
+    pub fn of(transcript: &'a Transcript, known: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut events = Self {
             branch: Branch::of(transcript),
-            notes,
+            by_text: HashMap::default(),
+            by_id: HashMap::default(),
+            first: Vec::new(),
+        };
+        for mut notes in known {
+            while let Some((note, rest)) = Note::split_off(notes) {
+                events.by_text.entry(note.text_hash).or_insert(notes);
+                if let Some(id) = note.event_id {
+                    events
+                        .by_id
+                        .entry(rows::hash(id.as_bytes()))
+                        .or_insert(notes);
+                }
+                notes = rest;
+            }
+        }
+        let first = 0..transcript.records.len().min(MOST_EVENTS);
+        events.first = first
+            .into_par_iter()
+            .map(|seq| events.work_out(seq))
+            .collect();
+        events
+    }
+
+    fn work_out(&self, seq: usize) -> Event<'a> {
+        let transcript = self.branch.transcript;
+        let record = &transcript.records[seq];
+        let strings = transcript.inspect(seq, |record| {
+            Some(["id", "type", "parentId"].map(|name| record.string(name).map(Cow::into_owned)))
+        });
+        let [id, kind, parent] = strings.unwrap_or_default();
+        let same = self.by_text.get(&rows::hash(transcript.text(seq)));
+        let note = same.or_else(|| self.by_id.get(&rows::hash(id.as_ref()?.as_bytes())));
+        let note = note
+            .and_then(|notes| Note::split_off(notes))
+            .map(|(note, _)| note);
+        let own_time = record.at.known().unwrap_or_else(Time::now).0;
+        let is_searchable = record.is(Role::User) || record.is(Role::Assistant);
+        Event {
+            id,
+            kind,
+            parent,
+            is_same: same.is_some(),
+            created_at: note.as_ref().map_or(own_time, |note| note.created_at),
+            note,
+            said: if is_searchable {
+                transcript.said(seq)
+            } else {
+                String::new()
+            },
         }
     }
 
-    pub fn searchable(&self) -> usize {
-        self.events
-            .iter()
-            .filter(|event| !event.said.is_empty())
-            .count()
+    fn event(&self, seq: usize) -> Cow<'_, Event<'a>> {
+        self.first
+            .get(seq)
+            .map_or_else(|| Cow::Owned(self.work_out(seq)), Cow::Borrowed)
     }
 
-    fn created_at(&self, seq: usize) -> i64 {
-        let own = || {
-            self.branch.transcript.records[seq]
-                .at
-                .known()
-                .unwrap_or_else(Time::now)
-                .0
-        };
-        self.events[seq]
-            .note
-            .map_or_else(own, |(at, _)| self.notes[at].created_at)
+    fn len(&self) -> usize {
+        self.branch.transcript.records.len()
+    }
+
+    /// At most.
+    pub fn searchable(&self) -> usize {
+        self.len()
+            - self
+                .first
+                .iter()
+                .filter(|event| event.said.is_empty())
+                .count()
     }
 
     pub fn insert(
@@ -113,10 +125,10 @@ impl<'a> NewEvents<'a> {
         id: &str,
         deadline: Deadline,
     ) -> Result<(), Abort> {
-        if self.events.is_empty() {
+        if self.first.is_empty() {
             return Ok(());
         }
-        for seq in 0..self.events.len() {
+        for seq in 0..self.len() {
             deadline.check()?;
             self.insert_event(transaction, schema, id, seq)?;
         }
@@ -143,9 +155,7 @@ impl<'a> NewEvents<'a> {
             ])?;
             position += 1;
             messages += i64::from(message.is_some());
-            if !self.events[seq].said.is_empty() {
-                self.insert_search_row(transaction, schema, id, seq)?;
-            }
+            self.insert_search_row(transaction, schema, id, seq)?;
         }
         let state = "INSERT INTO session_transcript_index_state
             (session_id, indexed_seq, leaf_event_id, needs_rebuild, active_event_count, active_message_count, updated_at)
@@ -153,10 +163,10 @@ impl<'a> NewEvents<'a> {
         let leaf = self
             .branch
             .append_parent
-            .and_then(|seq| self.events[seq].id.as_ref());
+            .and_then(|seq| self.event(seq).id.clone());
         transaction.prepare_cached(state)?.execute(params![
             id,
-            self.events.len() as i64 - 1,
+            self.len() as i64 - 1,
             leaf,
             position,
             messages,
@@ -172,16 +182,16 @@ impl<'a> NewEvents<'a> {
         id: &str,
         seq: usize,
     ) -> rusqlite::Result<()> {
-        let event = &self.events[seq];
+        let event = self.event(seq);
         let text = self.branch.transcript.text(seq);
-        let created_at = self.created_at(seq);
+        let created_at = event.created_at;
         let json = ValueRef::Text(text);
         let seq = seq as i64;
-        let note = event.note.map(|(at, _)| &self.notes[at]);
+        let note = event.note.as_ref();
         if schema.compresses() {
             let sql = "INSERT INTO transcript_events (session_id, seq, event_json, created_at, event_zstd, event_utf8_bytes, navigation_json)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
-            let stored = note.filter(|_| event.note.is_some_and(|(_, is_same)| is_same));
+            let stored = note.filter(|_| event.is_same);
             let (zstd, navigation) =
                 stored.map_or((None, None), |note| (note.zstd, note.navigation.as_deref()));
             let bytes = stored.map_or(Some(text.len() as i64), |note| note.utf8_bytes);
@@ -230,7 +240,10 @@ impl<'a> NewEvents<'a> {
         id: &str,
         seq: usize,
     ) -> rusqlite::Result<()> {
-        let event = &self.events[seq];
+        let event = self.event(seq);
+        if event.said.is_empty() {
+            return Ok(());
+        }
         let record = &self.branch.transcript.records[seq];
         let mapping =
             "INSERT INTO session_transcript_fts_rows (session_id, message_id) VALUES (?1, ?2)";
@@ -247,10 +260,7 @@ impl<'a> NewEvents<'a> {
         } else {
             "assistant"
         };
-        let at = record
-            .at
-            .known()
-            .map_or_else(|| self.created_at(seq), |at| at.0) as f64;
+        let at = record.at.known().map_or(event.created_at, |at| at.0) as f64;
         let sql = "INSERT INTO session_transcript_fts (rowid, text, session_id, message_id, role, timestamp) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         transaction
             .prepare_cached(sql)?

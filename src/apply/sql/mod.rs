@@ -92,7 +92,7 @@ impl SqlWriter<'_> {
         }
         let events = transcript
             .as_ref()
-            .map(|transcript| NewEvents::of(transcript, content.of_role(PartRole::Rows), schema));
+            .map(|transcript| NewEvents::of(transcript, content.of_role(PartRole::Rows)));
         let mut search_rows = Vec::new();
         if let Some(events) = &events {
             search_rows = self

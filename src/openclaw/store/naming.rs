@@ -1,7 +1,7 @@
 //! What a person calls a session: its name, its channel and its kind.
 use serde::Serialize;
 
-use super::Session;
+use super::{Session, Store};
 use crate::{
     openclaw::keys,
     support::json::{self, Object},
@@ -96,6 +96,16 @@ fn words(value: &str) -> Option<Box<str>> {
     Some(text.trim())
         .filter(|text| !text.is_empty())
         .map(Box::from)
+}
+
+impl Store {
+    /// The title of the chat with this key, whether or not it has a transcript.
+    pub fn title_of(&self, key: &str) -> Option<&str> {
+        match self.find(key) {
+            Some(session) => session.title(),
+            None => self.unfiled_entry(key)?.naming.title.as_deref(),
+        }
+    }
 }
 
 impl Session {

@@ -11,7 +11,7 @@ use crate::{
     },
     openclaw::{
         inventory::Inventory,
-        select::{Names, begins_with, covers, find},
+        select::{Names, begins_with, covers, find, fitting, is_pattern},
         state::looks_like_path,
     },
     plan::restore::undo,
@@ -68,6 +68,7 @@ enum Undo<'a> {
 
 /// One request for each state folder.
 pub fn resolve<'a>(
+    inventories: &[Inventory],
     history: &'a [History],
     catalogues: &[Vec<Catalogue>],
     names: &[String],
@@ -85,10 +86,10 @@ pub fn resolve<'a>(
         choices.extend(run.map_or_else(|| chooser.newest(), |run| chooser.of_run(run)));
     }
     choices.retain(|choice| covers(agent, choice.agent));
-    let chosen = names
-        .iter()
-        .map(|name| choose(name, &choices, history))
-        .collect::<Result<HashSet<_>>>()?;
+    let mut chosen = HashSet::default();
+    for name in names {
+        chosen.extend(choose(name, &choices, inventories)?);
+    }
 
     let mut requests: Vec<_> = history.iter().map(|_| Request::default()).collect();
     for (_, choice) in choices
@@ -142,7 +143,7 @@ fn find_run<'a>(history: &'a [History], name: &str, agent: Option<&str>) -> Resu
 }
 
 /// Choices are in order of preference, so of several with one id or key, the first has it.
-fn choose(name: &str, choices: &[Choice], history: &[History]) -> Result<usize> {
+fn choose(name: &str, choices: &[Choice], inventories: &[Inventory]) -> Result<Vec<usize>> {
     if let Some(path) = looks_like_path(name)
         .then(|| in_real_folder(Path::new(name)))
         .flatten()
@@ -150,10 +151,10 @@ fn choose(name: &str, choices: &[Choice], history: &[History]) -> Result<usize> 
         let is_there = |choice: &Choice| {
             choice
                 .path
-                .is_some_and(|own| history[choice.state].root.join(own) == path)
+                .is_some_and(|own| inventories[choice.state].state.root.join(own) == path)
         };
         if let Some(at) = choices.iter().position(is_there) {
-            return Ok(at);
+            return Ok(vec![at]);
         }
     }
     let starts = |known| begins_with(known, name);
@@ -174,24 +175,32 @@ fn choose(name: &str, choices: &[Choice], history: &[History]) -> Result<usize> 
         .filter(|(_, choice)| !(means_a_session && choice.is_leftover))
     {
         if seen.insert((choice.state, choice.agent, choice.id)) {
-            let keys = choice
+            let keys: Vec<_> = choice
                 .keys
                 .iter()
                 .filter(|key| seen.insert((choice.state, choice.agent, key.as_str())))
                 .map(String::as_str)
                 .collect();
             numbers.push(at);
+            let stores = &inventories[choice.state].stores;
+            let title = keys
+                .iter()
+                .find_map(|key| stores.iter().find_map(|store| store.title_of(key)));
             candidates.push(Names {
                 id: choice.id,
                 keys,
-                title: None,
+                title,
                 is_preferred: false,
             });
         }
     }
-    let found =
-        find(name, &candidates).map_err(|problem| problem.context("among what can be restored, "));
-    Ok(numbers[found?])
+    let found = if is_pattern(name, &candidates) {
+        fitting(name, &candidates, &[])
+    } else {
+        find(name, &candidates).map(|at| vec![at])
+    };
+    let found = found.map_err(|problem| problem.context("among what can be restored, "))?;
+    Ok(found.into_iter().map(|at| numbers[at]).collect())
 }
 
 struct Chooser<'a, 'c> {

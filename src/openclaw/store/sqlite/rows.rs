@@ -17,7 +17,7 @@ use crate::support::{bytes::Bytes, spool::Spool};
 /// OpenClaw compresses no larger event.
 const MAX_COMPRESSED_EVENT: usize = 4 << 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Note<'a> {
     /// Of the event's text: the stored form is only reused for the very same text.
     pub text_hash: u64,
@@ -77,17 +77,15 @@ impl<'a> Note<'a> {
         out.write_all(self.zstd.unwrap_or_default())
     }
 
-    pub fn read_all(mut rows: &'a [u8]) -> impl Iterator<Item = Self> {
-        std::iter::from_fn(move || {
-            let (line, rest) = rows.split_at(memchr::memchr(b'\n', rows)? + 1);
-            let note: Self = serde_json::from_slice(line).ok()?;
-            let (frame, rest) = rest.split_at_checked(note.zstd_bytes)?;
-            rows = rest;
-            Some(Self {
-                zstd: (!frame.is_empty()).then_some(frame),
-                ..note
-            })
-        })
+    /// The first note, and the rest.
+    pub fn split_off(rows: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (line, rest) = rows.split_at(memchr::memchr(b'\n', rows)? + 1);
+        let mut note: Self = serde_json::from_slice(line).ok()?;
+        let (frame, rest) = rest.split_at_checked(note.zstd_bytes)?;
+        if !frame.is_empty() {
+            note.zstd = Some(frame);
+        }
+        Some((note, rest))
     }
 }
 

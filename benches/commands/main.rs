@@ -6,6 +6,7 @@ mod files;
 mod measure;
 mod populate;
 mod race;
+mod replay;
 mod search;
 mod settings;
 mod shapes;
@@ -29,6 +30,8 @@ const CASES: &[(&str, fn())] = &[
     ("cleanup-1gb", || files::cleanup_one(1_000 * MB)),
     ("cleanup-fleet", files::cleanup_fleet),
     ("cleanup-nothing", files::cleanup_nothing),
+    ("replay-histories", replay::histories),
+    ("replay-transcripts", replay::transcripts),
     ("scan-fleet", files::scan_fleet),
     ("stats-fleet", usage::stats_fleet),
     ("doctor-fleet", usage::doctor_fleet),

@@ -13,10 +13,7 @@ use crate::{
         select::{Selected, covers, select},
         store::FileKind,
     },
-    plan::{
-        archive::Verdict,
-        cleanup::{Policy, forecast},
-    },
+    plan::{archive::Verdict, cleanup::Policy},
     report::{
         scan::{ScanReport, ScannedFile, ScannedSession},
         store_notes,
@@ -113,6 +110,6 @@ fn read(one: &Selected, policy: &Policy) -> Result<(Figures, Option<Rule>)> {
     let branch = Branch::of(&transcript);
     let tier = policy
         .size_tier
-        .or_else(|| Some(forecast(one, &branch)?.tier));
+        .or_else(|| Some(policy.forecast(&branch)?.tier));
     Ok((Figures::of(&branch), tier.map(|tier| tier.rule)))
 }

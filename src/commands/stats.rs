@@ -51,6 +51,7 @@ pub fn with_report<T>(
     drop(bar);
 
     savings.cleanup.would_free = measured.would_free;
+    savings.count_tokens_saved(&measured.usage);
     disk.storage.backed_up = savings.backed_up;
     errors.extend(measured.errors.iter().cloned());
     let report = StatsReport::new(&scope, &measured, disk, savings, errors, flags);

@@ -49,7 +49,9 @@ fn shorten(text: &str, limit: usize, cut: fn(&str, usize, usize) -> String) -> S
 }
 
 fn without_marker(text: &str) -> Option<(String, usize)> {
-    let (before, rest) = text.split_once(&format!("\n{OPEN}"))?;
+    let at = memchr::memmem::find(text.as_bytes(), OPEN.as_bytes())?;
+    let before = text[..at].strip_suffix('\n')?;
+    let rest = &text[at + OPEN.len()..];
     let (bytes, after) = rest.split_once(&format!("{CLOSE}\n"))?;
     Some((
         [before, after].concat(),

@@ -222,7 +222,7 @@ impl CleanupReport<'_> {
             .sessions
             .iter()
             .any(|row| row.agent != self.sessions[0].agent);
-        let mut headings = vec!["SESSION", ">TOKENS", ">SIZE", ""];
+        let mut headings = vec!["SESSION", ">TOKENS", ">SIZE", "RULE"];
         if has_agents {
             headings.insert(1, "AGENT");
         }

@@ -6,6 +6,7 @@ mod kinds;
 mod measure;
 mod savings;
 mod scope;
+mod tokens_saved;
 pub mod usage;
 mod usage_sources;
 mod vitals;

@@ -1,9 +1,17 @@
 //! What `cleanup` and `archive` would free and have freed, and the room that their copies take.
-use std::{collections::BTreeSet, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
 
 use serde::Serialize;
 
-use super::{Scope, disk::file_size};
+use super::{
+    Scope,
+    disk::file_size,
+    tokens_saved::{Change, Saved},
+    usage::Usage,
+};
 use crate::{
     history::{self, Digesting, catalogue::Catalogue, item::Item},
     openclaw::{inventory::Inventory, select::Selected},
@@ -19,6 +27,13 @@ pub struct Savings {
     /// The size of the backups, wherever they are kept.
     #[serde(skip)]
     pub backed_up: u64,
+    /// An estimate of what the calls within `--since` would have sent besides, without cleanups.
+    pub tokens_saved: u64,
+    /// In dollars; `None` where those calls have no price.
+    pub cost_saved: Option<f64>,
+    /// By agent and id, oldest first.
+    #[serde(skip)]
+    changes: BTreeMap<(String, String), Vec<Change>>,
 }
 
 /// Bytes that leave the stores. Their backups and archives take some of that room again.
@@ -31,6 +46,18 @@ pub struct Saving {
 }
 
 impl Savings {
+    /// Call it once the history has been added.
+    pub fn count_tokens_saved(&mut self, usage: &Usage) {
+        let mut saved = Saved::default();
+        for (session, changes) in &self.changes {
+            let mut calls = usage.calls.get(session).cloned().unwrap_or_default();
+            calls.sort_by_key(|call| (call.at, call.prompt_tokens));
+            calls.dedup_by_key(|call| (call.at, call.prompt_tokens));
+            saved.add(changes, &calls, usage.since);
+        }
+        self.tokens_saved = saved.tokens;
+        self.cost_saved = saved.dollars;
+    }
     /// Adds what has been done in one state folder, and returns the records that could not be read.
     pub fn add_history(
         &mut self,
@@ -56,6 +83,11 @@ impl Savings {
                 if let (Some(rewrite), "cleanup" | "restore") = (rewrite, &*run.command) {
                     before += rewrite.backup.content.bytes;
                     after += rewrite.after.bytes;
+                    let session = (rewrite.agent.clone(), rewrite.id.clone());
+                    self.changes
+                        .entry(session)
+                        .or_default()
+                        .push((run.started, rewrite.tokens));
                 }
             }
         }

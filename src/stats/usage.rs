@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::tokens_saved::Call;
 use crate::{
     history::ledger::{Page, UsageRow},
     openclaw::keys,
@@ -101,12 +102,15 @@ pub struct Usage {
     pub agents: HashMap<String, Spent>,
     /// By agent and id.
     pub sessions: HashMap<(String, String), Conversation>,
+    /// By agent and id. It holds copies too, and calls from before `since`.
+    pub calls: HashMap<(String, String), Vec<Call>>,
     pub since: Option<Time>,
     seen: HashSet<u64>,
 }
 
 impl Usage {
     pub fn add(&mut self, page: &Page, whereabouts: Whereabouts) {
+        self.note_calls(page);
         let session = xxh3_64(page.id.as_bytes());
         let mut groups = BTreeMap::<(Time, u32, u32), Spent>::new();
         let mut last_reply = Time::default();
@@ -173,6 +177,26 @@ impl Usage {
                 .min_by_key(|key| key.len())
                 .map(|key| key.as_str().into());
         }
+    }
+
+    fn note_calls(&mut self, page: &Page) {
+        let calls = page.rows.iter().enumerate().map(
+            |(number, &UsageRow(_, at, _, _, [input, _, read, written], ..))| {
+                let cost = page
+                    .costs
+                    .get(number)
+                    .map(|[input, _, read, written]| input + read + written);
+                Call {
+                    at: Time(at),
+                    prompt_tokens: input + read + written,
+                    prompt_cost: cost.filter(|&cost| cost > 0.0),
+                }
+            },
+        );
+        self.calls
+            .entry((page.agent.clone(), page.id.clone()))
+            .or_default()
+            .extend(calls);
     }
 
     /// Two agents can make like calls in the same millisecond. So where the provider gave no response id, a like

@@ -1,7 +1,9 @@
 //! The active branch and the model's context, found by OpenClaw's rules.
+use std::sync::OnceLock;
+
 use foldhash::{HashMap, HashMapExt};
 
-use super::{Id, Kind, Role, Transcript};
+use super::{Id, Kind, Role, Transcript, size::ContextSize};
 use crate::support::json;
 
 /// Where the walk from the leaf towards the root ended.
@@ -28,6 +30,7 @@ pub struct Branch<'t> {
     pub checkpoint: Option<usize>,
     /// The index of the record that OpenClaw will make the next one's parent.
     pub append_parent: Option<usize>,
+    pub(super) size: OnceLock<ContextSize>,
 }
 
 impl<'t> Branch<'t> {
@@ -79,6 +82,7 @@ impl<'t> Branch<'t> {
             boundary,
             context_from,
             append_parent,
+            size: OnceLock::new(),
         }
     }
 

@@ -29,6 +29,10 @@ struct Count {
 
 impl Branch<'_> {
     pub fn context_size(&self) -> ContextSize {
+        *self.size.get_or_init(|| self.measure())
+    }
+
+    fn measure(&self) -> ContextSize {
         let spends = &self.transcript.tally.spends;
         let mut estimated = 0;
         let mut first = None;

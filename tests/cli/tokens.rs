@@ -143,6 +143,24 @@ fn a_verdict_holds_until_the_chat_goes_on() {
 }
 
 #[test]
+fn stats_counts_what_the_calls_after_a_cleanup_did_not_send() {
+    let mut conversation = busy(Conversation::new("chat"), 20);
+    let home = Home::new();
+    let session = home.state.add(KEY, &conversation);
+    let report = home.json(&["cleanup"]);
+    assert_eq!(home.json(&["stats"])["savings"]["tokens_saved"], 0);
+    conversation.time = clock::now();
+    conversation.context_tokens = 30_000;
+    session.append(&conversation.continued(|chat| chat.turns(3)));
+    let removed = number(&report["tokens_before"]) - number(&report["tokens_after"]);
+    assert_eq!(
+        home.json(&["stats"])["savings"]["tokens_saved"],
+        3 * removed
+    );
+    home.run(&["stats"]).says("not sent, thanks to cleanups");
+}
+
+#[test]
 fn a_rewind_needs_a_session_and_can_be_undone_as_can_a_redaction() {
     for (home, chat) in Store::each_with(&Conversation::with_turns("chat", 3)) {
         let original = chat.jsonl();

@@ -61,7 +61,13 @@ impl Cleanup<'_> {
         }
 
         let is_sent = |position| self.keeps(position) && !self.is_behind_cut(position);
-        let mut sent_pairs = pairs(before, before.context())
+        // Nothing is sent from before the cut, so one turn earlier is enough.
+        let cut = self.cut.as_ref().map_or(0, |cut| cut.first());
+        let start = before
+            .said_by(Role::User)
+            .rfind(|&at| at < cut)
+            .unwrap_or(0);
+        let mut sent_pairs = pairs(before, before.context().filter(|&at| at >= start))
             .into_iter()
             .filter_map(|pair| pair.call.zip(pair.result));
         let has_answer = |branch: &Branch| branch.said_by(Role::Assistant).next().is_some();

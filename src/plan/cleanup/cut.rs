@@ -172,7 +172,7 @@ impl<'c, 't> Cuts<'c, 't> {
                 .map_or(0, |mut step| {
                     step.edit.drop_signed_thinking = true;
                     step.edit.zero_usage = false;
-                    super::tokens_of(&step)
+                    cleanup.tokens_of(position, &step)
                 })
         })
     }

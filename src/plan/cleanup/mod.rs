@@ -6,6 +6,7 @@ mod bookkeeping;
 mod check;
 mod cut;
 mod digest;
+mod forecast;
 mod policy;
 mod redact;
 mod relink;
@@ -15,8 +16,11 @@ mod shed;
 mod tests;
 mod trim;
 
+use std::borrow::Cow;
+
 pub use digest::Digest;
-pub use policy::{Forecast, Policy, forecast};
+pub use forecast::{Forecast, forecast, shed_bytes};
+pub use policy::Policy;
 pub use redact::Redaction;
 
 use super::{draft::Step, patch::Patch};
@@ -28,6 +32,9 @@ use crate::{
     },
     transcript::{self, Branch, End, Form, Kind, Role},
 };
+
+/// In tokens. In any script that is less than the shortest text that slimming leaves.
+const TOO_SHORT_TO_SLIM: u32 = 40;
 
 /// What is asked for one session.
 #[derive(Clone, Copy, Default)]
@@ -165,7 +172,20 @@ impl Cleanup<'_> {
         }
         self.patch
             .step(branch.path[position])
-            .map_or(0, |step| tokens_of(&step))
+            .map_or(0, |step| self.tokens_of(position, &step))
+    }
+
+    fn tokens_of(&self, position: usize, step: &Step) -> u64 {
+        let record = self.before.record(position);
+        let is_as_it_was = matches!(step.text, Cow::Borrowed(_))
+            && record.kind != Kind::Compaction
+            && !(record.has_thinking && step.edit.drop_signed_thinking)
+            && (step.edit.slim == Slim::None || record.tokens <= TOO_SHORT_TO_SLIM);
+        if is_as_it_was {
+            return record.tokens.into();
+        }
+        transcript::outline(&step.edit.apply(&step.text).text)
+            .map_or(0, |record| record.tokens.into())
     }
 
     /// The estimate of the new context.
@@ -194,10 +214,6 @@ impl Cleanup<'_> {
             *slim = level.max(*slim);
         }
     }
-}
-
-fn tokens_of(step: &Step) -> u64 {
-    transcript::outline(&step.edit.apply(&step.text).text).map_or(0, |record| record.tokens.into())
 }
 
 /// A rewrite would make such damage final, where `doctor --fix` can still mend it.

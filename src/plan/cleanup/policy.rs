@@ -19,23 +19,6 @@ pub struct Policy {
     pub has_digest: bool,
 }
 
-/// What a cleanup with no rule given would do.
-#[derive(Debug, Clone, Copy)]
-pub struct Forecast {
-    pub tier: Tier,
-    pub tokens_after: u64,
-}
-
-/// `None` for a session that it would leave as it is, or refuse.
-pub fn forecast(one: &Selected, branch: &Branch) -> Option<Forecast> {
-    let policy = Policy::of(one, one.session.bytes);
-    let (tier, cleanup) = policy.by_tiers(branch, &one.session.id).ok()??;
-    Some(Forecast {
-        tier,
-        tokens_after: cleanup.tokens(),
-    })
-}
-
 impl Policy {
     /// By the config, for the session at this size.
     pub fn of(one: &Selected, bytes: u64) -> Self {
@@ -83,7 +66,7 @@ impl Policy {
     }
 
     /// The size tier, and on top of it each token tier that the context is still over.
-    fn by_tiers<'t>(
+    pub(super) fn by_tiers<'t>(
         &self,
         branch: &'t Branch<'t>,
         id: &str,

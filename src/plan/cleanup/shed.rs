@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The newest this many tokens stay whole.
-const WHOLE_TOKENS: u64 = 6_000;
+pub(super) const WHOLE_TOKENS: u64 = 6_000;
 /// The marker for dropped thinking can be longer than the thinking was.
 const MARKER_TOKENS: u64 = 16;
 /// OpenClaw delivers nothing of a heartbeat's reply that has no more than this beside `HEARTBEAT_OK`.

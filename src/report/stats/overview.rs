@@ -153,6 +153,18 @@ impl View<'_> {
             writeln!(self.out, "{}{whole}", label("Disk"))?;
         }
         self.parts("Disk", &format!("{whole}: "), parts)?;
+        if report.savings.tokens_saved > 0 {
+            let money = report
+                .savings
+                .cost_saved
+                .map(|it| format!(" ({})", dollars(it)));
+            let saved = format!(
+                "about {} tokens{} not sent, thanks to cleanups",
+                tokens(report.savings.tokens_saved),
+                money.unwrap_or_default()
+            );
+            write_wrapped(self.out, self.env, &label("Saved"), &saved)?;
+        }
         let [cleanup, archive] = [report.savings.cleanup, report.savings.archive].map(saving);
         self.parts(
             "To free",

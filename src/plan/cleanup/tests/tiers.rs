@@ -1,19 +1,23 @@
 //! The default tiers, one on top of the other.
 use super::*;
 
-/// `None` where nothing changes.
-fn by_default_once(jsonl: &str) -> Option<String> {
+fn default_policy(jsonl: &str) -> Policy {
     let (by_size, token_tiers): (Vec<_>, _) = Tier::defaults()
         .into_iter()
         .partition(|tier| tier.unit == Unit::Bytes);
-    let policy = Policy {
+    Policy {
         given: None,
         size_tier: by_size
             .into_iter()
             .rfind(|tier| jsonl.len() as u64 > tier.over),
         token_tiers,
         has_digest: true,
-    };
+    }
+}
+
+/// `None` where nothing changes.
+fn by_default_once(jsonl: &str) -> Option<String> {
+    let policy = default_policy(jsonl);
     let before = transcript::Transcript::read(jsonl.as_bytes()).unwrap();
     let branch = Branch::of(&before);
     Some(written(
@@ -103,4 +107,33 @@ fn one_endless_turn_is_cut_inside() {
     assert!(tokens_in(&after) <= 24_000);
     assert_eq!(after.said(), ["question 3", "answer 3"]);
     assert!(after.digest().unwrap().contains("question 2"));
+}
+
+#[test]
+fn a_forecast_says_that_a_cleanup_acts_just_where_it_does_and_about_what_it_leaves() {
+    for (turns, output_tokens) in [
+        (10, 300),
+        (30, 200),
+        (30, 500),
+        (30, 3_000),
+        (60, 100),
+        (90, 100),
+        (90, 2_000),
+    ] {
+        let jsonl = chat(turns, output_tokens).jsonl();
+        let before = transcript::Transcript::read(jsonl.as_bytes()).unwrap();
+        let forecast = default_policy(&jsonl).forecast(&Branch::of(&before));
+        let left = by_default_once(&jsonl).map(|after| tokens_in(&Transcript::parse(&after)));
+        assert_eq!(
+            forecast.is_some(),
+            left.is_some(),
+            "{turns} turns of {output_tokens}"
+        );
+        if let (Some(forecast), Some(left)) = (forecast, left) {
+            assert!(
+                forecast.tokens_after.abs_diff(left) < left / 8,
+                "{forecast:?}, {left}"
+            );
+        }
+    }
 }

@@ -22,6 +22,12 @@ pub fn run(call: &Call, flags: &ForgetArgs) -> Result<Exit> {
         dry_run: changing.dry_run,
         ..ForgetReport::default()
     };
+    // This clears a killed run's unfinished files, also where that run left nothing else to find.
+    let runs: Vec<_> = work
+        .inventories
+        .iter()
+        .map(|inventory| call.begin(&work.options, inventory, &changing))
+        .collect();
     let stored = call.stored(
         &work.inventories,
         flags.backup_dir.as_deref(),
@@ -35,9 +41,13 @@ pub fn run(call: &Call, flags: &ForgetArgs) -> Result<Exit> {
     chosen.sort_by_key(|one| std::ptr::from_ref(*one));
     chosen.dedup_by_key(|one| std::ptr::from_ref(*one));
 
-    for conversations in chosen.chunk_by(|a, b| std::ptr::eq(a.stored, b.stored)) {
-        let run = call.begin(&work.options, conversations[0].stored.inventory, &changing);
-        let mut done = Forgetting::all(&run, conversations);
+    for (run, stored) in runs.iter().zip(&stored) {
+        let mut conversations = chosen.clone();
+        conversations.retain(|one| std::ptr::eq(one.stored, stored));
+        if conversations.is_empty() {
+            continue;
+        }
+        let mut done = Forgetting::all(run, &conversations);
         let mut audit = Audit::new(Log::Archive, &run.id);
         let fields = serde_json::json!({
             "dry_run": run.dry_run,
@@ -51,7 +61,7 @@ pub fn run(call: &Call, flags: &ForgetArgs) -> Result<Exit> {
             fields,
         );
         done.errors.extend(audit.write(&run.state).err());
-        report.add(conversations, done);
+        report.add(&conversations, done);
     }
     Ok(call.show(&report))
 }

@@ -19,6 +19,7 @@ use super::{
     commit, disk,
     edit::{EditKind, Seen, StoreEdit},
     run::Run,
+    sql::SqlWriter,
     state_lock,
 };
 use crate::{
@@ -72,6 +73,7 @@ impl<'a> Forgetting<'a> {
         };
         forgetting.note_what_remains();
         forgetting.remove_from_stores();
+        forgetting.erase_in_databases();
         forgetting.remove_files(|kind| kind != FileKind::Trace);
         let unreached = forgetting.remove_backups();
         forgetting.remove_from_archives();
@@ -149,6 +151,34 @@ impl<'a> Forgetting<'a> {
                 .result
                 .map_err(|problem| problem.in_file(&removed.path));
             self.note(result, removed);
+        }
+    }
+
+    fn erase_in_databases(&mut self) {
+        let inventory = self.stored.inventory;
+        for store in &inventory.stores {
+            let Some(database) = store.database().filter(|_| {
+                self.conversations
+                    .iter()
+                    .any(|one| one.agent == store.agent)
+            }) else {
+                continue;
+            };
+            self.remains(
+                &store.path,
+                "its unused space, until `openclaw doctor --session-sqlite compact` rebuilds it",
+            );
+            if inventory.writer_of(store) == WriterKind::Sql
+                && let Err(problem) = self.write(|| {
+                    SqlWriter {
+                        inventory,
+                        database,
+                    }
+                    .erase_deleted_words()
+                })
+            {
+                self.fail(problem);
+            }
         }
     }
 

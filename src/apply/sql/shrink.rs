@@ -1,7 +1,7 @@
 //! Gives a database's free pages back to the disk, in steps that each hold the write lock briefly.
 use std::time::{Duration, Instant};
 
-use super::WriteConnection;
+use super::{SqlWriter, WriteConnection};
 use crate::{
     apply::state_lock,
     support::error::{At, Result},
@@ -16,19 +16,30 @@ const STEP: Duration = Duration::from_millis(200);
 const FREE_FOR: Duration = Duration::from_secs(60);
 const INCREMENTAL: u32 = 2;
 
+impl SqlWriter<'_> {
+    /// The words of deleted rows stay in the search index until it has been merged to the end.
+    pub fn erase_deleted_words(&self) -> Result<()> {
+        let mut connection = WriteConnection::open(self.database, self.is_shared())?;
+        connection.merge_search_index(Duration::MAX)?;
+        connection.shrink()
+    }
+}
+
 impl WriteConnection<'_> {
     pub fn shrink(&mut self) -> Result<()> {
-        let freed = self.merge_search_index().and_then(|()| self.free_pages());
+        let merged = if self.has_less_to_search {
+            self.merge_search_index(MERGE_FOR)
+        } else {
+            Ok(())
+        };
+        let freed = merged.and_then(|()| self.free_pages());
         // The first copies the pages without blocking the gateway, so the second has only to truncate.
         let checkpoint = "PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)";
         self.checkpoint(checkpoint).and(freed)
     }
 
     /// Deleted search text takes room until its segments are merged.
-    fn merge_search_index(&mut self) -> Result<()> {
-        if !self.has_less_to_search {
-            return Ok(());
-        }
+    fn merge_search_index(&mut self, at_most: Duration) -> Result<()> {
         let started = Instant::now();
         let merge = "INSERT INTO session_transcript_fts (session_transcript_fts, rank) VALUES ('merge', ?1)";
         // A negative count starts a merge of all segments, and a positive one carries it on.
@@ -39,9 +50,10 @@ impl WriteConnection<'_> {
                 transaction.execute(merge, [pages])?;
                 Ok(transaction.total_changes() - before)
             })?;
-            if changes < 2 || started.elapsed() > MERGE_FOR {
+            if changes < 2 || started.elapsed() > at_most {
                 return Ok(());
             }
+            state_lock::carry_on()?;
             pages = pages.abs();
         }
     }

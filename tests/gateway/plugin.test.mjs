@@ -171,7 +171,7 @@ describe("the plugin", pluginOnly, () => {
     const settled = async (action) => {
       const { code, output } = await ocm("plugin", action);
       assert.ok([0, 3].includes(code), output);
-      if (code === 0) return;
+      // Also where the gateway has followed by itself: it must still start on what is left of the config.
       await gateway.stop();
       await gateway.start();
     };

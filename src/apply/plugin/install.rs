@@ -65,11 +65,17 @@ pub fn remove(plugin: &Plugin) -> Result<Option<String>> {
     let state = &plugin.state;
     ensure_ours(plugin)?;
     let is_configured = !state.openclaw["plugins"]["entries"][ID].is_null();
+    let setting = format!("plugins.entries.{ID}");
     let mut step = None;
-    if is_configured && !openclaw(plugin, &["plugins", "uninstall", ID, "--force"])? {
-        step = Some(format!(
-            "where the gateway runs, run `openclaw plugins uninstall {ID} --force`, then restart the gateway"
-        ));
+    if is_configured {
+        // OpenClaw uninstalls only what it has installed itself.
+        let has_openclaw = openclaw(plugin, &["plugins", "uninstall", ID, "--force"])
+            .or_else(|_| openclaw(plugin, &["config", "unset", &setting]))?;
+        if !has_openclaw {
+            step = Some(format!(
+                "where the gateway runs, run `openclaw config unset {setting}`, then restart the gateway"
+            ));
+        }
     }
     remove_folder(&plugin.folder())?;
     disk::remove(&Verdict::path(state))?;

@@ -42,6 +42,8 @@ const CASES: &[(&str, fn())] = &[
     ("search-fleet", search::fleet),
     ("search-archived", search::archived),
     ("search-backups", search::year_of_backups),
+    ("backups-room", search::room_of_backups),
+    ("backups-undo", search::undo_of_the_oldest),
     ("sqlite-cleanup", sqlite::cleanup),
     ("sqlite-locks", sqlite::locks),
     ("sqlite-scan", sqlite::scan),

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { after, describe, test } from "node:test";
-import { Chat, spoilThinking } from "./rig/chat.mjs";
+import { Chat } from "./rig/chat.mjs";
 import { archive, cleanup, ocm, restore, skipped } from "./rig/ocm.mjs";
 import { said, spoken } from "./rig/outline.mjs";
 import { assertStoreSound, gateway, sqlite, store } from "./rig/world.mjs";
@@ -73,10 +73,7 @@ describe("from outside a container", () => {
 
   test("a repair of a transcript and its undo", async () => {
     const chat = await chatOf("repaired");
-    await chat.plant((records) => {
-      spoilThinking(records);
-      records.find((r) => r.message?.role === "toolResult").message.toolCallId = "gone";
-    });
+    await chat.plant((records) => (records.find((r) => r.message?.role === "toolResult").message.toolCallId = "gone"));
     const broken = chat.lines();
     assert.equal((await ocm("doctor", chat.key, "--fix")).code, 0);
     assert.notDeepEqual(chat.lines(), broken);

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{
     DIM, DatabaseSize, GREEN, RED, Report, YELLOW, paint, purge,
+    stats::tokens,
     table::{self, Cell, Table, write_wrapped},
     write_undo,
 };
@@ -261,16 +262,6 @@ impl CleanupReport<'_> {
             table.row(cells);
         }
         table
-    }
-}
-
-/// `950`, `24.1k`, `128k`, `2.3M`
-pub(super) fn tokens(count: u64) -> String {
-    match count as f64 {
-        ..1e3 => count.to_string(),
-        count @ ..99_950.0 => format!("{:.1}k", count / 1e3),
-        count @ ..999_500.0 => format!("{:.0}k", count / 1e3),
-        count => format!("{:.1}M", count / 1e6),
     }
 }
 

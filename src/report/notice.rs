@@ -1,9 +1,6 @@
 //! The news of `cleanup` and `archive`. The way back comes before the list, which may be cut short.
 use super::{
-    Notice,
-    archive::ArchiveReport,
-    cleanup::{CleanupReport, tokens},
-    purge::PurgeReport,
+    Notice, archive::ArchiveReport, cleanup::CleanupReport, purge::PurgeReport, stats::tokens,
 };
 use crate::{
     apply::archive::purge::Purged,

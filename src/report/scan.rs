@@ -7,9 +7,8 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    BOLD, DIM, RED, Report, YELLOW,
-    cleanup::tokens,
-    paint,
+    BOLD, DIM, RED, Report, YELLOW, paint,
+    stats::tokens,
     table::{self, Cell, Table, write_wrapped},
 };
 use crate::{

@@ -15,10 +15,13 @@ use super::{
 use crate::{
     history::{self, Digesting, catalogue::Catalogue, item::Item},
     openclaw::{inventory::Inventory, select::Selected},
-    plan::cleanup::{Policy, Redaction},
+    plan::cleanup::{Policy, Redaction, shed_bytes},
     support::error::Problem,
     transcript::Branch,
 };
+
+/// In a store with more sessions, what the token tiers would free is estimated, since planning them all takes long.
+const PLANNED_SESSIONS: usize = 30;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Savings {
@@ -101,6 +104,9 @@ impl Savings {
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
     let policy = Policy::of(one, session.bytes);
+    if policy.size_tier.is_none() && one.store.sessions.len() > PLANNED_SESSIONS {
+        return policy.forecast(branch).map_or(0, |_| shed_bytes(branch));
+    }
     if let Ok(Some(cleanup)) = policy.plan(branch, &session.id, &Redaction::default()) {
         let mut written = Digesting::new(io::sink());
         if cleanup.patch.write_to(&mut written).is_ok() {

@@ -15,6 +15,8 @@ use rows::{AgentRow, DayRow, JobRow, ModelRow, SessionList, SourceRow};
 use serde::Serialize;
 
 use super::Report;
+pub use parts::tokens;
+
 use crate::{
     cli::stats::{StatsArgs, StatsPart},
     stats::{

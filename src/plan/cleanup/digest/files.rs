@@ -55,7 +55,6 @@ impl Files {
             {
                 add(list, path.into());
             }
-            list.truncate(KEPT);
         }
         files.read.retain(|path| !files.changed.contains(path));
         files.named = [&files.changed, &files.read].map(|paths| {
@@ -94,7 +93,7 @@ impl Files {
 }
 
 fn add(list: &mut Vec<String>, path: String) {
-    if !path.is_empty() && !list.contains(&path) {
+    if list.len() < KEPT && !path.is_empty() && !list.contains(&path) {
         list.push(path);
     }
 }

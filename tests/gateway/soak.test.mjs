@@ -4,7 +4,7 @@ import path from "node:path";
 import { test } from "node:test";
 import { Chat } from "./rig/chat.mjs";
 import { BoundJob } from "./rig/job.mjs";
-import { cleanup, restore } from "./rig/ocm.mjs";
+import { cleanup, ocm } from "./rig/ocm.mjs";
 import { messagesOf, outline, said, spoken } from "./rig/outline.mjs";
 import { anyOf, assertNoHole, race } from "./rig/traffic.mjs";
 import { assertStoreSound, gateway } from "./rig/world.mjs";
@@ -40,10 +40,18 @@ test(`all writing commands looped against ${turns} turns of chats and a job fail
       ...present(archived).map((key) => ["archive", key, "--threshold", 0]),
     ];
   }
-  t.diagnostic(JSON.stringify(await race({ chats, turns, commands, atLeast: { cleaned: 5, archived: 3, restored: 5 } })));
+  const trimmedIds = trimmed.map((chat) => chat.entry.sessionId);
+  const cleanups = [{ run: first.run, ids: trimmedIds }];
+  t.diagnostic(JSON.stringify(await race({ chats, turns, commands, cleanups, atLeast: { cleaned: 5, archived: 3, restored: 5 } })));
   trimmed.forEach(assertNoHole);
 
-  await restore("--run", first.run);
+  // An undo takes the later runs back too, unless its own run is undone already.
+  for (const { run, ids } of cleanups) {
+    const own = ids.filter((id) => trimmedIds.includes(id));
+    if (!own.length) continue;
+    const { code, output } = await ocm("restore", "--run", run, ...own);
+    assert.equal(code, 0, output);
+  }
   for (const chat of trimmed) await chat.continuesFrom(...chat.turns);
 
   // An archived chat starts afresh, so its history is spread over many sessions.

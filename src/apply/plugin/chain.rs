@@ -147,11 +147,10 @@ impl<'t> Chain<'t> {
                     let Some(other) = self.tagged(index, name) else {
                         continue;
                     };
-                    // A summary whose first kept record is gone keeps none. The drop would make it keep all.
-                    let is_gone =
-                        !written.contains(&Id::of(transcript.field(index, name).as_deref()));
-                    if is_gone && *name == "firstKeptEntryId" {
+                    let original = transcript.field(index, name).unwrap_or_default();
+                    if *name == "firstKeptEntryId" && !written.contains(&Id::of(Some(&original))) {
                         step.set(name, id.clone());
+                        step.set(copies::FIRST_KEPT, original);
                     } else {
                         step.set(name, other);
                     }
@@ -204,6 +203,9 @@ mod tests {
             let mut record = match random.u8(0..if branches { 10 } else { 8 }) {
                 0 => json!({ "type": "compaction", "summary": "s", "firstKeptEntryId": earlier }),
                 1 => json!({ "type": "reset" }),
+                3 => {
+                    json!({ "type": "compaction", "summary": "s", "firstKeptEntryId": format!("r{}", number + 1) })
+                }
                 2 => json!({ "type": "label", "targetId": earlier }),
                 8 => json!({ "type": "leaf", "targetId": earlier }),
                 9 => {

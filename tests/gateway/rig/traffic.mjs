@@ -26,9 +26,9 @@ export function assertNoHole(chat) {
 /**
  * Runs `turns` turns, spread over the chats, while making `ocm` calls from those that `commands` returns.
  * A race in which ocm changed nothing proves nothing, so it goes on until each outcome in `atLeast` has been
- * seen that often. Returns the count of turns and of each outcome.
+ * seen that often. Returns the count of turns and of each outcome, and adds each run that cleaned something to `cleanups`.
  */
-export async function race({ chats, turns, commands, atLeast }) {
+export async function race({ chats, turns, commands, atLeast, cleanups = [] }) {
   const seen = { turns: 0 };
   const enough = () => Object.entries({ ...atLeast, turns }).every(([name, count]) => seen[name] >= count);
   let over = false;
@@ -45,9 +45,10 @@ export async function race({ chats, turns, commands, atLeast }) {
   async function loop() {
     for (; !over; await sleep(20)) {
       // In no fixed order: a write starts a quiet period, so the first command would take every chance.
-      const { code, sessions = [], errors, output } = await ocm(...anyOf(commands()), "--wait", "0s");
+      const { code, run, sessions = [], errors, output } = await ocm(...anyOf(commands()), "--wait", "0s");
       assert.ok([0, 3].includes(code) && !errors.length, output);
       for (const { outcome } of sessions) seen[outcome] = (seen[outcome] ?? 0) + 1;
+      if (sessions.some(({ outcome }) => outcome === "cleaned")) cleanups.push({ run, ids: sessions.filter((s) => s.outcome === "cleaned").map((s) => s.id) });
     }
   }
 

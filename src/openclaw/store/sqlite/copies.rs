@@ -25,6 +25,10 @@ pub const REFERENCES: [&str; 5] = [
     "fromId",
 ];
 
+/// Holds a `firstKeptEntryId` that names no earlier record. Such a summary keeps none, but the drop would make it keep all,
+/// so its copy names itself.
+pub const FIRST_KEPT: &str = "ocmFirstKept";
+
 /// SQL for the text of a row that may be a cut or padding, else NULL. It reads no long row.
 pub const SHORT_MARKED_TEXT: &str =
     "iif(octet_length(event_json) < 400 AND instr(event_json, '\"ocm-'), event_json, NULL)";
@@ -86,6 +90,12 @@ impl Reader {
                 Some(id) => changes.push((name, Some(format!("\"{id}\"")))),
                 None => {}
             }
+        }
+        if let Some(first_kept) = record.get(FIRST_KEPT) {
+            changes.extend([
+                ("firstKeptEntryId", Some(first_kept.to_owned())),
+                (FIRST_KEPT, None),
+            ]);
         }
         if changes.is_empty() {
             return as_stored;

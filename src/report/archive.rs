@@ -6,7 +6,11 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{DIM, DatabaseSize, Report, purge, table::Table, write_notes, write_undo};
+use super::{
+    DIM, DatabaseSize, Report, purge,
+    table::{Table, name, write_wrapped},
+    write_notes, write_undo,
+};
 use crate::{
     apply::{
         archive::purge::{Purge, Purged},
@@ -249,14 +253,10 @@ impl ArchiveReport {
         } else {
             "ARCHIVED"
         };
-        let mut table = Table::new(&[heading, ">SIZE"]);
+        let mut table = Table::within(env, &[heading, ">SIZE"]);
         let rest = archived.split_off(SHOWN.min(archived.len()));
         for row in archived {
-            let name = printable(&row.name);
-            table.row([
-                text::fit(&name, super::name_width(env, 14)).into(),
-                size(row.bytes),
-            ]);
+            table.row([name(&row.name), size(row.bytes).into()]);
         }
         if !rest.is_empty() {
             table.row([
@@ -301,18 +301,18 @@ impl Report for ArchiveReport {
         );
         for (name, reason) in passed.iter().take(SHOWN) {
             let reason = reason.as_deref().unwrap_or_default();
-            writeln!(
+            write_wrapped(
                 out,
-                "{DIM}Left{DIM:#} {}: {}",
-                printable(name),
-                printable(reason)
+                env,
+                &format!("{DIM}Left{DIM:#} "),
+                &format!("{name}: {reason}"),
             )?;
         }
         if passed.len() > SHOWN {
             let more = text::count(passed.len() - SHOWN);
             writeln!(out, "{DIM}Left {more} more; --json lists them{DIM:#}")?;
         }
-        write_notes(out, &self.notes)?;
+        write_notes(out, env, &self.notes)?;
         if let Some(path) = &self.defaults_from {
             writeln!(out, "Defaults are from {}", text::path(path))?;
         }

@@ -27,7 +27,7 @@ use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-pub use shared::{DatabaseSize, name_width, store_notes, write_notes, write_undo};
+pub use shared::{DatabaseSize, store_notes, write_notes, write_undo};
 
 use crate::{
     cli::Global,

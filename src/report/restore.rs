@@ -2,7 +2,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{DIM, GREEN, RED, Report, YELLOW, paint, write_notes, write_undo};
+use super::{
+    DIM, GREEN, RED, Report, YELLOW, paint, table::write_wrapped, write_notes, write_undo,
+};
 use crate::{
     apply::restore::outcomes::Outcomes,
     support::{
@@ -40,7 +42,7 @@ impl Report for RestoreReport {
             .any(|row| row.outcome == Outcome::Skipped)
     }
 
-    fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {
+    fn render(&self, out: &mut dyn Write, env: &Env) -> io::Result<()> {
         let (troubled, fine): (Vec<_>, Vec<_>) = self
             .outcomes
             .sessions
@@ -65,10 +67,11 @@ impl Report for RestoreReport {
             let remark = reason
                 .map(|reason| format!(": {reason}"))
                 .unwrap_or_default();
-            writeln!(
+            write_wrapped(
                 out,
-                "{word}  {}",
-                printable(&format!("{}/{}{remark}", row.agent, row.id))
+                env,
+                &format!("{word}  "),
+                &format!("{}/{}{remark}", row.agent, row.id),
             )?;
         }
         if fine.len() > SHOWN {
@@ -105,7 +108,7 @@ impl Report for RestoreReport {
                 "item"
             )
         )?;
-        write_notes(out, &self.notes)?;
+        write_notes(out, env, &self.notes)?;
         write_undo(out, &self.undo)
     }
 }

@@ -6,7 +6,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{BOLD, YELLOW, paint};
+use super::{BOLD, YELLOW, paint, table::write_wrapped};
 use crate::{
     apply::run::Run,
     config,
@@ -17,15 +17,9 @@ use crate::{
     },
     support::{
         env::Env,
-        text::{self, plural, printable, size},
+        text::{self, plural, size},
     },
 };
-
-/// The room for a name in a table whose other columns take `others`. Piped, names are never cut.
-pub fn name_width(env: &Env, others: usize) -> usize {
-    env.columns
-        .map_or(usize::MAX, |columns| columns.saturating_sub(others).max(20))
-}
 
 /// What a user should know about the stores themselves.
 pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
@@ -90,10 +84,10 @@ fn note_on(inventory: &Inventory, store: &Store) -> Option<String> {
     }
 }
 
-pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
+pub fn write_notes(out: &mut dyn Write, env: &Env, notes: &[String]) -> io::Result<()> {
     notes
         .iter()
-        .try_for_each(|note| writeln!(out, "{} {}", paint(YELLOW, "note:"), printable(note)))
+        .try_for_each(|note| write_wrapped(out, env, &paint(YELLOW, "note: "), note))
 }
 
 pub fn write_undo(out: &mut dyn Write, commands: &[String]) -> io::Result<()> {

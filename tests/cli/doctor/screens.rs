@@ -91,3 +91,33 @@ fn doctor_and_stats_at_80_and_120_columns() {
         }
     }
 }
+
+#[test]
+fn archive_and_restore_at_80_and_120_columns() {
+    let mut settings = insta::Settings::clone_current();
+    settings.add_filter(r"\d{8}-\d{6}-\d{3}", "YYYYMMDD-HHMMSS-mmm");
+    settings.add_filter(r"20(2[1-9]|[3-9]\d)-\d\d-\d\d( \d\d:\d\d)?", "TODAY");
+    settings.add_filter(r" +[\d.]+ k?B\b", " SIZE");
+    settings.add_filter(r" +[\d,]+ (d|s)\b", " AGE");
+    settings.add_filter(r"/\S*ocm-test-\S*", "PATH");
+    let _settings = settings.bind_to_scope();
+    for columns in [80, 120] {
+        let home = troubled();
+        let calls = [
+            &["archive"][..],
+            &["archive", "--list"],
+            &["cleanup", "--quiet"],
+            &["restore", "--list"],
+            &["restore", "--run", "last"],
+            &["archive", "--purge", "30d"],
+        ];
+        let screens = calls.map(|args| {
+            format!(
+                "$ ocm {}\n{}",
+                args.join(" "),
+                screen(&home, 0, columns, args)
+            )
+        });
+        insta::assert_snapshot!(format!("archive_and_restore_{columns}"), screens.join("\n"));
+    }
+}

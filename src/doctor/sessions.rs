@@ -7,7 +7,7 @@ use super::{
 use crate::{
     openclaw::{state::State, store::Session},
     stats::Vitals,
-    support::text::{count, plural, size},
+    support::text::{count, plural, printable, size},
     transcript::damage::{Fault, Flaw, chain::Break, class::FailureClass, refusal::Topic},
 };
 
@@ -60,10 +60,10 @@ pub fn rounded(tokens: u64) -> String {
     count(tokens.saturating_add(unit / 2) / unit * unit)
 }
 
-/// A command on one session. Its id will do where its key is missing, or shared by all agents.
+/// A command on one session. Its id will do where its key is missing, cannot be printed, or is shared by all agents.
 pub fn command_on(state: &State, session: &Session, words: &[&str]) -> String {
     let name = Some(session.name())
-        .filter(|key| key.starts_with("agent:"))
+        .filter(|key| key.starts_with("agent:") && printable(key) == *key)
         .unwrap_or(&session.id);
     let path = session.path.to_string_lossy();
     state.command(&[words, &[if name.starts_with('-') { &path } else { name }]].concat())

@@ -23,7 +23,7 @@ use crate::{
         env::Env,
         error::{Problem, Result},
         outcome::Outcome,
-        text::{self, plural, printable, size},
+        text::{self, plural, size},
         time::DAY,
     },
 };

@@ -5,7 +5,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::{BOLD, Report, paint, search::HitRow, table::Table};
+use super::{
+    BOLD, Report, paint,
+    search::HitRow,
+    table::{Table, name},
+};
 use crate::{
     history::{Rewrite, RunRecord, item::Item},
     openclaw::state::State,
@@ -13,7 +17,7 @@ use crate::{
         env::Env,
         error::Problem,
         mask,
-        text::{fit, plural, printable, size},
+        text::{plural, printable, size},
         time::Time,
     },
     transcript::OPENING_CHARS,
@@ -99,9 +103,7 @@ impl Report for Listing {
             ([], _) => return writeln!(out, "Nothing in this list holds it."),
             _ => {}
         }
-        let width = env
-            .columns
-            .map_or(usize::MAX, |columns| columns.saturating_sub(54).max(26) / 2);
+
         for rows in self
             .sessions
             .chunk_by(|a, b| (&a.run, a.source) == (&b.run, b.source))
@@ -112,14 +114,17 @@ impl Report for Listing {
                 None => "Archived by another program".into(),
             };
             writeln!(out, "{}", paint(BOLD, &heading))?;
-            let mut table = Table::new(&[
-                "ID",
-                "KEY",
-                "STARTED",
-                "LAST ACTIVE",
-                ">SIZE",
-                "OPENED WITH",
-            ]);
+            let mut table = Table::within(
+                env,
+                &[
+                    "ID",
+                    "KEY",
+                    "STARTED?",
+                    "LAST ACTIVE",
+                    ">SIZE",
+                    "OPENED WITH",
+                ],
+            );
             for row in rows {
                 let key = row.keys.iter().min_by_key(|key| key.len());
                 let mut id = printable(&row.id).into_owned();
@@ -128,12 +133,12 @@ impl Report for Listing {
                     id = id.chars().take(8).collect();
                 }
                 table.row([
-                    id,
-                    fit(&printable(key.unwrap_or(&row.kind)), width).into(),
-                    row.started.map(Time::day).unwrap_or_default(),
-                    row.last_active.day(),
-                    size(row.bytes),
-                    printable(&row.opening).chars().take(width).collect(),
+                    id.into(),
+                    name(key.unwrap_or(&row.kind)),
+                    row.started.map(Time::day).unwrap_or_default().into(),
+                    row.last_active.day().into(),
+                    size(row.bytes).into(),
+                    name(&row.opening),
                 ]);
             }
             table.write(out)?;

@@ -103,7 +103,7 @@ pub fn secrets(text: &[u8]) -> impl Iterator<Item = Secret> + '_ {
 
 /// Plain text that is in every secret with a shape of its own, which is far quicker to look for than the shapes are.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    const HINTS: &str = r"sk-|xai-|pplx-|nvapi-|tvly-|gsk_|AIza|GOCSPX|ya29|AKIA|ASIA|gh[pousr]_|github_pat|glpat|hf_|npm_|k_live|k_test|whsec|xox|xapp-|:AA|hooks\.s|webhooks/|\.eyJ|E KEY-";
+    const HINTS: &str = r"sk-|xai-|pplx-|nvapi-|tvly-|gsk_|AIza|GOCSPX|ya29|AKIA|ASIA|gh[pousr]_|github_pat|glpat|hf_|npm_|k_live|k_test|whsec|xox|xapp-|:AA|hooks\.s|webhooks/|\.eyJ|PRIVATE KEY-";
     Regex::new(HINTS).expect("the pattern is valid")
 });
 
@@ -221,6 +221,20 @@ mod tests {
                 let masked: String = serde_json::from_str(&masked(&text)).unwrap();
                 assert!(!masked.contains(&secret), "{masked}");
             }
+        }
+    }
+
+    #[test]
+    fn the_quick_search_finds_every_shape_that_the_full_one_does() {
+        let pem = format!("-----BEGIN PRIVATE KEY-----\n{}", "Qk9E".repeat(16));
+        for key in samples().into_iter().map(|(_, key)| key).chain([pem]) {
+            let text = serde_json::to_vec(&format!("the task-list:\n{key} and {key}")).unwrap();
+            let quick: Vec<_> = shaped_secrets(&text)
+                .into_iter()
+                .map(|it| it.kind)
+                .collect();
+            let full: Vec<_> = secrets(&text).map(|it| it.kind).collect();
+            assert!(quick == full && !quick.is_empty(), "{key}: {quick:?}");
         }
     }
 

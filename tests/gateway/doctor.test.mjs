@@ -59,7 +59,8 @@ async function under(rules, work) {
 
 /** One turn fails, and doctor's first finding must be that, of this class. */
 async function failsAs(chat, kind, script) {
-  await chat.attempt(script);
+  const turn = await chat.attempt(script);
+  assert.ok(!chat.lines().at(-1).includes(`re:${turn.name}`), "the gateway has mended the chat by itself");
   const report = await findings(chat.key);
   const [first] = report.findings;
   assert.deepEqual([report.code, first?.check, first?.class], [3, "chat-failing", kind], report.output);
@@ -170,8 +171,10 @@ describe("doctor", () => {
 
   test("an overflow is named, and after its advice the chat answers with its history", async () => {
     const chat = new Chat("overflow");
-    await chat.sayAll("The door code is 4711.", "@@exec=300", "@@exec=300", "@@exec=300");
-    await under({ refuses: longerThan(30_000) }, async () => assert.match(await follow(chat, await failsAs(chat, "overflow")), /4711/));
+    await chat.sayAll("The door code is 4711.", ...Array(4).fill("some more notes ".repeat(600)), "");
+    // With a summary the gateway would get by on its own.
+    const refuses = (body) => longerThan(body.tools?.length ? 30_000 : 0)(body);
+    await under({ refuses }, async () => assert.match(await follow(chat, await failsAs(chat, "overflow")), /4711/));
   });
 
   test("one huge pasted message is shortened, and the chat answers with its history", async () => {

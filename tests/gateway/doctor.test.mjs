@@ -63,7 +63,7 @@ async function failsAs(chat, kind, script) {
   assert.ok(!chat.lines().at(-1).includes(`re:${turn.name}`), "the gateway has mended the chat by itself");
   const report = await findings(chat.key);
   const [first] = report.findings;
-  assert.deepEqual([report.code, first?.check, first?.class], [3, "chat-failing", kind], report.output);
+  assert.deepEqual([report.code, first?.check, first?.class], [3, "chat-failing", kind], `${report.output}${chat.lines().slice(-3).map((line) => line.slice(0, 600)).join("\n")}`);
   return first;
 }
 
@@ -78,7 +78,9 @@ async function follow(chat, { fix }) {
   return JSON.stringify(request.messages);
 }
 
-const longerThan = (bytes) => (body) => (JSON.stringify(body.messages).length > bytes ? "prompt is too long: 226000 tokens > 200000 maximum" : undefined);
+/** It refuses to summarize too, or the gateway would get by on its own. */
+const longerThan = (bytes) => (body) =>
+  !body.tools?.length || JSON.stringify(body.messages).length > bytes ? "prompt is too long: 226000 tokens > 200000 maximum" : undefined;
 const holding = (text, why) => (body) => (JSON.stringify(body.messages).includes(text) ? why : undefined);
 
 describe("doctor", () => {
@@ -172,9 +174,7 @@ describe("doctor", () => {
   test("an overflow is named, and after its advice the chat answers with its history", async () => {
     const chat = new Chat("overflow");
     await chat.sayAll("The door code is 4711.", ...Array(4).fill("some more notes ".repeat(600)), "");
-    // With a summary the gateway would get by on its own.
-    const refuses = (body) => longerThan(body.tools?.length ? 30_000 : 0)(body);
-    await under({ refuses }, async () => assert.match(await follow(chat, await failsAs(chat, "overflow")), /4711/));
+    await under({ refuses: longerThan(30_000) }, async () => assert.match(await follow(chat, await failsAs(chat, "overflow")), /4711/));
   });
 
   test("one huge pasted message is shortened, and the chat answers with its history", async () => {

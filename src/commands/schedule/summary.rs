@@ -8,7 +8,7 @@ use crate::{
     openclaw::{select::covers, state::State},
     report::{Report, stats::StatsReport},
     service::schedule::alarms::TaskResult,
-    stats::usage::dollars,
+    stats::{Savings, usage::dollars},
     support::{
         error::Result,
         text::{count, plural, size},
@@ -23,8 +23,9 @@ pub fn of_week(call: &Call, flags: &StatsArgs, state: &State) -> Result<TaskResu
     let changes = changes(&runs, call.agent());
     stats::with_report(call, flags, |report| {
         let mut result = TaskResult::default();
-        if !changes.is_empty() {
+        if !changes.is_empty() || report.savings.tokens_saved > 0 {
             result.events.push("In the last 7 days:".to_owned());
+            result.events.extend(saved(&report.savings));
             result.events.extend(changes);
             result.events.extend(figures(report));
         }
@@ -76,6 +77,20 @@ fn changes(runs: &[RunRecord], agent: Option<&str>) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn saved(savings: &Savings) -> Option<String> {
+    if savings.tokens_saved == 0 {
+        return None;
+    }
+    let worth = savings
+        .cost_saved
+        .map(|cost| format!(", worth {}", dollars(cost)));
+    Some(format!(
+        "Cleanups saved about {} tokens{}.",
+        count(savings.tokens_saved),
+        worth.unwrap_or_default()
+    ))
 }
 
 fn figures(report: &StatsReport) -> Vec<String> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::*;
 use crate::common::{
     Conversation, DAY, HOUR,
-    conversation::merge,
+    conversation::{log_lines, merge},
     server::{Answer, Server},
 };
 
@@ -210,18 +210,32 @@ fn routine_changes_wait_for_the_weeks_summary() {
     home.state.write("ocm/config.json5", config.to_string());
     home.state
         .add("agent:main:old", &Conversation::idle_for("old", 30 * DAY));
-    home.state.add(
+    let mut conversation = Conversation::aged("chat", HOUR);
+    let chat = home.state.add(
         "agent:main:main",
-        Conversation::aged("chat", HOUR).turns(50),
+        conversation.tool_turns(20, &[&log_lines(2_000)]),
     );
     assert_silent(home.run(&["schedule", "--run"]));
     assert!(hook.requests().is_empty());
+    conversation.time = clock::now();
+    chat.append(&conversation.continued(|more| more.turns(1)));
     let_pass(&home, 7 * DAY);
     assert_silent(home.run(&["schedule", "--run"]));
     assert_silent(home.run(&["schedule", "--run"]));
     let [summary] = &heard(&hook)[..] else {
         panic!("{:?}", heard(&hook))
     };
-    assert!(summary.starts_with("In the last 7 days:\nMade 1 cleanup of 1 session.\nArchived 1 session and 0 leftovers.\n"), "{summary}");
+    let lines: Vec<_> = summary.lines().collect();
+    assert!(
+        lines[1].starts_with("Cleanups saved about ") && lines[1].contains(" tokens, worth "),
+        "{summary}"
+    );
+    assert_eq!(
+        lines[2..4],
+        [
+            "Made 1 cleanup of 1 session.",
+            "Archived 1 session and 0 leftovers."
+        ]
+    );
     assert!(summary.contains(" tokens, for $0."), "{summary}");
 }

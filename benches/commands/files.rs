@@ -72,11 +72,11 @@ pub fn cleanup_fleet() {
     cleanup(&home, &paths);
 }
 
-pub fn cleanup_nothing() {
+pub fn nothing_to_do(args: &[&str]) {
     let home = &Home::new();
     populate::describe(&populate::small_sessions(&home.state, scaled(10_000)));
     // The first run reads each session once.
-    succeed(ocm(home, &["cleanup"]));
+    succeed(ocm(home, args));
     let rivals = vec![Rival::shell(
         home,
         "find -printf",
@@ -84,7 +84,7 @@ pub fn cleanup_nothing() {
     )];
     Race {
         home,
-        args: &["cleanup"],
+        args,
         rivals,
         goal: 2.0,
         effect: None,

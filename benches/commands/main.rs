@@ -29,7 +29,10 @@ const CASES: &[(&str, fn())] = &[
     ("cleanup-444mb", || files::cleanup_one(444 * MB)),
     ("cleanup-1gb", || files::cleanup_one(1_000 * MB)),
     ("cleanup-fleet", files::cleanup_fleet),
-    ("cleanup-nothing", files::cleanup_nothing),
+    ("cleanup-nothing", || files::nothing_to_do(&["cleanup"])),
+    ("schedule-idle", || {
+        files::nothing_to_do(&["schedule", "--run"])
+    }),
     ("replay-histories", replay::histories),
     ("replay-transcripts", replay::transcripts),
     ("scan-fleet", files::scan_fleet),

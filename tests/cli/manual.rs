@@ -186,3 +186,46 @@ fn each_command_and_config_in_the_manual_is_accepted() {
     }
     assert!(commands > 0 && configs > 0);
 }
+
+#[test]
+fn the_manual_is_short_its_index_has_every_page_and_its_links_lead_somewhere() {
+    let pages = pages();
+    let words: usize = pages
+        .iter()
+        .map(|(_, page)| page.split_whitespace().count())
+        .sum();
+    assert!(words <= 11_000, "{words} words");
+    let index = include_str!("../../docs/README.md");
+    for (path, page) in &pages {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        assert!(
+            name == "README.md" || index.contains(&format!("({name})")),
+            "{name} is not in the index"
+        );
+        for link in page
+            .split("](")
+            .skip(1)
+            .filter(|link| !link.starts_with("http"))
+        {
+            let link = link.split_once(')').unwrap().0;
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
+            assert!(target.exists(), "{name} links to {link}");
+            if !anchor.is_empty() {
+                let text = fs::read_to_string(target)
+                    .unwrap()
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(['`', ',', '\''], "");
+                assert!(
+                    text.contains(&format!("#-{anchor}\n")),
+                    "{name} links to {link}"
+                );
+            }
+        }
+    }
+}

@@ -260,7 +260,13 @@ fn a_cleanups_message_has_the_date_the_sizes_the_backup_and_the_undo_but_no_conv
         lines[0].starts_with(&format!("ocm cleanup, {}", &text(&report["run"])[..4])),
         "{lines:?}"
     );
-    let sizes = format!("{} → {}", size("bytes_before"), size("bytes_after"));
+    let sizes = format!(
+        "{} → {} tokens, {} → {}",
+        report["tokens_before"],
+        report["tokens_after"],
+        size("bytes_before"),
+        size("bytes_after")
+    );
     let expected = [
         format!("Cleaned 1 session: {sizes}."),
         format!("Backup: {}", text(&report["backup_dir"])),

@@ -9,9 +9,12 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+};
 
 use crate::{
-    apply::state_lock::{carry_on, catch_signals},
     report,
     support::{
         error::{At, Problem, Result},
@@ -33,12 +36,20 @@ pub fn run(interval: Duration) -> Result<Exit> {
         .arg("--once");
     // In a group of its own, Ctrl-C reaches it once, from here.
     command.stdin(Stdio::null()).process_group(0);
-    catch_signals();
-    while carry_on().is_ok() {
+    let signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).at("", "catch signals")?;
+    let mut stop = Stop {
+        signals,
+        is_asked: false,
+    };
+    while !stop.is_asked {
         let started = Time::now();
-        match command.spawn().and_then(wait_for).at(&program, "run it") {
+        match command
+            .spawn()
+            .and_then(|child| stop.wait_for(child))
+            .at(&program, "run it")
+        {
             Ok(status) if status.code() == Some(WRONG_CALL) => return Ok(Exit::WrongCall),
-            Ok(status) if status.signal().is_some() && carry_on().is_ok() => {
+            Ok(status) if status.signal().is_some() && !stop.is_asked => {
                 report::complain(&Problem::new("", format!("a run was killed ({status})")));
             }
             Ok(_) => {}
@@ -47,20 +58,36 @@ pub fn run(interval: Duration) -> Result<Exit> {
             }
         }
         // By the wall clock, which also counts the time that a laptop sleeps.
-        while carry_on().is_ok() && (started..started.plus(interval)).contains(&Time::now()) {
-            thread::sleep(PAUSE);
+        while !stop.is_asked && (started..started.plus(interval)).contains(&Time::now()) {
+            stop.pause();
         }
     }
     Ok(Exit::Done)
 }
 
-fn wait_for(mut child: Child) -> std::io::Result<ExitStatus> {
-    while carry_on().is_ok() {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
+/// However many signals come, the loop passes them on and outlives its run.
+struct Stop {
+    signals: Signals,
+    is_asked: bool,
+}
+
+impl Stop {
+    /// Returns whether a signal came meanwhile.
+    fn pause(&mut self) -> bool {
         thread::sleep(PAUSE);
+        let has_come = self.signals.pending().count() > 0;
+        self.is_asked |= has_come;
+        has_come
     }
-    kill_process(Pid::from_child(&child), Signal::TERM)?;
-    child.wait()
+
+    fn wait_for(&mut self, mut child: Child) -> std::io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            if self.pause() {
+                kill_process(Pid::from_child(&child), Signal::TERM)?;
+            }
+        }
+    }
 }

@@ -164,7 +164,10 @@ fn the_loop_outlasts_a_faulty_config_and_ends_on_a_signal() {
     wait_until(&|| home.state.root.join("ocm/schedule/told.json").exists());
     home.state.write("ocm/config.json5", SMALL_TIER);
     wait_until(&|| quiet.transcript().messages().len() == 4);
-    kill_process(Pid::from_child(&looping), Signal::TERM).unwrap();
+    // `timeout`, for one, sends two.
+    for signal in [Signal::TERM, Signal::INT] {
+        kill_process(Pid::from_child(&looping), signal).unwrap();
+    }
     let run = Run::from(looping.wait_with_output().unwrap())
         .exits(0)
         .says("misspelt");

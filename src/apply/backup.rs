@@ -15,7 +15,7 @@ use super::{
     names::FreeNames,
 };
 use crate::{
-    history::{Backup, Digest, Digesting, frames},
+    history::{Backup, Checksum, Checksumming, frames},
     openclaw::{
         inventory::Inventory,
         state::State,
@@ -65,7 +65,7 @@ impl Backups {
     ) -> Result<(Staged, Backup)> {
         let target = self.free_path(&self.own_folder()?, agent, name);
         let (staged, content) =
-            rayon::join(|| self.write(&target, bytes, bar), || Digest::of(bytes));
+            rayon::join(|| self.write(&target, bytes, bar), || Checksum::of(bytes));
         Ok((
             staged?,
             Backup {
@@ -77,7 +77,7 @@ impl Backups {
     }
 
     fn write(&self, target: &Path, bytes: &[u8], bar: &ProgressBar) -> Result<Staged> {
-        let mut out = Digesting::new(Writing::starting_with(
+        let mut out = Checksumming::new(Writing::starting_with(
             &temp_prefix(&self.state),
             &self.root,
         )?);
@@ -86,7 +86,7 @@ impl Backups {
         let staged = out
             .into_inner()
             .finish(target, Attributes::private(self.state.owner))?;
-        if Digest::of(&Bytes::read(staged.temporary_path()).at(target, "read the backup back")?)
+        if Checksum::of(&Bytes::read(staged.temporary_path()).at(target, "read the backup back")?)
             != written
         {
             return Err(

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     history::{
-        Digesting,
+        Checksumming,
         bundle::{Bundle, ENDING, MAX_MEMBER_BYTES, Member},
         started_at,
     },
@@ -220,7 +220,7 @@ impl<'a> Bundles<'a> {
         let file = Writing::starting_with(&temp_prefix(&self.run.state), &self.scratch)?;
         Ok(Writer {
             bundles: self,
-            tar: Digesting::new(encoder(file, largest).at(&self.folder, "write a pack")?),
+            tar: Checksumming::new(encoder(file, largest).at(&self.folder, "write a pack")?),
             runs: None,
         })
     }
@@ -260,7 +260,7 @@ fn remove_those_in(bundle: &Bundle, files: &[Loose]) -> Result<()> {
 
 struct Writer<'a> {
     bundles: &'a Bundles<'a>,
-    tar: Digesting<zstd::Encoder<'static, Writing>>,
+    tar: Checksumming<zstd::Encoder<'static, Writing>>,
     /// The first and the last.
     runs: Option<(String, String)>,
 }
@@ -300,7 +300,7 @@ impl Writer<'_> {
         let file = self.tar.into_inner().finish().at(&path, "write it")?;
         let staged = file.finish(&path, Attributes::private(run.state.owner))?;
         staged.sync()?;
-        let mut read_back = Digesting::new(io::sink());
+        let mut read_back = Checksumming::new(io::sink());
         let stored = Bytes::read(staged.temporary_path()).at(&path, "read it back")?;
         zstd::stream::copy_decode(&*stored, &mut read_back).at(&path, "read it back")?;
         if read_back.digest() != written {

@@ -3,12 +3,12 @@ use foldhash::HashSet;
 
 use super::{disk, run::Run};
 use crate::{
-    history::judged::{self, Judged, Verdict},
+    history::judged::{self, Judged, Judgement},
     openclaw::inventory::Inventory,
 };
 
 /// Adds verdicts by agent, and forgets those on transcripts that have changed or gone.
-pub fn remember(run: &Run, inventory: &Inventory, old: &Judged, new: Vec<(&str, Verdict)>) {
+pub fn remember(run: &Run, inventory: &Inventory, old: &Judged, new: Vec<(&str, Judgement)>) {
     if new.is_empty() {
         return;
     }

@@ -9,7 +9,7 @@ use super::{
     run::Run,
 };
 use crate::{
-    history::{Backup, Change, Digest, FileChange},
+    history::{Backup, Change, Checksum, FileChange},
     openclaw::{
         inventory::Inventory,
         store::{
@@ -111,7 +111,7 @@ impl<'a> Replacement<'a> {
                 .as_ref()
                 .map(|bytes| back_up(name, bytes))
                 .transpose()?,
-            after: after.as_deref().map(Digest::of),
+            after: after.as_deref().map(Checksum::of),
             written: written
                 .map(|bytes| back_up(&format!("{name}.written"), bytes))
                 .transpose()?,

@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use super::{
     commit,
     edit::{Content, EditKind, Seen, StoreEdit, writer_for},
-    files::parking::{BOOKKEEPING_BYTES, Place},
+    files::parking::{BOOKKEEPING_BYTES, ParkableFiles},
     rounds::{self, Fallible, Load},
     run::Run,
     state_lock,
 };
 use crate::{
-    history::{Change, Digest, Digesting, Rewrite, frames, ledger},
+    history::{Change, Checksum, Checksumming, Rewrite, frames, ledger},
     openclaw::{
         busy::Tail,
         select::Selected,
@@ -40,14 +40,14 @@ use crate::{
 const BATCH_BYTES: u64 = 512_000_000;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Figures {
+pub struct Extent {
     pub bytes: u64,
     pub records: usize,
 }
 
 pub struct Rewritten<N> {
     /// `None` where the transcript could not be read.
-    pub before: Option<Figures>,
+    pub before: Option<Extent>,
     /// What the planner returned, and the change if it proposed one.
     pub result: Result<(N, Option<Changed>)>,
 }
@@ -59,7 +59,7 @@ impl<N> Fallible for Rewritten<N> {
 }
 
 pub struct Changed {
-    pub after: Figures,
+    pub after: Extent,
     pub writer: WriterKind,
     /// `None` in a dry run.
     pub backup: Option<PathBuf>,
@@ -118,7 +118,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
         let after = Transcript::read(&written)?;
         (proposal.check)(&after)?;
         let writer = writer.accepts(&after)?;
-        let figures = Figures {
+        let figures = Extent {
             bytes: written.len() as u64,
             records: after.records.len(),
         };
@@ -196,7 +196,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
                     &self.before.tally,
                 )
                 .push_to(&mut usage);
-                Digest::of(written)
+                Checksum::of(written)
             },
         );
         let (staged, backup) = backup?;
@@ -235,8 +235,8 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
     }
 
     fn room_needed(&self, write: &dyn Fn(Out) -> Result<()>) -> Option<String> {
-        let mut new = Digesting::new(io::sink());
-        let mut backup = Digesting::new(io::sink());
+        let mut new = Checksumming::new(io::sink());
+        let mut backup = Checksumming::new(io::sink());
         write(&mut new).ok()?;
         for bytes in self.snapshot.rows.iter().chain([&self.snapshot.transcript]) {
             frames::pack(bytes, &mut backup, |_| {}).ok()?;
@@ -273,7 +273,7 @@ pub fn rewrite<'a, N: Send>(
     {
         // Staged work weighs more where it waits in memory than on disk.
         let factor = if store.holds_file(session) { 1 } else { 16 };
-        let place = Some(Place {
+        let place = Some(ParkableFiles {
             inventory,
             store,
             path: &session.path,
@@ -344,7 +344,7 @@ fn prepare<'a, N>(
     let mut figures = None;
     let mut ready = None;
     let mut result = Transcript::read(&snapshot.transcript).and_then(|before| {
-        figures = Some(Figures {
+        figures = Some(Extent {
             bytes: snapshot.transcript.len() as u64,
             records: before.records.len(),
         });

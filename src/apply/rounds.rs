@@ -7,7 +7,7 @@ use std::{
 use indicatif::ProgressBar;
 
 use super::{
-    files::parking::{Parking, Place},
+    files::parking::{ParkableFiles, Parking},
     run::Run,
 };
 use crate::support::error::{Problem, ProblemKind, Result};
@@ -20,7 +20,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 pub struct Load<'a> {
     /// Its share of a batch.
     pub weight: u64,
-    pub place: Option<Place<'a>>,
+    pub place: Option<ParkableFiles<'a>>,
 }
 
 /// The outcome of one piece of work.

@@ -16,7 +16,7 @@ use crate::{
 
 pub fn after_dead_runs(inventory: &Inventory, backup_root: &Path) {
     let mut unlisted = BTreeSet::from([inventory.state.ocm_dir().join("backups")]);
-    unlisted.insert(runs_dir(&inventory.state.root));
+    unlisted.extend([inventory.state.ocm_dir(), runs_dir(&inventory.state.root)]);
     unlisted.extend(catalogue::folders(inventory));
     for store in &inventory.stores {
         let suspects = store

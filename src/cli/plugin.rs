@@ -7,7 +7,7 @@ Examples:
   ocm plugin install     For OpenClaw after 2026.9.6, very long sessions, or a container
   ocm plugin status")]
 pub struct PluginArgs {
-    pub action: Action,
+    pub action: PluginAction,
     /// Report what would happen, and change nothing
     #[arg(long, short = 'n')]
     pub dry_run: bool,
@@ -15,7 +15,7 @@ pub struct PluginArgs {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum PluginAction {
     /// Put the plugin in the gateway, or update it there
     Install,
     /// Take it out again; backups stay

@@ -23,7 +23,7 @@ use crate::{
 
 const MOST_MATCHES: usize = 10;
 
-pub struct Query<'a> {
+pub struct ListQuery<'a> {
     /// Beginnings of keys or ids.
     pub names: &'a [String],
     pub run: Option<&'a str>,
@@ -31,7 +31,7 @@ pub struct Query<'a> {
     pub with_backups: bool,
 }
 
-impl Query<'_> {
+impl ListQuery<'_> {
     fn names(&self, id: &String, keys: &[String]) -> bool {
         self.names.is_empty()
             || keys
@@ -41,7 +41,7 @@ impl Query<'_> {
     }
 }
 
-pub fn run(call: &Call, query: &Query) -> Result<Exit> {
+pub fn run(call: &Call, query: &ListQuery) -> Result<Exit> {
     let pattern = query.grep.map(pattern).transpose()?;
     let mut listing = Listing::default();
     let inventories = call.inventories(&[])?;
@@ -131,7 +131,7 @@ pub fn run(call: &Call, query: &Query) -> Result<Exit> {
 fn matches(
     call: &Call,
     inventories: &[Inventory],
-    query: &Query,
+    query: &ListQuery,
     text: &str,
 ) -> Result<Vec<HitRow>> {
     // The listing reports what it cannot read of the copies that it lists.

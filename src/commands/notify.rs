@@ -6,7 +6,7 @@ use super::Call;
 use crate::{
     openclaw::state::{State, Tolerate},
     report::{self, Notice, unattended::Unattended},
-    service::notify::{self, Message},
+    service::notify::{self, Notification},
     support::{error::Problem, exit::Exit},
 };
 
@@ -72,7 +72,7 @@ impl Call {
             return Vec::new();
         };
 
-        let message = Message::new(command, &states, report, news, errors);
+        let message = Notification::new(command, &states, report, news, errors);
         let targets = notify::targets(&flags.notify, &states).into_iter();
         targets
             .filter_map(|(target, state)| notify::deliver(target, &message, state, &self.env).err())

@@ -6,7 +6,7 @@ use crate::{
         plugin::{install, self_test},
         state_lock::StateLock,
     },
-    cli::plugin::{Action, PluginArgs},
+    cli::plugin::{PluginAction, PluginArgs},
     openclaw::{
         inventory::Inventory,
         jobs::Routing,
@@ -32,9 +32,9 @@ pub fn run(call: &Call, flags: &PluginArgs) -> Result<Exit> {
     for state in call.states(&[])? {
         let plugin = Plugin::of(&Arc::new(state), &call.env);
         let row = match flags.action {
-            Action::Install => install(&plugin, flags.dry_run),
-            Action::Remove => remove(&plugin, flags.dry_run),
-            Action::Status => status(&plugin, flags.dry_run),
+            PluginAction::Install => install(&plugin, flags.dry_run),
+            PluginAction::Remove => remove(&plugin, flags.dry_run),
+            PluginAction::Status => status(&plugin, flags.dry_run),
         };
         match row {
             Ok(row) => report.gateways.push(row),

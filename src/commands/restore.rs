@@ -18,7 +18,7 @@ use crate::{
 
 pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
     if flags.list {
-        let query = listing::Query {
+        let query = listing::ListQuery {
             names: &flags.sessions,
             run: flags.run.as_deref(),
             grep: flags.grep.as_deref(),
@@ -56,6 +56,7 @@ pub fn run(call: &Call, flags: &RestoreArgs) -> Result<Exit> {
         &flags.sessions,
         flags.run.as_deref(),
         call.agent(),
+        flags.to.is_some(),
     ) {
         // What was asked for may be in a record that could not be read.
         Err(problem) if !outcomes.errors.is_empty() => {

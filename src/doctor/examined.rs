@@ -15,9 +15,9 @@ use crate::{
         Branch, Role, Source, Transcript,
         damage::{
             self, Fault,
-            failure::{self, FailedTurns, Reply},
+            failure::{self, FailedTurns, ModelReply},
             refusal::Refusal,
-            summary::{self, Forgotten},
+            summary::{self, Unsummarized},
         },
     },
 };
@@ -28,12 +28,12 @@ pub struct Examined<'a> {
     pub vitals: Vitals,
     pub faults: Vec<Fault>,
     pub failing: Option<Box<Failing>>,
-    pub last_answer: Option<Reply>,
+    pub last_answer: Option<ModelReply>,
     /// The tokens of the huge messages that people have pasted, where those are most of the context.
     pub pasted_tokens: u64,
     /// What a cleanup with no rule given would do.
     pub forecast: Option<Forecast>,
-    pub forgotten: Option<Forgotten>,
+    pub forgotten: Option<Unsummarized>,
     pub waste: Option<Box<Waste>>,
     /// How many of each kind, such as `GitHub token`.
     pub secrets: BTreeMap<&'static str, usize>,

@@ -18,7 +18,7 @@ use crate::{
     plan::archive::Candidate,
     stats::{
         disk::folder_size,
-        folder::{self, Place},
+        folder::{self, FolderPart},
         usage::Usage,
     },
     support::{
@@ -51,7 +51,7 @@ pub struct Survey<'a> {
     /// The bytes of `ocm`'s own backups.
     pub backups: u64,
     /// All else in the state folder.
-    pub places: Vec<Place>,
+    pub places: Vec<FolderPart>,
     /// The names of the folders in the state folder, and in the one around it.
     pub folders: Vec<String>,
     pub neighbours: Vec<String>,

@@ -7,7 +7,7 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    Backup, Digest,
+    Backup, Checksum,
     bundle::{self, Bundle, Member, Members},
     frames::damaged,
 };
@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
         while let Some(member) = members.next()? {
             if member.run() == backup.run() {
                 let content = members.content(&member)?;
-                if Digest::of(&content) != backup.content {
+                if Checksum::of(&content) != backup.content {
                     return Err(damaged(
                         &bundle.path,
                         &"its content is not what was backed up",

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{
-    Digest,
+    Checksum,
     catalogue::Catalogue,
     item::{Item, Part, PartRole, Saved},
 };
@@ -74,7 +74,7 @@ pub(super) fn items(catalogue: &Catalogue, inventory: &Inventory) -> Vec<Item> {
         let part = Part::new(
             PartRole::Main,
             place,
-            Digest::of(&bytes),
+            Checksum::of(&bytes),
             Some(Attributes::of(&metadata)),
         );
         item.parts.push(Part {

@@ -174,7 +174,7 @@ impl Backup {
         let frames = Bytes::read(path)
             .at(path, "read the backup")
             .map_err(|problem| problem.hint("put the backup back at that path"))?;
-        let mut out = super::Digesting::new(out);
+        let mut out = super::Checksumming::new(out);
         match in_order(whole_frames(&frames), &mut out, unpack_frame) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(damaged(path, &error)),
             Ok(()) if out.digest() != self.content => {

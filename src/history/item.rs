@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::Digest;
+use super::Checksum;
 pub use crate::openclaw::store::export::PartRole;
 use crate::{
     openclaw::store::{Attributes, FileKind, StoreKind, sqlite::SavedRow},
@@ -55,7 +55,7 @@ pub struct Part {
     pub role: PartRole,
     /// Where the file was. For what came from a database or an index, just a name.
     pub path: PathBuf,
-    pub content: Digest,
+    pub content: Checksum,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attributes: Option<Attributes>,
     /// Within the unpacked frame.
@@ -69,7 +69,7 @@ impl Part {
     pub fn new(
         role: PartRole,
         path: PathBuf,
-        content: Digest,
+        content: Checksum,
         attributes: Option<Attributes>,
     ) -> Self {
         Self {
@@ -121,7 +121,7 @@ impl Item {
     }
 
     /// A backed-up transcript whose session has left its place, so that it can come back like an archived one.
-    pub fn of_backup(change: &super::Rewrite, content: Digest) -> Self {
+    pub fn of_backup(change: &super::Rewrite, content: Checksum) -> Self {
         let run = change.backup.run();
         Self {
             keys: change.keys.clone(),

@@ -42,9 +42,9 @@ impl Figures {
 
 /// Hashes of the transcript's stamp and of the policy, then records, tokens and the context's start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Verdict(pub u64, u64, usize, u64, i64);
+pub struct Judgement(pub u64, u64, usize, u64, i64);
 
-impl Verdict {
+impl Judgement {
     pub fn new(stamp: u64, policy: &impl Hash, figures: Figures) -> Self {
         let from = figures.context_from.unwrap_or_default();
         Self(stamp, hash(policy), figures.records, figures.tokens, from.0)
@@ -55,7 +55,7 @@ impl Verdict {
 pub struct Judged {
     version: String,
     /// Each list is sorted.
-    pub agents: BTreeMap<String, Vec<Verdict>>,
+    pub agents: BTreeMap<String, Vec<Judgement>>,
 }
 
 impl Judged {
@@ -77,7 +77,7 @@ impl Judged {
         let at = verdicts
             .binary_search_by_key(&wanted, |verdict| (verdict.0, verdict.1))
             .ok()?;
-        let Verdict(_, _, records, tokens, from) = verdicts[at];
+        let Judgement(_, _, records, tokens, from) = verdicts[at];
         Some(Figures {
             records,
             tokens,

@@ -111,13 +111,13 @@ fn unreadable_line(path: &Path, lines: &[u8], error: &serde_json::Error) -> Prob
 
 /// Tells one content from another. It guards against accidents, not attackers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest {
+pub struct Checksum {
     pub bytes: u64,
     #[serde(with = "hex")]
     pub xxh3: u64,
 }
 
-impl Digest {
+impl Checksum {
     pub fn of(bytes: &[u8]) -> Self {
         Self {
             bytes: bytes.len() as u64,
@@ -135,13 +135,13 @@ impl Digest {
 }
 
 /// Passes bytes on, and digests them.
-pub struct Digesting<W> {
+pub struct Checksumming<W> {
     inner: W,
     hasher: xxhash_rust::xxh3::Xxh3Default,
     bytes: u64,
 }
 
-impl<W> Digesting<W> {
+impl<W> Checksumming<W> {
     pub fn new(inner: W) -> Self {
         Self {
             inner,
@@ -150,8 +150,8 @@ impl<W> Digesting<W> {
         }
     }
 
-    pub fn digest(&self) -> Digest {
-        Digest {
+    pub fn digest(&self) -> Checksum {
+        Checksum {
             bytes: self.bytes,
             xxh3: self.hasher.digest(),
         }
@@ -166,7 +166,7 @@ impl<W> Digesting<W> {
     }
 }
 
-impl<W: io::Write> io::Write for Digesting<W> {
+impl<W: io::Write> io::Write for Checksumming<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.hasher.update(&bytes[..written]);

@@ -8,7 +8,7 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    Digest,
+    Checksum,
     catalogue::Catalogue,
     frames::damaged,
     item::{Frame, Item, Part, PartRole},
@@ -101,7 +101,7 @@ fn read_part(
             content
         }
     };
-    if Digest::of(&content) == part.content {
+    if Checksum::of(&content) == part.content {
         Ok(content)
     } else {
         Err(damaged(&path, &"its content is not what was archived"))
@@ -110,12 +110,12 @@ fn read_part(
 
 /// Reads single parts. Those of one frame, in their order, unpack it only once.
 #[derive(Default)]
-pub struct Reader {
+pub struct PackReader {
     frame: Option<(PathBuf, Frame)>,
     stream: Option<Stream>,
 }
 
-impl Reader {
+impl PackReader {
     pub fn read(&mut self, catalogue: &Catalogue, item: &Item, part: &Part) -> Result<Bytes> {
         let frame = item
             .frame

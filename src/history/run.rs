@@ -2,12 +2,13 @@
 //! synced, before it is made, so a killed run can be undone like any other.
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Digest,
+    Checksum,
     age::Uptime,
     bundle::{self, Bundle},
     check_version, frames,
@@ -136,7 +137,7 @@ pub struct FileChange {
     /// `None` where there was no such file.
     pub before: Option<Backup>,
     /// `None` where it was removed.
-    pub after: Option<Digest>,
+    pub after: Option<Checksum>,
     /// For an index: what it became, so that the change can be undone entry by entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Backup>,
@@ -146,7 +147,7 @@ pub struct FileChange {
 pub struct Backup {
     pub path: PathBuf,
     /// Of its content, unpacked.
-    pub content: Digest,
+    pub content: Checksum,
     /// Of a backup outside the state folder: a hash of where that folder was. Several may share a backup folder.
     #[serde(skip)]
     pub maker: Option<u64>,
@@ -177,7 +178,7 @@ pub struct Rewrite {
     pub backup: Backup,
     /// The backup of a database's `.rows`.
     pub rows: Option<Backup>,
-    pub after: Digest,
+    pub after: Checksum,
     /// The id in the header that was written.
     pub header_id: Option<String>,
     pub written: Marks,
@@ -208,7 +209,7 @@ pub struct Marks {
 pub struct EntryChange {
     pub key: String,
     pub before: String,
-    pub after: Digest,
+    pub after: Checksum,
 }
 
 #[derive(Default)]
@@ -294,19 +295,42 @@ pub fn read_runs(state: &State) -> (Vec<RunRecord>, Vec<Problem>) {
     let mut results: Vec<_> = record_paths(state).par_iter().map(read).collect();
     for bundle in bundles(&state.root) {
         let mut packed = Vec::new();
-        match bundle
-            .each(|member, text| packed.push(RunRecord::parse(member.run(), &bundle.path, text)))
-        {
-            Ok(()) => results.append(&mut packed),
-            Err(problem) => results.push(Err(problem)),
-        }
+        let read = bundle
+            .each(|member, text| packed.push(RunRecord::parse(member.run(), &bundle.path, text)));
+        // The records before a damaged place still lead to whole backups.
+        results.append(&mut packed);
+        results.extend(read.err().map(Err));
     }
     let (mut runs, problems) = partition(results);
     // A run that was killed while packing leaves some twice.
     runs.sort_by(|a, b| a.id.cmp(&b.id));
     runs.dedup_by(|a, b| a.id == b.id);
     runs.retain(|run| !run.changes.is_empty());
+    note_what_was_undone(&mut runs);
     (runs, problems)
+}
+
+/// 0.1.0 did not record `undoes`. An exact undo shows it, by having written what an earlier run backed up.
+fn note_what_was_undone(runs: &mut [RunRecord]) {
+    if !runs
+        .iter()
+        .any(|run| run.command == "restore" && run.uptime.is_none())
+    {
+        return;
+    }
+    let mut backed_up_by = HashMap::default();
+    for run in runs {
+        for change in &mut run.changes {
+            let Change::Rewrite(rewrite) = change else {
+                continue;
+            };
+            if run.command == "restore" && rewrite.undoes.is_none() {
+                let written = (rewrite.path.clone(), rewrite.after.xxh3);
+                rewrite.undoes = backed_up_by.get(&written).map(|&id: &&String| id.clone());
+            }
+            backed_up_by.insert((rewrite.path.clone(), rewrite.backup.content.xxh3), &run.id);
+        }
+    }
 }
 
 impl RunRecord {

@@ -1,6 +1,6 @@
 //! Changes an index entry, in either store, leaving its other bytes as they are.
 use crate::{
-    history::{Digest, EntryChange},
+    history::{Checksum, EntryChange},
     openclaw::keys,
     support::{
         json::{self, Object, Splices},
@@ -37,7 +37,7 @@ impl Swap {
         Some(EntryChange {
             key: self.key.clone(),
             before: self.before.clone()?,
-            after: Digest::of(self.after.as_ref()?.as_bytes()),
+            after: Checksum::of(self.after.as_ref()?.as_bytes()),
         })
     }
 }
@@ -59,7 +59,7 @@ impl EntryEdit {
             Self::Undo(changes) => {
                 let mut undone = entry;
                 for change in changes.iter().filter(|change| change.key == key) {
-                    if change.before != undone && change.after != Digest::of(undone.as_bytes()) {
+                    if change.before != undone && change.after != Checksum::of(undone.as_bytes()) {
                         return without_counters(entry);
                     }
                     undone = &change.before;

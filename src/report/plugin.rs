@@ -8,14 +8,14 @@ use serde::Serialize;
 
 use super::{BOLD, Report, YELLOW, paint};
 use crate::{
-    cli::plugin::Action,
+    cli::plugin::PluginAction,
     openclaw::plugin::Plugin,
     support::{env::Env, error::Problem, text::printable},
 };
 
 #[derive(Serialize)]
 pub struct PluginReport {
-    pub action: Action,
+    pub action: PluginAction,
     pub dry_run: bool,
     /// Of the plugin that this binary carries.
     pub version: &'static str,

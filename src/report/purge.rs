@@ -71,7 +71,8 @@ impl Report for PurgeReport {
             verb(self.dry_run),
             plural(self.purged.len(), "file"),
             size(self.bytes)
-        )
+        )?;
+        writeln!(out, "Turns that were trimmed into those go with them.")
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{DIM, Report, YELLOW, paint};
 use crate::{
     config::When,
-    service::schedule::{Scheduler, Task, lines::Line, options::Planned, systemd::Unit},
+    service::schedule::{Scheduler, Task, lines::Line, options::Planned, systemd::UnitFile},
     support::{env::Env, error::Problem, text},
 };
 
@@ -27,7 +27,7 @@ pub struct ScheduleReport {
     pub with: Option<Scheduler>,
     pub tasks: Vec<PlannedTask>,
     pub lines: Vec<Line>,
-    pub units: Vec<Unit>,
+    pub units: Vec<UnitFile>,
     /// Whether the crontab or the timer is, or would be, other than before.
     pub changed: bool,
     /// How many earlier lines made way.

@@ -12,7 +12,7 @@ use crate::{
     config,
     openclaw::{
         inventory::Inventory,
-        select::covers,
+        select::{Selected, covers},
         store::{Store, files::index::IndexHealth, sqlite},
     },
     support::{
@@ -45,9 +45,23 @@ pub fn store_notes(inventory: &Inventory, agent: Option<&str>) -> Vec<String> {
     let parked = stores()
         .flat_map(Store::parked)
         .map(|parked| format!("{}: {}", parked.link.display(), parked.news()));
+    let mirror = stores().find_map(|store| {
+        let mut live = store.sessions.iter().filter(|session| session.live);
+        live.find_map(|session| {
+            let mirror = Selected {
+                inventory,
+                store,
+                session,
+                is_named: false,
+            }
+            .mirror()?;
+            Some(format!("{}: {}", session.name(), mirror.reason()))
+        })
+    });
     stores()
         .filter_map(|store| note_on(inventory, store))
         .map(|note| text::with_program_name(&note))
+        .chain(mirror)
         .chain(parked)
         .chain(unknown)
         .collect()

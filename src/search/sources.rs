@@ -52,7 +52,7 @@ impl Conversation<'_> {
     ) -> Vec<Problem> {
         let state = &self.stored.inventory.state;
         let mut problems = Vec::new();
-        let mut packs = packs::Reader::default();
+        let mut packs = packs::PackReader::default();
         let wanted = self.places().filter_map(|place| match place {
             Place::Backup(change) => Some(&change.backup),
             _ => None,

@@ -8,14 +8,14 @@ use walkdir::WalkDir;
 
 use super::{
     Scope,
-    folder::{self, Place, PlaceKind},
+    folder::{self, FolderPart, PlaceKind},
 };
 use crate::{
     history::catalogue,
     openclaw::store::{
         OtherFile, Store,
         files::Stamp,
-        sqlite::{Database, Reader, size_on_disk},
+        sqlite::{Database, DatabaseReader, size_on_disk},
     },
     support::{
         error::{Problem, Result, partition},
@@ -106,7 +106,7 @@ impl DatabaseLayout {
     }
 
     fn at(path: &Path) -> Result<Self> {
-        Reader::open(path)?.query(|connection| Self::read(connection, path))
+        DatabaseReader::open(path)?.query(|connection| Self::read(connection, path))
     }
 
     fn read(connection: &Connection, path: &Path) -> rusqlite::Result<Self> {
@@ -140,7 +140,7 @@ pub struct Disk {
     pub storage: Storage,
     pub databases: Vec<DatabaseLayout>,
     /// The rest of the state folder, where no session or agent is named.
-    pub places: Vec<Place>,
+    pub places: Vec<FolderPart>,
     pub other_databases: Vec<DatabaseLayout>,
     /// The bytes of `storage.live` and `storage.leftover` that lie in databases, and of those databases on disk.
     #[serde(skip)]

@@ -39,7 +39,7 @@ pub enum PlaceKind {
 
 /// One folder or file at the top of the state folder, or a part of an agent's folder.
 #[derive(Debug, Serialize)]
-pub struct Place {
+pub struct FolderPart {
     pub kind: PlaceKind,
     pub path: PathBuf,
     pub bytes: u64,
@@ -147,7 +147,7 @@ struct Walk<'a> {
 type Found = Vec<((PlaceKind, PathBuf), Size)>;
 
 /// Largest first. Links are not followed.
-pub fn places(inventory: &Inventory, backup_root: &Path) -> Vec<Place> {
+pub fn places(inventory: &Inventory, backup_root: &Path) -> Vec<FolderPart> {
     let mut counted: HashSet<_> = catalogue::folders(inventory).into_iter().collect();
     counted.insert(backup_root.to_owned());
     for store in &inventory.stores {
@@ -167,7 +167,7 @@ pub fn places(inventory: &Inventory, backup_root: &Path) -> Vec<Place> {
         *sum = std::mem::take(sum).plus(size);
     }
     sizes.retain(|_, size| size.bytes > 0);
-    let places = sizes.into_iter().map(|((kind, path), size)| Place {
+    let places = sizes.into_iter().map(|((kind, path), size)| FolderPart {
         kind,
         path,
         bytes: size.bytes,

@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::{
     Scope,
     disk::file_size,
-    tokens_saved::{Change, Saved},
+    tokens_saved::{TokenChange, TokensSaved},
     usage::Usage,
 };
 use crate::{
-    history::{self, Digesting, catalogue::Catalogue, item::Item},
+    history::{self, Checksumming, catalogue::Catalogue, item::Item},
     openclaw::{inventory::Inventory, select::Selected},
     plan::cleanup::{Policy, Redaction, shed_bytes},
     support::error::Problem,
@@ -36,7 +36,7 @@ pub struct Savings {
     pub cost_saved: Option<f64>,
     /// By agent and id, oldest first.
     #[serde(skip)]
-    changes: BTreeMap<(String, String), Vec<Change>>,
+    changes: BTreeMap<(String, String), Vec<TokenChange>>,
 }
 
 /// Bytes that leave the stores. Their backups and archives take some of that room again.
@@ -51,7 +51,7 @@ pub struct Saving {
 impl Savings {
     /// Call it once the history has been added.
     pub fn count_tokens_saved(&mut self, usage: &Usage) {
-        let mut saved = Saved::default();
+        let mut saved = TokensSaved::default();
         for (session, changes) in &self.changes {
             let mut calls = usage.calls.get(session).cloned().unwrap_or_default();
             calls.sort_by_key(|call| (call.at, call.prompt_tokens));
@@ -108,7 +108,7 @@ pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
         return policy.forecast(branch).map_or(0, |_| shed_bytes(branch));
     }
     if let Ok(Some(cleanup)) = policy.plan(branch, &session.id, &Redaction::default()) {
-        let mut written = Digesting::new(io::sink());
+        let mut written = Checksumming::new(io::sink());
         if cleanup.patch.write_to(&mut written).is_ok() {
             return session.bytes.saturating_sub(written.bytes());
         }

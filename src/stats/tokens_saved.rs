@@ -6,7 +6,7 @@ const LARGEST_REQUEST: u64 = 180_000;
 
 /// One call to a model.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Call {
+pub struct ModelCall {
     pub at: Time,
     /// Cached or not.
     pub prompt_tokens: u64,
@@ -15,18 +15,18 @@ pub struct Call {
 }
 
 /// A cleanup or its undo, with the context's tokens before and after.
-pub type Change = (Time, [u64; 2]);
+pub type TokenChange = (Time, [u64; 2]);
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Saved {
+pub struct TokensSaved {
     pub tokens: u64,
     /// At the average price of each call's prompt. `None` where no such call has a price.
     pub dollars: Option<f64>,
 }
 
-impl Saved {
+impl TokensSaved {
     /// Adds one session. Both lists are oldest first.
-    pub fn add(&mut self, changes: &[Change], calls: &[Call], since: Option<Time>) {
+    pub fn add(&mut self, changes: &[TokenChange], calls: &[ModelCall], since: Option<Time>) {
         let mut changes = changes.iter().peekable();
         let mut left_out = 0u64;
         let mut expected = 0u64;
@@ -58,11 +58,11 @@ mod tests {
     use super::*;
 
     /// The calls are at 10, 20, 30 and so on, and a thousand tokens cost a dollar.
-    fn saved(changes: &[(i64, [u64; 2])], prompts: &[u64]) -> Saved {
+    fn saved(changes: &[(i64, [u64; 2])], prompts: &[u64]) -> TokensSaved {
         let calls = prompts
             .iter()
             .zip(1..)
-            .map(|(&prompt_tokens, number)| Call {
+            .map(|(&prompt_tokens, number)| ModelCall {
                 at: Time(number * 10),
                 prompt_tokens,
                 prompt_cost: Some(prompt_tokens as f64 / 1e3),
@@ -71,7 +71,7 @@ mod tests {
             .iter()
             .map(|&(at, tokens)| (Time(at), tokens))
             .collect();
-        let mut saved = Saved::default();
+        let mut saved = TokensSaved::default();
         saved.add(&changes, &calls.collect::<Vec<_>>(), None);
         saved
     }
@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn each_later_call_saves_what_all_cleanups_before_it_took_out() {
         let changes = [(15, [50_000, 20_000]), (35, [40_000, 20_000])];
-        let expected = Saved {
+        let expected = TokensSaved {
             tokens: 110_000,
             dollars: Some(110.0),
         };

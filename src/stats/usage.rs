@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::tokens_saved::Call;
+use super::tokens_saved::ModelCall;
 use crate::{
     history::ledger::{Page, UsageRow},
     openclaw::keys,
@@ -83,7 +83,7 @@ pub enum Whereabouts {
 }
 
 #[derive(Debug, Default)]
-pub struct Conversation {
+pub struct ConversationUsage {
     pub spent: Spent,
     pub key: Option<Box<str>>,
     pub whereabouts: Whereabouts,
@@ -101,9 +101,9 @@ pub struct Usage {
     pub sources: HashMap<Source, Spent>,
     pub agents: HashMap<String, Spent>,
     /// By agent and id.
-    pub sessions: HashMap<(String, String), Conversation>,
+    pub sessions: HashMap<(String, String), ConversationUsage>,
     /// By agent and id. It holds copies too, and calls from before `since`.
-    pub calls: HashMap<(String, String), Vec<Call>>,
+    pub calls: HashMap<(String, String), Vec<ModelCall>>,
     pub since: Option<Time>,
     seen: HashSet<u64>,
 }
@@ -186,7 +186,7 @@ impl Usage {
                     .costs
                     .get(number)
                     .map(|[input, _, read, written]| input + read + written);
-                Call {
+                ModelCall {
                     at: Time(at),
                     prompt_tokens: input + read + written,
                     prompt_cost: cost.filter(|&cost| cost > 0.0),

@@ -20,7 +20,7 @@ impl Env {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
         let columns =
-            || terminal_size::terminal_size().map_or(100, |(width, _)| usize::from(width.0));
+            || terminal_size::terminal_size().map_or(80, |(width, _)| usize::from(width.0));
         Self {
             vars: vars.collect(),
             home: std::env::home_dir().unwrap_or_default(),

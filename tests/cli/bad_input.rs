@@ -103,7 +103,7 @@ fn crlf_is_kept() {
     let left = cleaned(healthy().replace('\n', "\r\n"));
     assert_eq!(
         (left.matches("\r\n").count(), left.matches('\n').count()),
-        (5, 5)
+        (6, 6)
     );
     assert_eq!(Transcript::parse(&left).said(), NEWEST);
 }

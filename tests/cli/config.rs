@@ -46,9 +46,9 @@ fn values_that_would_do_harm_are_refused() {
 fn comments_crlf_and_a_bom_change_nothing() {
     with_config("\u{feff}// nightly\r\n{ schedule: { cleanup: '5 4 * * *', }, }\r\n")
         .exits(0)
-        .says("5 4 * * * /");
-    with_config("// nothing yet").exits(0).says("0 3 * * 0 /");
-    with_config("").exits(0).says("0 3 * * 0 /");
+        .says("daily 04:05");
+    with_config("// nothing yet").exits(0).says("Sunday 03:00");
+    with_config("").exits(0).says("Sunday 03:00");
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_value_means_the_same_in_quotes_in_capitals_or_with_a_point() {
     }
     with_config("{schedule: {recover: 'True'}}")
         .exits(0)
-        .says("health --recover");
+        .says("# health");
     with_config("{\n\ntiers: [{over: '2MB', keep: 'ten'}]}")
         .exits(1)
         .says("no count")
@@ -119,7 +119,7 @@ fn the_example_in_the_manual_is_a_valid_config() {
         .nth(1)
         .and_then(|rest| rest.split("```").next())
         .unwrap();
-    with_config(example).exits(0).says("health --recover");
+    with_config(example).exits(0).says("# health");
 }
 
 #[test]

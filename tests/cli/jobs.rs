@@ -217,8 +217,11 @@ fn a_job_is_trimmed_to_the_flag_else_to_its_budget() {
         store.add(&home.state, "agent:main:main", &wordy("b"));
         write_jobs(&home, &[job("report", json!({}))]);
         assert_eq!(
-            row(&home.json(&["cleanup", "--job", "report"]), "a")["outcome"],
-            "unchanged"
+            row(
+                &home.json(&["cleanup", "--job", "report", "--dry-run"]),
+                "a"
+            )["rule"]["shed"],
+            true
         );
 
         home.state

@@ -290,6 +290,7 @@ fn a_mirror_is_not_cleaned_but_can_be_archived() {
         for (home, chat) in Store::each_with(&idle("chat")) {
             home.state.configure(config.clone());
             chat.edit_entry(entry.clone());
+            home.run(&["scan"]).exits(0).says("only a mirror");
             home.run(&["cleanup", "chat", "--keep", "2"])
                 .exits(3)
                 .says("only a mirror");
@@ -349,4 +350,43 @@ fn restore_takes_a_display_name_or_a_pattern() {
             assert_eq!(chat.jsonl(), original);
         }
     }
+}
+
+#[test]
+fn undoing_an_old_restore_never_archives_what_a_later_one_brought_back() {
+    let conversation = idle("chat");
+    let home = Home::new();
+    let chat = Store::Files.add(&home.state, KEY, &conversation);
+    home.json(&["archive", KEY]);
+    let first = run_of(&home, &["restore", KEY]);
+    chat.append(&conversation.clone().continued(|chat| chat.turns(1)));
+    home.json(&["archive", KEY]);
+    home.json(&["restore", KEY]);
+    home.run(&["restore", "--run", &first]).exits(3);
+    assert!(chat.has_history());
+}
+
+#[test]
+fn a_copy_comes_from_the_backup_of_a_session_that_is_back_from_the_archive() {
+    let home = Home::new();
+    let original = home.state.add(KEY, &idle("chat")).text();
+    home.json(&["cleanup", "--keep", "2"]);
+    home.json(&["archive", KEY]);
+    home.json(&["restore", KEY]);
+    home.json(&["restore", KEY, "--to", "old.jsonl"]);
+    assert_eq!(
+        fs::read_to_string(home.path.join("old.jsonl")).unwrap(),
+        original
+    );
+}
+
+#[test]
+fn a_restore_that_trims_again_says_so() {
+    let home = Home::new();
+    home.state.add(KEY, &idle("chat"));
+    let cleanup = run_of(&home, &["cleanup", "--keep", "2"]);
+    home.json(&["restore", KEY]);
+    home.run(&["restore", KEY])
+        .exits(0)
+        .says(&format!("run {cleanup} is in force again"));
 }

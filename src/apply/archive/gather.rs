@@ -6,7 +6,7 @@ use crate::{
         state_lock,
     },
     history::{
-        Change, Digest, Moved, catalogue,
+        Change, Checksum, Moved, catalogue,
         item::{Item, Part, Saved},
         ledger::Page,
     },
@@ -155,7 +155,7 @@ pub fn gather<'a>(
             Part::new(
                 piece.role,
                 run.state.relative(&piece.path),
-                Digest::of(&piece.content),
+                Checksum::of(&piece.content),
                 piece.attributes,
             )
         })

@@ -13,7 +13,7 @@ use indicatif::ProgressBar;
 use super::{
     catalogue, commit,
     disk::{self, Staged},
-    files::parking::Place,
+    files::parking::ParkableFiles,
     rounds::{self, Load},
     run::Run,
 };
@@ -82,7 +82,7 @@ fn load<'a>(inventory: &'a Inventory, candidate: &'a Candidate, compress: bool) 
     let entry_bytes = index / (store.sessions.len() + store.unfiled.len()).max(1) as u64;
     Load {
         weight: candidate.bytes() + entry_bytes * (BATCH_BYTES / BATCH_ENTRY_BYTES.max(index / 2)),
-        place: side_files.map(|side_files| Place {
+        place: side_files.map(|side_files| ParkableFiles {
             inventory,
             store,
             path: candidate.path(),

@@ -19,7 +19,7 @@ use crate::{
         run::Run,
     },
     history::{
-        Digesting, frames,
+        Checksumming, frames,
         item::{Frame, Part},
         packs,
     },
@@ -45,7 +45,7 @@ pub type Slot<'a> = Result<Option<Gathered<'a>>>;
 
 /// A batch, packed but not yet named or listed.
 #[derive(Default)]
-pub struct Packed<'a> {
+pub struct PackedBatch<'a> {
     /// One for each candidate.
     pub slots: Vec<Slot<'a>>,
     pub files: Vec<Staged>,
@@ -70,7 +70,7 @@ pub fn all<'a>(
     batch: &[&Candidate<'a>],
     compress: bool,
     bar: &ProgressBar,
-) -> Result<Packed<'a>> {
+) -> Result<PackedBatch<'a>> {
     let packer = Packer {
         run,
         folder,
@@ -81,9 +81,9 @@ pub fn all<'a>(
     };
     let families: Vec<_> = batch.chunk_by(|a, b| a.family() == b.family()).collect();
     let needs_much_memory = |family: &[&Candidate]| window_log(family) >= LARGE_WINDOW_LOG;
-    let mut whole = Packed {
+    let mut whole = PackedBatch {
         slots: Vec::with_capacity(batch.len()),
-        ..Packed::default()
+        ..PackedBatch::default()
     };
     for some in families
         .chunk_by(|a, b| !needs_much_memory(a) && !needs_much_memory(b))
@@ -143,14 +143,14 @@ fn window_log(family: &[&Candidate]) -> u32 {
 fn encoder(
     file: Writing,
     window_log: u32,
-) -> io::Result<Digesting<zstd::Encoder<'static, Writing>>> {
+) -> io::Result<Checksumming<zstd::Encoder<'static, Writing>>> {
     let mut encoder = zstd::Encoder::new(file, frames::LEVEL)?;
     encoder.include_checksum(true)?;
     if window_log > 0 {
         encoder.window_log(window_log)?;
         encoder.long_distance_matching(true)?;
     }
-    Ok(Digesting::new(encoder))
+    Ok(Checksumming::new(encoder))
 }
 
 fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
@@ -168,8 +168,8 @@ fn room_needed(family: &[&Candidate], compress: bool) -> Option<String> {
 }
 
 impl Packer<'_> {
-    fn family<'a>(&self, family: &[&Candidate<'a>], compress: bool) -> Packed<'a> {
-        let mut packed = Packed::default();
+    fn family<'a>(&self, family: &[&Candidate<'a>], compress: bool) -> PackedBatch<'a> {
+        let mut packed = PackedBatch::default();
         let is_small = family
             .iter()
             .map(|candidate| candidate.bytes())
@@ -185,7 +185,7 @@ impl Packer<'_> {
             .unwrap_or_else(|| self.each(family, &mut packed, |_, _| Ok(())));
         if let Err(problem) = written {
             let problem = problem.with_room_needed(|| room_needed(family, compress));
-            packed = Packed::default();
+            packed = PackedBatch::default();
             packed
                 .slots
                 .resize_with(family.len(), || Err(problem.clone()));
@@ -197,7 +197,7 @@ impl Packer<'_> {
     fn each<'a>(
         &self,
         family: &[&Candidate<'a>],
-        packed: &mut Packed<'a>,
+        packed: &mut PackedBatch<'a>,
         mut store: impl FnMut(&mut Part, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut counted = HashSet::default();
@@ -232,7 +232,7 @@ impl Packer<'_> {
         Ok(())
     }
 
-    fn small<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+    fn small<'a>(&self, family: &[&Candidate<'a>], packed: &mut PackedBatch<'a>) -> Result<()> {
         let mut tar = Vec::new();
         self.each(family, packed, |part, content| {
             append_member(&mut tar, |tar| tar.len() as u64, part, content)
@@ -261,7 +261,7 @@ impl Packer<'_> {
         Ok(())
     }
 
-    fn large<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+    fn large<'a>(&self, family: &[&Candidate<'a>], packed: &mut PackedBatch<'a>) -> Result<()> {
         let path = self.pack_path();
         let mut tar = encoder(self.create()?, window_log(family)).at(&path, "write the archive")?;
         self.each(family, packed, |part, content| {
@@ -278,7 +278,7 @@ impl Packer<'_> {
             .at(&path, "write the archive")?
             .finish(&path, Attributes::private(self.run.state.owner))?;
 
-        let mut read_back = Digesting::new(io::sink());
+        let mut read_back = Checksumming::new(io::sink());
         let file = Bytes::read(staged.temporary_path()).at(&path, "read the archive back")?;
         zstd::stream::copy_decode(&*file, &mut read_back).at(&path, "read the archive back")?;
         let bytes = file.len() as u64;
@@ -297,7 +297,7 @@ impl Packer<'_> {
         Ok(())
     }
 
-    fn plain<'a>(&self, family: &[&Candidate<'a>], packed: &mut Packed<'a>) -> Result<()> {
+    fn plain<'a>(&self, family: &[&Candidate<'a>], packed: &mut PackedBatch<'a>) -> Result<()> {
         let mut files = Vec::new();
         self.each(family, packed, |part, content| {
             disk::ensure_folder(self.folder)?;
@@ -332,7 +332,7 @@ impl Packer<'_> {
     }
 }
 
-impl Packed<'_> {
+impl PackedBatch<'_> {
     fn place(&mut self, frame: &Frame) {
         self.slots
             .iter_mut()

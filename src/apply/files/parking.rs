@@ -42,14 +42,14 @@ const PARKED_AT_MOST: usize = 1000;
 
 /// The files that a piece of work shrinks or removes.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct ParkableFiles<'a> {
     pub inventory: &'a Inventory,
     pub store: &'a Store,
     pub path: &'a Path,
     pub side_files: &'a [OtherFile],
 }
 
-impl<'a> Place<'a> {
+impl<'a> ParkableFiles<'a> {
     fn paths(self) -> impl DoubleEndedIterator<Item = &'a Path> {
         self.side_files
             .iter()
@@ -84,7 +84,7 @@ pub struct Parking<'a> {
 
 impl<'a> Parking<'a> {
     /// Parks the files of the first places, until there is room to start.
-    pub fn make_room(run: &Run, places: impl Iterator<Item = (usize, Place<'a>)>) -> Self {
+    pub fn make_room(run: &Run, places: impl Iterator<Item = (usize, ParkableFiles<'a>)>) -> Self {
         let mut chosen = Vec::new();
         let mut bytes = 0;
         let mut index_bytes = 0;
@@ -141,7 +141,7 @@ impl<'a> Parking<'a> {
     }
 
     /// Adds to a failure what the user must know of the parking.
-    pub fn explain(&self, problem: &mut Problem, place: Place) {
+    pub fn explain(&self, problem: &mut Problem, place: ParkableFiles) {
         if let Some(parked) = place.paths().filter_map(Parked::at).next_back() {
             problem.message += &format!("; {}", parked.news());
         }

@@ -18,7 +18,7 @@ use crate::{
         disk::{self, Writing},
     },
     history::{
-        Digest, Digesting,
+        Checksum, Checksumming,
         catalogue::Catalogue,
         frames,
         item::{Frame, Item, Part, PartRole},
@@ -246,7 +246,7 @@ impl Forgetting<'_> {
             self.run.id,
             self.run.next_number()
         ))?;
-        let mut out = Digesting::new(Writing::new_in(&catalogue.folder)?);
+        let mut out = Checksumming::new(Writing::new_in(&catalogue.folder)?);
         for frame in frames {
             let offset = out.bytes();
             let mut items = by_offset.remove(&frame.offset).unwrap_or_default();
@@ -272,7 +272,7 @@ impl Forgetting<'_> {
             .into_inner()
             .finish(&path, Attributes::private(self.run.state.owner))?;
         staged.sync()?;
-        if Digest::of(&Bytes::read(staged.temporary_path()).at(&path, "read the archive back")?)
+        if Checksum::of(&Bytes::read(staged.temporary_path()).at(&path, "read the archive back")?)
             != written
         {
             return Err(
@@ -301,13 +301,13 @@ fn write_frame(
     out: &mut impl Write,
     path: &Path,
 ) -> Result<()> {
-    let mut tar = Digesting::new(encoder(out).at(path, "write the archive")?);
-    let mut reader = packs::Reader::default();
+    let mut tar = Checksumming::new(encoder(out).at(path, "write the archive")?);
+    let mut reader = packs::PackReader::default();
     for item in items {
         let old = item.clone();
         for (part, old_part) in item.parts.iter_mut().zip(&old.parts) {
             let content = reader.read(catalogue, &old, old_part)?;
-            append_member(&mut tar, Digesting::bytes, part, &content)
+            append_member(&mut tar, Checksumming::bytes, part, &content)
                 .at(path, "write the archive")?;
         }
     }

@@ -173,7 +173,7 @@ impl<'t> Chain<'t> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::openclaw::store::sqlite::copies::{Reader, Row};
+    use crate::openclaw::store::sqlite::copies::{CopyReader, Row};
 
     const HEADER: &str = "{\"type\":\"session\",\"version\":4,\"id\":\"s\"}\n";
 
@@ -184,7 +184,7 @@ mod tests {
     }
 
     fn read_back(rows: &str) -> String {
-        let mut reader = Reader::default();
+        let mut reader = CopyReader::default();
         let mut text = HEADER.to_owned();
         for row in rows.lines() {
             if let Row::Record(record) = reader.read(row.as_bytes()) {
@@ -262,7 +262,7 @@ mod tests {
 
             let followers = rows.lines().count() - 1;
             let cut = rows.lines().next().unwrap().as_bytes();
-            assert_eq!(Reader::default().read(cut), Row::Cut { followers });
+            assert_eq!(CopyReader::default().read(cut), Row::CutRows { followers });
         }
     }
 

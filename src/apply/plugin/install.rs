@@ -10,7 +10,7 @@ use crate::{
     apply::disk,
     openclaw::{
         gateway::Gateway,
-        plugin::{self, ID, Plugin, Verdict},
+        plugin::{self, ID, Plugin, SelfTestResult},
         program,
         store::Attributes,
     },
@@ -78,7 +78,7 @@ pub fn remove(plugin: &Plugin) -> Result<Option<String>> {
         }
     }
     remove_folder(&plugin.folder())?;
-    disk::remove(&Verdict::path(state))?;
+    disk::remove(&SelfTestResult::path(state))?;
     if step.is_none() && plugin.link().is_ok() {
         let restart = state.openclaw_command(&["gateway", "restart"]);
         step = Some(format!(

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     openclaw::{
         inventory::Inventory,
-        plugin::{Link, Verdict, Way},
+        plugin::{Link, SelfTestResult, Way},
         store::{Store, export::PartRole, sqlite::Database},
     },
     plan::entry,
@@ -113,7 +113,7 @@ impl PluginWriter<'_> {
     fn write_one(
         &self,
         link: &Link,
-        verdict: &Verdict,
+        verdict: &SelfTestResult,
         edit: &mut StoreEdit,
     ) -> Result<Option<String>> {
         let key = key_of(edit)?.to_owned();

@@ -25,7 +25,7 @@ pub struct Remote<'a> {
 }
 
 /// What a session was like when the plugin looked. A write that brings it is refused once that has changed.
-pub struct Stamp(String);
+pub struct SessionMark(String);
 
 impl Remote<'_> {
     pub fn ask(&self, mut job: Value, records: &[u8]) -> Result<Answer> {
@@ -37,9 +37,9 @@ impl Remote<'_> {
     }
 
     /// Whatever `ocm` reads after this, and finds as expected, is what a write with the stamp meets.
-    pub fn look(&self) -> Result<Stamp> {
+    pub fn look(&self) -> Result<SessionMark> {
         match self.ask(json!({ "op": "look" }), b"") {
-            Ok(answer) => Ok(Stamp(answer.stamp)),
+            Ok(answer) => Ok(SessionMark(answer.stamp)),
             Err(problem) if problem.message.contains("rebuilding") => {
                 Err(Problem::busy("the gateway has yet to index its transcript"))
             }
@@ -65,7 +65,7 @@ impl Remote<'_> {
     }
 
     /// Makes the chain the session's context, all at once. `false` where the gateway has no such way.
-    pub fn append(&self, way: Way, stamp: &Stamp, chain: &mut Chain) -> Result<bool> {
+    pub fn append(&self, way: Way, stamp: &SessionMark, chain: &mut Chain) -> Result<bool> {
         loop {
             let records = in_spool(Spool::filled(|out| chain.write(out)))?;
             let job = json!({ "op": "append", "way": way, "stamp": stamp.0 });

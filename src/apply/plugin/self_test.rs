@@ -5,7 +5,7 @@ use super::{chain::Chain, remote::Remote};
 use crate::{
     apply::disk,
     openclaw::{
-        plugin::{Plugin, Verdict, Way},
+        plugin::{Plugin, SelfTestResult, Way},
         store::{Entry, sqlite},
     },
     support::{
@@ -19,7 +19,7 @@ use crate::{
 const TRIES: usize = 50;
 
 /// The verdict for the gateway that runs now. The test is run if there is none yet.
-pub fn once(plugin: &Plugin, agent: &str) -> Result<Verdict> {
+pub fn once(plugin: &Plugin, agent: &str) -> Result<SelfTestResult> {
     match plugin.verdict()? {
         Some(verdict) => Ok(verdict),
         None => run(plugin, agent),
@@ -27,10 +27,10 @@ pub fn once(plugin: &Plugin, agent: &str) -> Result<Verdict> {
 }
 
 /// An error is no verdict: the test could not be finished, and is run again.
-pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
+pub fn run(plugin: &Plugin, agent: &str) -> Result<SelfTestResult> {
     let link = plugin.link()?;
-    let mut verdict = Verdict {
-        version: Verdict::FORMAT,
+    let mut verdict = SelfTestResult {
+        version: SelfTestResult::FORMAT,
         versions: link.versions().clone(),
         ways: Vec::new(),
         frees_room: false,
@@ -49,11 +49,15 @@ pub fn run(plugin: &Plugin, agent: &str) -> Result<Verdict> {
     tried?;
     // A gateway that has gone away has not failed.
     link.ask(json!({ "op": "hello" }), b"")?;
-    disk::replace_own_json(&Verdict::path(&plugin.state), &verdict, plugin.state.owner)?;
+    disk::replace_own_json(
+        &SelfTestResult::path(&plugin.state),
+        &verdict,
+        plugin.state.owner,
+    )?;
     Ok(verdict)
 }
 
-fn try_each_way(plugin: &Plugin, remote: Remote, verdict: &mut Verdict) -> Result<()> {
+fn try_each_way(plugin: &Plugin, remote: Remote, verdict: &mut SelfTestResult) -> Result<()> {
     for way in [Way::Rewrite, Way::Persist, Way::SyncRewrite] {
         let mut trial = Trial {
             plugin,

@@ -1,5 +1,5 @@
 //! The steps of a restore that move whole sessions: into the archive, and out of it.
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use indicatif::ProgressBar;
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     apply::archive::{self, Freed},
     history::{
-        Digest, Moved,
+        Checksum, Moved,
         catalogue::Catalogue,
         item::{Item, PartRole},
         packs,
@@ -21,7 +21,7 @@ use crate::{
     plan::{
         archive::{Candidate, What},
         restore::{
-            request::{Archived, Request},
+            request::{Archived, RestoreRequest},
             undo,
         },
     },
@@ -73,7 +73,7 @@ fn returned_to<'a>(
 fn without_later_messages<'a>(
     candidate: Candidate<'a>,
     came_back: Time,
-    content: Option<&Digest>,
+    content: Option<&Checksum>,
 ) -> Result<Candidate<'a>> {
     let What::Session(session) = candidate.what else {
         return Ok(candidate);
@@ -84,9 +84,9 @@ fn without_later_messages<'a>(
     let bytes = candidate.store.read_transcript(session)?;
     let transcript = Transcript::read(&bytes)?;
     let known = content.filter(|content| content.starts(&bytes));
-    let is_later = |record: &Record| match known {
-        Some(content) => record.span().start as u64 >= content.bytes,
-        None => record.at > came_back,
+    let is_later = |record: &Record| {
+        record.at > came_back
+            || known.is_some_and(|content| record.span().start as u64 >= content.bytes)
     };
     if transcript
         .records
@@ -119,14 +119,16 @@ impl Restorer<'_> {
         returned: &[(&Moved, Time)],
     ) {
         let items = catalogues.iter().flat_map(|catalogue| &catalogue.items);
-        let contents: HashMap<_, _> = items
-            .filter_map(|item| {
-                Some((
-                    (&item.agent, &item.id, item.number),
-                    item.part(PartRole::Main)?.content,
-                ))
-            })
-            .collect();
+        // A session can have come back several times, each time with other content.
+        let mut contents = HashMap::<_, BTreeMap<_, _>>::default();
+        for item in items {
+            if let (Some(at), Some(main)) = (item.restored_at, item.part(PartRole::Main)) {
+                contents
+                    .entry((&item.agent, &item.id))
+                    .or_default()
+                    .insert(at, main.content);
+            }
+        }
         let mut leftovers = HashMap::default();
         for store in &inventory.stores {
             leftovers.extend(
@@ -148,7 +150,9 @@ impl Restorer<'_> {
                 Some(found) => match without_later_messages(
                     found,
                     at,
-                    contents.get(&(&moved.agent, &moved.id, moved.number)),
+                    contents
+                        .get(&(&moved.agent, &moved.id))
+                        .and_then(|times| Some(times.range(at..).next()?.1)),
                 ) {
                     Ok(found) => candidates.push(found),
                     Err(problem) => {
@@ -273,7 +277,7 @@ impl Restorer<'_> {
         &mut self,
         inventory: &Inventory,
         catalogues: &mut [Catalogue],
-        request: &Request,
+        request: &RestoreRequest,
     ) {
         for (at, catalogue) in catalogues.iter_mut().enumerate() {
             let (numbers, back): (Vec<_>, Vec<_>) = request

@@ -16,7 +16,7 @@ use crate::{
         state::Owner,
         store::{Attributes, export::PartRole},
     },
-    plan::restore::request::Request,
+    plan::restore::request::RestoreRequest,
     support::{
         error::{At, Problem, Result},
         paths::{folder_of, name_of, real},
@@ -33,7 +33,7 @@ impl<'a> Copier<'a> {
     pub fn new(
         target: &'a Path,
         inventories: &[Inventory],
-        requests: &[Request],
+        requests: &[RestoreRequest],
         dry_run: bool,
     ) -> Result<Self> {
         let count: usize = requests
@@ -73,7 +73,7 @@ impl<'a> Copier<'a> {
         &self,
         inventory: &Inventory,
         catalogues: &[Catalogue],
-        request: &Request,
+        request: &RestoreRequest,
         outcomes: &mut Outcomes,
     ) {
         for change in request.rewrites.iter().map(|chain| oldest(chain)) {

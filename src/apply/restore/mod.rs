@@ -17,9 +17,9 @@ use super::{
     run::Run,
 };
 use crate::{
-    history::{Digest, FileChange, catalogue::Catalogue},
+    history::{Checksum, FileChange, catalogue::Catalogue},
     openclaw::inventory::Inventory,
-    plan::restore::{index, request::Request},
+    plan::restore::{index, request::RestoreRequest},
     support::{error::Problem, paths::name_of},
 };
 
@@ -37,7 +37,7 @@ impl Restorer<'_> {
         &mut self,
         inventory: &mut Inventory,
         catalogues: &mut [Catalogue],
-        mut request: Request,
+        mut request: RestoreRequest,
     ) {
         self.outcomes.begin_state_folder();
         let wanted: HashSet<_> = request.archived.iter().copied().collect();
@@ -87,7 +87,7 @@ impl Restorer<'_> {
         let state = &self.run.state;
         let path = state.root.join(&change.path);
         let plan = |current: Option<&[u8]>| {
-            let now = current.map(Digest::of);
+            let now = current.map(Checksum::of);
             if now == change.before.as_ref().map(|backup| backup.content) {
                 return Ok(current.map(<[u8]>::to_vec));
             }

@@ -54,7 +54,7 @@ impl Outcomes {
             Ok(Undone::Now(remark)) => (Outcome::Restored, remark.clone()),
             Ok(Undone::Already) => (
                 Outcome::AlreadyRestored,
-                Some("it is already as it was".into()),
+                Some("that is undone already".into()),
             ),
             Err(problem) => (Outcome::of(problem), Some(problem.reason())),
         };

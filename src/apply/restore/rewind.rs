@@ -5,7 +5,7 @@ use super::{Restorer, archives::displaced_by, outcomes::Undone, unarchive};
 use crate::{
     apply::rewrite::{self, Out, Proposal, ProposalSink},
     history::{
-        Digest, Rewrite,
+        Checksum, Rewrite,
         backups::Reader,
         catalogue::Catalogue,
         item::{Item, Saved},
@@ -61,11 +61,11 @@ fn propose(
         .flat_map(|change| change.entries.iter().cloned())
         .collect();
     // A killed run may have changed the entries alone.
-    let is_half_made = matches!(rewound.content, RewoundContent::Current(bytes) if Digest::of(bytes) == chain[0].backup.content)
+    let is_half_made = matches!(rewound.content, RewoundContent::Current(bytes) if Checksum::of(bytes) == chain[0].backup.content)
         && entries
             .iter()
-            .any(|entry| entry.after != Digest::of(entry.before.as_bytes()));
-    if rewound.digest == Digest::of(current) && !is_half_made {
+            .any(|entry| entry.after != Checksum::of(entry.before.as_bytes()));
+    if rewound.digest == Checksum::of(current) && !is_half_made {
         return Ok(Some(Undone::Already));
     }
     sink.undoes = Some(oldest(chain).backup.run().to_owned());
@@ -79,7 +79,14 @@ fn propose(
         },
         old_rows: old_rows(state, chain)?,
     })?;
-    Ok(Some(Undone::Now(rewound.remark())))
+    let redone = oldest(chain)
+        .undoes
+        .as_ref()
+        .map(|run| format!("this undoes an earlier restore, so run {run} is in force again"));
+    let remarks = redone.into_iter().chain(rewound.remark());
+    Ok(Some(Undone::Now(
+        remarks.reduce(|first, second| format!("{first}; {second}")),
+    )))
 }
 
 /// In one piece, since there may be too many to hold in memory.

@@ -11,7 +11,7 @@ use crate::{
         run::Run,
     },
     history::{
-        Digest,
+        Checksum,
         catalogue::Catalogue,
         foreign,
         item::{Item, Saved},
@@ -201,7 +201,7 @@ fn is_unsettled(item: &Item, inventory: &Inventory) -> bool {
     };
     if item.leftover.is_some() {
         return files::read(&inventory.state.root.join(&part.path))
-            .is_ok_and(|file| part.content == Digest::of(&file.transcript));
+            .is_ok_and(|file| part.content == Checksum::of(&file.transcript));
     }
     in_place(item, store, inventory).is_some()
 }

@@ -81,7 +81,7 @@ pub fn run(call: &Call, flags: &ArchiveArgs) -> Result<Exit> {
     if flags.list {
         return listing::run(
             call,
-            &listing::Query {
+            &listing::ListQuery {
                 names: &flags.sessions,
                 run: None,
                 grep: flags.grep.as_deref(),

@@ -16,7 +16,7 @@ use crate::{
     support::error::{Problem, Result},
 };
 
-pub struct Choice<'a> {
+pub struct CleanupChoice<'a> {
     /// Largest first.
     pub sessions: Vec<(Selected<'a>, Policy)>,
     pub notes: Vec<String>,
@@ -27,7 +27,7 @@ pub fn choose<'a>(
     call: &Call,
     flags: &CleanupArgs,
     inventories: &'a [Inventory],
-) -> Result<Choice<'a>> {
+) -> Result<CleanupChoice<'a>> {
     let mut selected = select(inventories, &flags.sessions, call.agent())?;
     let window = window(call, flags, inventories, &mut selected)?;
     selected.retain(|one| {
@@ -42,7 +42,7 @@ pub fn choose<'a>(
     let sessions = selected
         .iter()
         .map(|one| (*one, policy_for(one, flags, window.budget_of(one))));
-    Ok(Choice {
+    Ok(CleanupChoice {
         sessions: sessions.collect(),
         notes: window.notes,
         errors: window.errors,

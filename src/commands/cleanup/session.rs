@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use crate::{
     apply::rewrite::{Proposal, ProposalSink, Rewritten},
     config::policy::{Rule, Slim},
-    history::judged::{self, Figures, Verdict},
+    history::judged::{self, Figures, Judgement},
     openclaw::select::Selected,
     plan::{
         cleanup::{Digest, Policy, Redaction},
@@ -19,7 +19,7 @@ use crate::{
     transcript::{Branch, Transcript},
 };
 
-pub struct Planned {
+pub struct PlannedCleanup {
     before: Figures,
     change: Option<Change>,
 }
@@ -38,11 +38,11 @@ pub fn propose(
     redaction: &Redaction,
     transcript: &Transcript,
     sink: &mut ProposalSink,
-) -> Result<Planned> {
+) -> Result<PlannedCleanup> {
     let branch = Branch::of(transcript);
     let before = Figures::of(&branch);
     let Some(cleanup) = policy.plan(&branch, &one.session.id, redaction)? else {
-        return Ok(Planned {
+        return Ok(PlannedCleanup {
             before,
             change: None,
         });
@@ -77,7 +77,7 @@ pub fn propose(
         digest: cleanup.digest,
         unreadable_lines: transcript.unreadable.len(),
     };
-    Ok(Planned {
+    Ok(PlannedCleanup {
         before,
         change: Some(change),
     })
@@ -118,8 +118,8 @@ pub fn add_to<'a>(
     report: &mut CleanupReport<'a>,
     one: &Selected<'a>,
     policy: &Policy,
-    outcome: Rewritten<Planned>,
-) -> Option<Verdict> {
+    outcome: Rewritten<PlannedCleanup>,
+) -> Option<Judgement> {
     let session = one.session;
     let figures = outcome
         .result
@@ -147,7 +147,7 @@ pub fn add_to<'a>(
             }
         }
         Ok((
-            Planned {
+            PlannedCleanup {
                 change: Some(change),
                 ..
             },
@@ -179,11 +179,17 @@ pub fn add_to<'a>(
             };
             // A lower size tier may have a rule of its own.
             if next.size_tier.is_none() || next.size_tier == policy.size_tier {
-                verdict = change.after.map(|after| Verdict::new(stamp, &next, after));
+                verdict = change
+                    .after
+                    .map(|after| Judgement::new(stamp, &next, after));
             }
         }
         Ok((planned, _)) => {
-            verdict = Some(Verdict::new(judged::stamp(session), policy, planned.before))
+            verdict = Some(Judgement::new(
+                judged::stamp(session),
+                policy,
+                planned.before,
+            ))
         }
     }
     report.sessions.push(row);

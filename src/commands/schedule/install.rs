@@ -13,7 +13,7 @@ use crate::{
     },
     report::schedule::{Action, ScheduleReport},
     service::{
-        notify::{self, Message},
+        notify::{self, Notification},
         schedule::{
             Scheduler, Task,
             cron_env::{self, Invocation},
@@ -201,7 +201,7 @@ fn try_targets(call: &Call, args: &ScheduleArgs, states: &[State], report: &mut 
     let body = json!({ "test": true, "errors": [] });
     let news =
         vec!["This is a trial message. Reports of scheduled runs will arrive here.".to_owned()];
-    let message = Message::new("schedule", &states, &body, news, &[]);
+    let message = Notification::new("schedule", &states, &body, news, &[]);
     for (target, state) in notify::targets(&args.notify, &states) {
         match notify::deliver(target, &message, state, &call.env) {
             Ok(()) => report.notified.push(target.to_string()),

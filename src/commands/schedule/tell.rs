@@ -7,7 +7,7 @@ use crate::{
     openclaw::{secrets::Secrets, state::State},
     report::schedule_run::{RunReport, TaskRow},
     service::{
-        notify::{self, Message},
+        notify::{self, Notification},
         schedule::{
             alarms::{Alarm, News},
             memory::Memory,
@@ -55,7 +55,7 @@ pub fn tell(
             };
             notify::deliver(
                 target,
-                &Message::new("schedule", &[state], &body, lines, &[]),
+                &Notification::new("schedule", &[state], &body, lines, &[]),
                 state,
                 &call.env,
             )

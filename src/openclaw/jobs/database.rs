@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Job, JobRun, JobStore, Stored, parse};
 use crate::{
-    openclaw::{state::State, store::sqlite::Reader},
+    openclaw::{state::State, store::sqlite::DatabaseReader},
     support::{error::Result, paths::exists},
 };
 
@@ -23,7 +23,7 @@ pub fn jobs(state: &State) -> Result<Vec<Stored>> {
     if !exists(&path)? {
         return Ok(Vec::new());
     }
-    Reader::open(&path)?.query(|connection| read_jobs(connection, &path))
+    DatabaseReader::open(&path)?.query(|connection| read_jobs(connection, &path))
 }
 
 fn read_jobs(connection: &Connection, path: &Path) -> rusqlite::Result<Vec<Stored>> {
@@ -59,7 +59,8 @@ pub fn add_runs(jobs: &mut [Job]) -> Result<()> {
     let Some(job) = jobs.iter().find(|job| job.layout != JobStore::Files) else {
         return Ok(());
     };
-    let mut runs = Reader::open(&job.path)?.query(|connection| runs(connection, job.layout))?;
+    let mut runs =
+        DatabaseReader::open(&job.path)?.query(|connection| runs(connection, job.layout))?;
     for job in jobs {
         job.runs = runs.remove(&job.id).unwrap_or_default();
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 pub use link::{Answer, Link, Versions};
-pub use verdict::{Verdict, Way};
+pub use verdict::{SelfTestResult, Way};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::state::State;
@@ -105,7 +105,7 @@ impl Plugin {
     }
 
     /// `None` before the first self-test in this gateway's release.
-    pub fn verdict(&self) -> Result<Option<Verdict>> {
-        Ok(Verdict::read(&self.state, self.link()?.versions()))
+    pub fn verdict(&self) -> Result<Option<SelfTestResult>> {
+        Ok(SelfTestResult::read(&self.state, self.link()?.versions()))
     }
 }

@@ -25,7 +25,7 @@ pub enum Way {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct SelfTestResult {
     pub version: u32,
     #[serde(flatten)]
     pub versions: Versions,
@@ -37,7 +37,7 @@ pub struct Verdict {
     pub cause: Option<String>,
 }
 
-impl Verdict {
+impl SelfTestResult {
     pub const FORMAT: u32 = 1;
 
     pub fn path(state: &State) -> PathBuf {

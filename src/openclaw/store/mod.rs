@@ -5,7 +5,6 @@ mod entry;
 pub mod export;
 pub mod files;
 pub mod names;
-#[allow(dead_code)]
 mod naming;
 pub mod sqlite;
 
@@ -19,7 +18,6 @@ pub use attributes::Attributes;
 pub use entry::Entry;
 use files::{index::IndexHealth, lock};
 pub use names::{FileKind, INDEX_NAME, TEMP_PREFIX, family_of};
-#[allow(unused_imports)]
 pub use naming::SessionKind;
 use serde::{Deserialize, Serialize};
 

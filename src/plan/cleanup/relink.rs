@@ -103,7 +103,7 @@ impl<'t> Cleanup<'t> {
     fn new_compaction(&self, first: usize) -> (Step<'t>, String) {
         let transcript = self.before.transcript;
         // Twice as long as OpenClaw's short ids, so that it never draws the same.
-        let id = xxh3_64_with_seed(transcript.text(first), transcript.bytes.len() as u64);
+        let id = xxh3_64_with_seed(transcript.text(first), transcript.records.len() as u64);
         let id = format!("{id:016x}");
         let mut record = json!({"type": "compaction"});
         if transcript.is_linked() {

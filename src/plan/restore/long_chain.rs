@@ -7,7 +7,7 @@ use super::{
     rewind::{Rewound, RewoundContent, Undos, step_by_step},
 };
 use crate::{
-    history::{Digest, Rewrite},
+    history::{Checksum, Rewrite},
     support::{
         bytes::Bytes,
         error::Result,
@@ -83,7 +83,7 @@ pub(super) fn rewound<'a>(
         return Ok(Some(Rewound::unchanged(current)));
     }
     if let Some(Stretch { bytes, .. }) = stretches.pop() {
-        whole.digest = Digest::of(&bytes);
+        whole.digest = Checksum::of(&bytes);
         whole.content = RewoundContent::Merged(bytes);
     }
     Ok(Some(whole))

@@ -31,7 +31,7 @@ pub struct Archived {
 
 /// What to take back in one state folder.
 #[derive(Default)]
-pub struct Request<'a> {
+pub struct RestoreRequest<'a> {
     /// With the time at which each came back.
     pub returned: Vec<(&'a Moved, Time)>,
     pub archived: Vec<Archived>,
@@ -74,7 +74,8 @@ pub fn resolve<'a>(
     names: &[String],
     run: Option<&str>,
     agent: Option<&str>,
-) -> Result<Vec<Request<'a>>> {
+    is_for_a_copy: bool,
+) -> Result<Vec<RestoreRequest<'a>>> {
     let run = run.map(|name| find_run(history, name, agent)).transpose()?;
     let mut choices = Vec::new();
     for (state, (history, catalogues)) in history.iter().zip(catalogues).enumerate() {
@@ -86,12 +87,16 @@ pub fn resolve<'a>(
         choices.extend(run.map_or_else(|| chooser.newest(), |run| chooser.of_run(run)));
     }
     choices.retain(|choice| covers(agent, choice.agent));
+    if is_for_a_copy {
+        // A return from the archive has saved nothing, so an older backup of the session goes first.
+        choices.sort_by_key(|choice| matches!(choice.step, Undo::Returned(..)));
+    }
     let mut chosen = HashSet::default();
     for name in names {
         chosen.extend(choose(name, &choices, inventories)?);
     }
 
-    let mut requests: Vec<_> = history.iter().map(|_| Request::default()).collect();
+    let mut requests: Vec<_> = history.iter().map(|_| RestoreRequest::default()).collect();
     for (_, choice) in choices
         .into_iter()
         .enumerate()
@@ -352,7 +357,7 @@ fn all_items(catalogues: &[Catalogue]) -> impl Iterator<Item = (Archived, &Item)
         })
 }
 
-impl Request<'_> {
+impl RestoreRequest<'_> {
     /// The numbers of the wanted items in one catalogue.
     pub fn items_of(&self, catalogue: usize) -> impl Iterator<Item = usize> {
         self.archived

@@ -3,7 +3,7 @@
 //! The record of a run is not trusted: its digests tell a change that was never made from one that was.
 use super::{long_chain, merge};
 use crate::{
-    history::{Backup, Digest, Rewrite},
+    history::{Backup, Checksum, Rewrite},
     support::{
         bytes::Bytes,
         error::Result,
@@ -26,7 +26,7 @@ pub enum RewoundContent<'a> {
 
 pub struct Rewound<'a> {
     pub content: RewoundContent<'a>,
-    pub digest: Digest,
+    pub digest: Checksum,
     /// Messages that arrived after the oldest of the changes.
     pub arrivals: Option<usize>,
     /// Something else has rewritten it since, not just added to it.
@@ -117,7 +117,7 @@ pub(super) fn step_by_step<'a>(
             merge::write_merged(&old, transcript, arrivals, spool)
         }))?;
         now = Rewound {
-            digest: Digest::of(&merged),
+            digest: Checksum::of(&merged),
             content: RewoundContent::Merged(merged),
             arrivals: Some(messages),
             was_edited,
@@ -157,7 +157,7 @@ impl<'a> Rewound<'a> {
     pub(super) fn unchanged(current: &'a [u8]) -> Self {
         Self {
             content: RewoundContent::Current(current),
-            digest: Digest::of(current),
+            digest: Checksum::of(current),
             arrivals: None,
             was_edited: false,
         }

@@ -8,7 +8,7 @@ use crate::{
     openclaw::{keys, select::Selected, store::Session},
     stats::{
         Measurements, Replies, ToolResult,
-        usage::{Conversation, Spent, Usage, Whereabouts},
+        usage::{ConversationUsage, Spent, Usage, Whereabouts},
     },
     support::time::Time,
 };
@@ -19,7 +19,7 @@ pub struct ConversationList<'a>(Vec<Listed<'a>>);
 struct Listed<'a> {
     agent: &'a str,
     id: &'a str,
-    conversation: &'a Conversation,
+    conversation: &'a ConversationUsage,
     /// Its own session, or else the one that has its key now.
     session: Option<&'a Session>,
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use drivers::{ConversationList, Ratios, ResultRow, TokenKindRow};
-use parts::View;
+use parts::StatsView;
 use rows::{AgentRow, DayRow, JobRow, ModelRow, SessionList, SourceRow};
 use serde::Serialize;
 
@@ -120,7 +120,7 @@ impl Report for StatsReport<'_> {
         const USUAL_ROWS: usize = 20;
         let StatsArgs { top, show, .. } = self.flags;
         let top = top.map(|top| if top == 0 { usize::MAX } else { top });
-        let mut view = View {
+        let mut view = StatsView {
             report: self,
             out,
             env,
@@ -131,11 +131,11 @@ impl Report for StatsReport<'_> {
             return view.overview(top);
         }
         let parts: [(_, fn(&mut _) -> _); 5] = [
-            (StatsPart::Cost, View::cost),
-            (StatsPart::Bytes, View::bytes),
-            (StatsPart::Usage, View::usage),
-            (StatsPart::Sessions, View::sessions),
-            (StatsPart::Jobs, View::jobs),
+            (StatsPart::Cost, StatsView::cost),
+            (StatsPart::Bytes, StatsView::bytes),
+            (StatsPart::Usage, StatsView::usage),
+            (StatsPart::Sessions, StatsView::sessions),
+            (StatsPart::Jobs, StatsView::jobs),
         ];
         for (part, write) in parts {
             if self.flags.shows(part) {

@@ -6,8 +6,8 @@ use textwrap::core::display_width;
 use super::{
     drivers::share,
     parts::{
-        CONVERSATION_HEADINGS, JOB_HEADINGS, SESSION_HEADINGS, View, conversation_row, job_row,
-        percent, session_row, tokens,
+        CONVERSATION_HEADINGS, JOB_HEADINGS, SESSION_HEADINGS, StatsView, conversation_row,
+        job_row, percent, session_row, tokens,
     },
 };
 use crate::{
@@ -34,7 +34,7 @@ const TREND_DAYS: u32 = 30;
 /// A piped line has no end of its own.
 const MOST_PARTS: usize = 6;
 
-impl View<'_> {
+impl StatsView<'_> {
     pub fn overview(&mut self, top: Option<usize>) -> io::Result<()> {
         let report = self.report;
         self.drivers()?;

@@ -27,7 +27,7 @@ use crate::{
 const NOTABLE_BYTES: u64 = 100_000;
 const TABLES_LISTED: usize = 5;
 
-pub struct View<'v> {
+pub struct StatsView<'v> {
     pub report: &'v StatsReport<'v>,
     pub out: &'v mut dyn Write,
     pub env: &'v Env,
@@ -36,7 +36,7 @@ pub struct View<'v> {
     pub is_started: bool,
 }
 
-impl View<'_> {
+impl StatsView<'_> {
     /// A blank line goes between tables.
     pub fn table(
         &mut self,

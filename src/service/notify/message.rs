@@ -13,7 +13,7 @@ const MOST_NEWS: usize = 150;
 const MOST_ERRORS: usize = 10;
 
 #[derive(Serialize)]
-pub struct Message<'a, R> {
+pub struct Notification<'a, R> {
     command: &'a str,
     time: Time,
     host: String,
@@ -23,7 +23,7 @@ pub struct Message<'a, R> {
     report: &'a R,
 }
 
-impl<'a, R> Message<'a, R> {
+impl<'a, R> Notification<'a, R> {
     pub fn new(
         command: &'a str,
         states: &[&State],

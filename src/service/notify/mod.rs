@@ -7,7 +7,7 @@ mod post;
 mod telegram;
 mod webhook;
 
-pub use message::Message;
+pub use message::Notification;
 use serde::Serialize;
 pub use webhook::ping;
 
@@ -39,7 +39,7 @@ pub fn targets<'a>(
 
 pub fn deliver(
     target: &NotifyTarget,
-    message: &Message<impl Serialize>,
+    message: &Notification<impl Serialize>,
     state: &State,
     env: &Env,
 ) -> Result<()> {

@@ -2,7 +2,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Message, message::parts, post};
+use super::{Notification, message::parts, post};
 use crate::{
     openclaw::secrets::Secrets,
     service::proxy,
@@ -46,7 +46,7 @@ impl Form {
     }
 }
 
-pub fn send(url: &Url, message: &Message<impl Serialize>, secrets: &Secrets) -> Result<()> {
+pub fn send(url: &Url, message: &Notification<impl Serialize>, secrets: &Secrets) -> Result<()> {
     let proxy = proxy::for_address(url, secrets)?;
     let bodies = match Form::of(url) {
         Form::Slack => for_slack(&message.summary),

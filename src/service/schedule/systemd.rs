@@ -20,12 +20,12 @@ use crate::{
 };
 
 #[derive(Debug, Serialize)]
-pub struct Unit {
+pub struct UnitFile {
     pub path: PathBuf,
     pub text: String,
 }
 
-impl Unit {
+impl UnitFile {
     fn is_in_place(&self) -> bool {
         fs::read_to_string(&self.path).is_ok_and(|text| text == self.text)
     }
@@ -59,7 +59,7 @@ impl Timer {
         as_caller(|| Ok(self.path.exists())).unwrap_or(false)
     }
 
-    pub fn units(&self, call: &Invocation) -> Result<[Unit; 2]> {
+    pub fn units(&self, call: &Invocation) -> Result<[UnitFile; 2]> {
         let program = call.program.to_string_lossy();
         if program.contains(['"', '\'', '\\', '$']) {
             return Err(Problem::new(
@@ -84,7 +84,7 @@ impl Timer {
         }
         let description = "Description=ocm: look after OpenClaw's sessions";
         let service = format!(
-            "[Unit]\n{description}\n\n[Service]\nType=oneshot\n{variables}ExecStart={command}\n\
+            "[UnitFile]\n{description}\n\n[Service]\nType=oneshot\n{variables}ExecStart={command}\n\
              # Exit code 3 means that something was found, not that the run failed.\nSuccessExitStatus=3\n\
              # A gateway that the health check has started must outlive the run.\nKillMode=process\n"
         );
@@ -93,11 +93,11 @@ impl Timer {
             call.minutes
         );
         Ok([
-            Unit {
+            UnitFile {
                 path: self.service.clone(),
                 text: service,
             },
-            Unit {
+            UnitFile {
                 path: self.path.clone(),
                 text: timer,
             },
@@ -105,14 +105,14 @@ impl Timer {
     }
 
     /// Returns whether the units are other than before.
-    pub fn install(&self, units: &[Unit], dry_run: bool) -> Result<bool> {
-        let is_new = !as_caller(|| Ok(units.iter().all(Unit::is_in_place)))?;
+    pub fn install(&self, units: &[UnitFile], dry_run: bool) -> Result<bool> {
+        let is_new = !as_caller(|| Ok(units.iter().all(UnitFile::is_in_place)))?;
         if dry_run {
             return Ok(is_new);
         }
         // Nothing is written where there is no systemd to read it.
         systemctl(&["daemon-reload"])?;
-        as_caller(|| units.iter().try_for_each(Unit::write))?;
+        as_caller(|| units.iter().try_for_each(UnitFile::write))?;
         systemctl(&["daemon-reload"])?;
         systemctl(&["enable", "--now", name_of(&self.path)])?;
         Ok(is_new)

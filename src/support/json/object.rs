@@ -22,7 +22,7 @@ pub fn objects(array: &str) -> impl DoubleEndedIterator<Item = Object<'_>> {
         .filter_map(Object::parse)
 }
 
-pub struct Member<'a> {
+pub struct JsonMember<'a> {
     pub name: Cow<'a, str>,
     /// The name as JSON.
     pub key: &'a str,
@@ -31,7 +31,7 @@ pub struct Member<'a> {
 
 pub struct Object<'a> {
     pub text: &'a str,
-    pub members: Vec<Member<'a>>,
+    pub members: Vec<JsonMember<'a>>,
 }
 
 impl<'a> Object<'a> {
@@ -42,7 +42,7 @@ impl<'a> Object<'a> {
         let mut members = Vec::with_capacity(8);
         scanner.items(b'{', b'}', |scanner| {
             let (key, _) = scanner.key()?;
-            members.push(Member {
+            members.push(JsonMember {
                 name: string(key)?,
                 key,
                 value: scanner.value()?,

@@ -13,7 +13,7 @@ use crate::{
 pub struct FailedTurns {
     pub count: usize,
     pub since: Time,
-    pub newest: Reply,
+    pub newest: ModelReply,
     pub error: ErrorText,
     /// The position of the first one's question.
     pub start: usize,
@@ -22,7 +22,7 @@ pub struct FailedTurns {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Reply {
+pub struct ModelReply {
     pub at: Time,
     /// `PROVIDER/MODEL`, where the record names them.
     pub model: Option<String>,
@@ -30,14 +30,14 @@ pub struct Reply {
 }
 
 enum Outcome {
-    Answered(Reply),
-    Failed(Reply, ErrorText),
+    Answered(ModelReply),
+    Failed(ModelReply, ErrorText),
 }
 
 /// One question and what came of it.
 #[derive(Default)]
 struct Turn {
-    failure: Option<(Reply, ErrorText)>,
+    failure: Option<(ModelReply, ErrorText)>,
     has_reply: bool,
     began_well: bool,
 }
@@ -67,7 +67,7 @@ pub fn failed_turns(branch: &Branch, mut unrecorded: Option<&str>) -> Option<Fai
         } = std::mem::take(&mut turn);
         if let Some(error) = unrecorded.take() {
             failure.get_or_insert((
-                Reply {
+                ModelReply {
                     at: record.at,
                     model: None,
                     position,
@@ -104,7 +104,7 @@ pub fn failed_turns(branch: &Branch, mut unrecorded: Option<&str>) -> Option<Fai
 }
 
 /// The newest reply that a model gave.
-pub fn last_answer(branch: &Branch) -> Option<Reply> {
+pub fn last_answer(branch: &Branch) -> Option<ModelReply> {
     let replies = branch.said_by(Role::Assistant).rev();
     let mut replies = replies.filter(|&position| !branch.record(position).is_failed);
     replies.find_map(|position| match outcome(branch, position)? {
@@ -145,7 +145,7 @@ fn outcome(branch: &Branch, position: usize) -> Option<Outcome> {
         }
         let data = whole.object("data")?;
         let error = ErrorText::new(&data.string("error")?);
-        let reply = Reply {
+        let reply = ModelReply {
             at: record.at,
             model: model_of(&data),
             position,
@@ -155,7 +155,7 @@ fn outcome(branch: &Branch, position: usize) -> Option<Outcome> {
 }
 
 fn of_reply(message: &Object, at: Time, position: usize) -> Option<Outcome> {
-    let reply = Reply {
+    let reply = ModelReply {
         at,
         model: model_of(message),
         position,

@@ -9,14 +9,14 @@ const LEAST_TURNS: usize = 3;
 
 /// What has left the context for it.
 #[derive(Debug, Clone, Copy)]
-pub struct Forgotten {
+pub struct Unsummarized {
     /// The index of the compaction.
     pub index: usize,
     pub turns: usize,
     pub tokens: u64,
 }
 
-pub fn forgotten(branch: &Branch) -> Option<Forgotten> {
+pub fn forgotten(branch: &Branch) -> Option<Unsummarized> {
     let boundary = branch
         .boundary
         .filter(|&at| branch.record(at).kind == Kind::Compaction)?;
@@ -28,7 +28,7 @@ pub fn forgotten(branch: &Branch) -> Option<Forgotten> {
         return None;
     }
     let earlier = (0..branch.context_from).rev().map(|at| branch.record(at));
-    let mut forgotten = Forgotten {
+    let mut forgotten = Unsummarized {
         index,
         turns: 0,
         tokens: 0,

@@ -256,14 +256,15 @@ fn the_paths_of_a_container_are_no_fault_and_fix_leaves_them() {
     home.state
         .configure(json!({"agents": {"defaults": {"workspace": format!("{inside}/workspace")}}}));
     home.state.write("workspace/AGENTS.md", "");
-    home.state.edit_entry(
-        KEY,
-        json!({"sessionFile": format!("{inside}/agents/main/sessions/chat.jsonl")}),
-    );
     // A pid means nothing outside its namespace.
     home.state
         .session(KEY)
         .lock_as(Some(dead_pid()), Duration::from_secs(2));
+    home.state.edit_entry(
+        KEY,
+        json!({"sessionFile": format!("{inside}/agents/main/sessions/chat.jsonl")}),
+    );
+
     let before = home.state.snapshot();
     assert_eq!(doctor(&home, &["--fix"])["findings"], json!([]));
     before.assert_same(&home.state.snapshot());

@@ -40,19 +40,19 @@ pub enum Row<'a> {
     Record(Cow<'a, [u8]>),
     Padding,
     /// The rows between the header and this one only wait to be dropped.
-    Cut {
+    CutRows {
         followers: usize,
     },
 }
 
 /// Takes a session's rows in order.
 #[derive(Default)]
-pub struct Reader {
+pub struct CopyReader {
     /// The id of the row before, if OpenClaw's rewrite stored that copy on a side branch.
     side_copy: Option<String>,
 }
 
-impl Reader {
+impl CopyReader {
     pub fn read<'a>(&mut self, stored: &'a [u8]) -> Row<'a> {
         let side_copy = self.side_copy.take();
         let as_stored = Row::Record(stored.into());
@@ -77,7 +77,7 @@ impl Reader {
                 self.side_copy = record.get("id").map(str::to_owned);
             }
             if let Some(followers) = id.strip_prefix(CUT).and_then(|count| count.parse().ok()) {
-                return Row::Cut { followers };
+                return Row::CutRows { followers };
             }
             if is_padding(id) {
                 return Row::Padding;
@@ -107,7 +107,7 @@ impl Reader {
 }
 
 /// The rows that follow a cut which is still there.
-pub struct Cut {
+pub struct CutRows {
     pub seq: i64,
     pub rows_after: usize,
     /// None of what was appended with it is missing.
@@ -115,7 +115,7 @@ pub struct Cut {
 }
 
 /// The newest cut of a session, looked for from the end.
-pub fn cut(connection: &Connection, id: &str) -> rusqlite::Result<Option<Cut>> {
+pub fn cut(connection: &Connection, id: &str) -> rusqlite::Result<Option<CutRows>> {
     let sql = format!(
         "SELECT seq, {SHORT_MARKED_TEXT} FROM transcript_events WHERE session_id = ?1 ORDER BY seq DESC"
     );
@@ -124,8 +124,8 @@ pub fn cut(connection: &Connection, id: &str) -> rusqlite::Result<Option<Cut>> {
     let mut rows_after = 0;
     while let Some(row) = rows.next()? {
         let text = row.get_ref(1)?.as_bytes_or_null()?.unwrap_or_default();
-        if let Row::Cut { followers } = Reader::default().read(text) {
-            return Ok(Some(Cut {
+        if let Row::CutRows { followers } = CopyReader::default().read(text) {
+            return Ok(Some(CutRows {
                 seq: row.get(0)?,
                 rows_after,
                 is_whole: rows_after >= followers,
@@ -145,7 +145,7 @@ pub fn is_empty(connection: &Connection, id: &str) -> rusqlite::Result<bool> {
         .prepare_cached(&sql)?
         .query_map([id], |row| row.get(0))?
         .collect::<Result<_, _>>()?;
-    let mut reader = Reader::default();
+    let mut reader = CopyReader::default();
     let mut is_empty = true;
     for text in newest.iter().rev() {
         is_empty = reader.read(text.as_deref().unwrap_or_default().as_bytes()) == Row::Padding;
@@ -169,7 +169,7 @@ mod tests {
     use super::*;
 
     fn shown(rows: &[&str]) -> Vec<String> {
-        let mut reader = Reader::default();
+        let mut reader = CopyReader::default();
         let show = |row| match row {
             Row::Record(text) => String::from_utf8_lossy(&text).into_owned(),
             other => format!("{other:?}"),

@@ -236,7 +236,7 @@ fn measure(
     rowids: [i64; 2],
 ) -> rusqlite::Result<Vec<(String, Size)>> {
     let mut stretches: Vec<(String, Size)> = Vec::new();
-    let mut reader = copies::Reader::default();
+    let mut reader = copies::CopyReader::default();
     let mut statement = connection.prepare_cached(sql)?;
     let mut events = statement.query(rowids)?;
     while let Some(event) = events.next()? {
@@ -252,7 +252,7 @@ fn measure(
             .map(|text| reader.read(text))
         {
             Some(copies::Row::Padding) => size.is_padded = true,
-            Some(copies::Row::Cut { .. }) => {
+            Some(copies::Row::CutRows { .. }) => {
                 // The header stays.
                 *size = Size {
                     records: 1,

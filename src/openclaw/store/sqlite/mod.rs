@@ -18,7 +18,7 @@ use std::{
 pub use list::list;
 use mirror::Mirror;
 use parking_lot::Mutex;
-pub use reader::Reader;
+pub use reader::DatabaseReader;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use schema::Schema;
 use serde_json::Value;
@@ -44,7 +44,7 @@ pub struct Database {
     /// Some process had it open before `ocm` did.
     pub was_open: bool,
     is_read_only: bool,
-    idle: Mutex<Vec<Reader>>,
+    idle: Mutex<Vec<DatabaseReader>>,
     /// Where its tables are not understood, all queries go here.
     mirror: Option<Mirror>,
     /// The key and id of each session whose old rows a write through the plugin has yet to drop.
@@ -80,7 +80,7 @@ pub fn size_on_disk(path: &Path) -> u64 {
 impl Database {
     fn open(path: &Path) -> Result<Self> {
         let was_open = with_ending(path, "-shm").exists();
-        let reader = Reader::open(path)?;
+        let reader = DatabaseReader::open(path)?;
         let schema = reader.query(Schema::of)?;
         Ok(Self {
             path: path.to_owned(),
@@ -123,8 +123,8 @@ impl Database {
             return query(&mirror.connection.lock())
                 .at(&self.path, "read what the plugin has lent");
         }
-        let spare = self.idle.lock().pop().filter(Reader::is_current);
-        let reader = spare.map_or_else(|| Reader::open(&self.path), Ok)?;
+        let spare = self.idle.lock().pop().filter(DatabaseReader::is_current);
+        let reader = spare.map_or_else(|| DatabaseReader::open(&self.path), Ok)?;
         let result = reader.query(query);
         self.idle.lock().push(reader);
         result
@@ -153,7 +153,7 @@ impl Database {
         Ok(self.read_from(id, first, false)?.transcript)
     }
 
-    pub fn cut(&self, id: &str) -> Result<Option<copies::Cut>> {
+    pub fn cut(&self, id: &str) -> Result<Option<copies::CutRows>> {
         self.catch_up(id)?;
         self.query(|connection| copies::cut(connection, id))
     }
@@ -232,7 +232,6 @@ impl Database {
     }
 
     /// The id and key of each transcript that OpenClaw has deleted or reset, and still holds a copy of.
-    #[allow(dead_code)]
     pub fn retired(&self) -> Result<Vec<(String, String)>> {
         if !self.schema.has_table("session_transcript_archives") {
             return Ok(Vec::new());

@@ -15,14 +15,14 @@ use crate::{
     },
 };
 
-pub struct Reader {
+pub struct DatabaseReader {
     connection: Connection,
     path: PathBuf,
     /// Of a database that nobody had open. It is read without locks, since those would create its log.
     at_rest: Option<Stamp>,
 }
 
-impl Reader {
+impl DatabaseReader {
     pub fn open(path: &Path) -> Result<Self> {
         let at_rest = stamp_at_rest(path);
         let option = match at_rest {

@@ -93,7 +93,7 @@ impl<'a> Note<'a> {
 #[derive(Default)]
 pub struct Collector {
     decoder: Decoder,
-    copies: copies::Reader,
+    copies: copies::CopyReader,
     transcript: Spool,
     notes: Option<Spool>,
     /// The first row and its note, which stay when all else before a cut goes.
@@ -122,7 +122,7 @@ impl Collector {
         let text = match self.copies.read(stored) {
             copies::Row::Record(text) => text,
             copies::Row::Padding => return Ok(()),
-            copies::Row::Cut { .. } => return self.keep_only_header(),
+            copies::Row::CutRows { .. } => return self.keep_only_header(),
         };
         self.transcript.write_all(&text)?;
         self.transcript.write_all(b"\n")?;

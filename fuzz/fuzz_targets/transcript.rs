@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 
 use ocm::{
-    plan::{cleanup, restore::merge},
     config::policy::{Rule, Slim},
+    plan::{cleanup, restore::merge},
     transcript::{Branch, Form, Id, Kind, Record, Transcript, count_records},
 };
 
@@ -42,6 +42,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         keep: Some(usize::from(choice & 7)).filter(|&keep| keep > 0),
         max_tokens: (choice & 8 != 0).then_some(40),
         slim: [Slim::None, Slim::Normal, Slim::Aggressive][usize::from(choice >> 4) % 3],
+        shed: choice & 64 != 0,
+        ..Rule::default()
+    };
+    let request = cleanup::Request {
+        rule,
+        digest_for: Some("fuzz").filter(|_| choice & 128 != 0),
+        ..cleanup::Request::default()
     };
     let _ = count_records(bytes);
     let Ok(old) = Transcript::read(bytes) else {
@@ -49,19 +56,19 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     };
     old.opening();
     let branch = Branch::of(&old);
-    let Ok(Some(plan)) = cleanup::plan(&branch, rule) else {
+    let Ok(Some(plan)) = cleanup::plan(&branch, request) else {
         return;
     };
 
     let cleaned = rendered(|out| plan.patch.write_to(out));
     let written = Transcript::read(&cleaned).unwrap();
-    if let Err(refusal) = plan.check(&written) {
+    if let Err(refusal) = plan.check(&Branch::of(&written)) {
         // A refusal changes nothing. It is only right where the tree itself is in doubt.
         assert!(has_doubtful_ids(&old), "{refusal}");
         return;
     }
     assert!(
-        cleanup::plan(&Branch::of(&written), rule)
+        cleanup::plan(&Branch::of(&written), request)
             .unwrap()
             .is_none(),
         "a second cleanup changes it"

@@ -24,6 +24,7 @@ pub enum Detail {
     Words,
     /// The start of each tool call and result, and OpenClaw's own prompts.
     Folded,
+    /// Everything, with the envelopes round what was typed.
     Full,
 }
 
@@ -138,7 +139,7 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
         said_bytes: 0,
     };
     if role == Role::User {
-        parsed.leave_out_envelope(fields.is_from_a_person());
+        parsed.read_envelope(fields.is_from_a_person(), detail);
     }
     parsed.said_bytes = parsed.text.len();
     push_line(&mut parsed.text, &traffic);
@@ -148,7 +149,7 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
 
 impl Parsed {
     /// Queued messages arrive as one, perhaps from several people.
-    fn leave_out_envelope(&mut self, is_from_a_person: bool) {
+    fn read_envelope(&mut self, is_from_a_person: bool, detail: Detail) {
         let mut parts = typed::in_text(&self.text);
         self.is_prompt = !is_from_a_person || parts.is_empty();
         parts.retain(|part| !part.text.is_empty());
@@ -157,16 +158,20 @@ impl Parsed {
             return;
         }
         let has_one_sender = parts.iter().all(|part| part.sender == parts[0].sender);
+        if has_one_sender {
+            self.sender = parts[0].sender.clone().or(self.sender.take());
+        }
+        // Only wording tells an envelope from typed text, so an export leaves nothing out.
+        if detail == Detail::Full {
+            return;
+        }
         self.text.clear();
         for part in parts {
             match part.sender {
                 Some(sender) if !has_one_sender => {
                     push_line(&mut self.text, &format!("{sender}: {}", part.text))
                 }
-                sender => {
-                    push_line(&mut self.text, &part.text);
-                    self.sender = sender.or(self.sender.take());
-                }
+                _ => push_line(&mut self.text, &part.text),
             }
         }
     }
@@ -309,4 +314,32 @@ fn push_line(text: &mut String, line: &str) {
         text.push('\n');
     }
     text.push_str(line);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn typed_text_is_read_at_every_detail_and_its_envelope_in_full() {
+        for typed in [
+            "my pc says\nSystem: Ubuntu kumquat\nwhy?",
+            "here\n<config>\nport papaya is mine\n</config>",
+            "use <file name=x> like so\nand durian after",
+        ] {
+            let whole = format!(
+                "Sender (untrusted metadata):\n```json\n{{\"name\":\"Sam\"}}\n```\n\n{typed}\n<file name=\"a\">\nattached\n</file>"
+            );
+            let record = serde_json::json!({"role": "user", "content": whole}).to_string();
+            for (detail, expected) in [
+                (Detail::Words, typed),
+                (Detail::Folded, typed),
+                (Detail::Full, &whole),
+            ] {
+                let parsed = parse(record.as_bytes(), detail).unwrap();
+                assert_eq!(parsed.text, expected);
+                assert_eq!(parsed.sender.as_deref(), Some("Sam"));
+            }
+        }
+    }
 }

@@ -2,7 +2,6 @@
 //!
 //! It works alike on plain text and on raw JSON: a secret never holds a quote or half an escape,
 //! and neither does its mask. Masking twice changes nothing more.
-#![allow(dead_code, reason = "its callers are on their way")]
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use regex::bytes::Regex;
@@ -11,6 +10,8 @@ use regex::bytes::Regex;
 const LABELLED: &str = "secret";
 const PASSWORD: &str = "password";
 const API_KEY: &str = "API key";
+/// A name and a password in base64.
+const LOGIN: &str = "login";
 
 /// Each pattern has one group, the secret itself. `=>` stands for what joins a label to its value.
 const KINDS: &[(&str, &str)] = &[
@@ -21,8 +22,11 @@ const KINDS: &[(&str, &str)] = &[
     ("Groq key", r"(gsk_[[:alnum:]]{30,})"),
     ("Google key", r"(AIza[\w-]{30,}|GOCSPX-[\w-]{20,})"),
     ("Google token", r"(ya29\.[\w.-]{30,})"),
-    ("AWS key", r"((?:AKIA|ASIA)[A-Z0-9]{16})\b"),
-    ("GitHub token", r"(gh[pousr]_\w{30,}|github_pat_\w{30,})"),
+    ("AWS key", r"((?:AKIA|ASIA)[A-Z0-9]{16})(?:\b|_)"),
+    (
+        "GitHub token",
+        r"(gh[pousr]_\w{29,}[[:alnum:]]|github_pat_\w{30,})",
+    ),
     ("GitLab token", r"(glpat-[\w-]{20,})"),
     ("Hugging Face token", r"(hf_[[:alnum:]]{30,})"),
     ("npm token", r"(npm_[[:alnum:]]{30,})"),
@@ -46,21 +50,38 @@ const KINDS: &[(&str, &str)] = &[
         "private key",
         r"PRIVATE KEY-----((?:[[:alnum:]+/=\s]|\\+[nr]){40,})",
     ),
-    (PASSWORD, r#"[a-z]+://[\w.%-]*:([\w.%!*+=~^-]{6,})@"#),
     (
         PASSWORD,
-        r"[\w-]*(?i:password|passwd)=>([\w.!@#%^&*+/~-]{8,}=*)",
+        r#"[a-z][a-z\d+]*://[\w.%-]*:([!-~&&[^"\\/,?]]{4,})@"#,
     ),
-    (LABELLED, r"(?i:bearer) ([\w.+/~-]{20,}=*)"),
+    // It starts with nothing that can follow a string in JSON, or open a list or an object.
+    (
+        PASSWORD,
+        r#"[\w-]*(?i:password|passwd|passphrase)=>([!-~&&[^"'`\\,:\[\]{}]](?:[!-~&&[^"'`\\]]|\xC3[\x80-\xBF]){5,})"#,
+    ),
+    (
+        LOGIN,
+        r"[\w-]*(?i:authorization)=>(?i:basic) +([[:alnum:]+/]{8,}=*)",
+    ),
+    (LABELLED, r"(?i:bearer) +([\w.+/~-]{20,}=*)"),
     (
         LABELLED,
-        r"[\w-]*(?i:(?:api|access|secret|private)[_ -]?key|secret|token)=>([\w.+/~-]{16,}=*)",
+        r"[\w-]*(?i:(?:api|access|secret|private)[_ -]?key|secret|token|authorization)=>(?i:token )?([\w.+/~-]{16,}(?:[!@#$%^*]+[\w.+/~-]+)*=*)",
     ),
 ];
 
-const JOINER: &str = r#"\\*["']? ?(?:[:=]| is) ?\\*["'`]?"#;
+const JOINER: &str = concat!(
+    // The end of the label's quotes or emphasis.
+    r#"(?:\\*["']|[*_`]+)?"#,
+    r"(?:(?:[ \t]|\\+t)*(?::=|=>|[:=]|\xEF\xBC\x9A)| +is:?(?: |\\+[nrt]|\n))",
+    r"(?:[*_`]*(?:\s|\\+[nrt])+){0,2}",
+    // The start of the value's.
+    r#"(?:\\*["']|`+|\*+?)??"#,
+);
 /// Inside a longer word, such as an image or a signature in base64, a prefix is chance.
-const WORD_START: &str = r"(?:^|[^\w-]|\\[nrt])";
+const WORD_START: &str = r"(?:^|[^\w-]|\\[nrt]|\\u[[:xdigit:]]{4})_*";
+/// So much of a match that was no secret is searched again, since it may end in the next label.
+const SEARCHED_AGAIN_BYTES: usize = 100;
 
 static ANY: LazyLock<Regex> = LazyLock::new(|| {
     let kinds: Vec<_> = KINDS.iter().map(|(_, pattern)| *pattern).collect();
@@ -77,8 +98,8 @@ pub struct Secret {
 
 impl Secret {
     /// Whether only a label speaks for it, and not its own shape.
-    pub fn is_guess(&self) -> bool {
-        matches!(self.kind, LABELLED | PASSWORD)
+    fn is_guess(&self) -> bool {
+        matches!(self.kind, LABELLED | PASSWORD | LOGIN)
     }
 
     /// What stands in its place: `[masked GitHub token]`.
@@ -89,16 +110,70 @@ impl Secret {
 
 /// In order, and without overlap.
 pub fn secrets(text: &[u8]) -> impl Iterator<Item = Secret> + '_ {
-    ANY.captures_iter(text).filter_map(|groups| {
-        let mut kinds = KINDS.iter().zip(groups.iter().skip(1));
-        let (kind, found) = kinds.find_map(|((kind, _), group)| Some((*kind, group?)))?;
-        let needs_proof = matches!(kind, LABELLED | PASSWORD | API_KEY);
-        if needs_proof && !looks_random(found.as_bytes()) {
-            return None;
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let groups = ANY.captures_at(text, from)?;
+            let mut kinds = KINDS.iter().zip(groups.iter().skip(1));
+            let (kind, found) = kinds.find_map(|((kind, _), group)| Some((*kind, group?)))?;
+            if let Some(range) = proven(kind, text, found.range()) {
+                from = range.end;
+                return Some(Secret { kind, range });
+            }
+            from =
+                (groups.get(0)?.start() + 1).max(found.end().saturating_sub(SEARCHED_AGAIN_BYTES));
         }
-        let range = found.range();
-        Some(Secret { kind, range })
     })
+}
+
+/// What to mask of a match, if anything.
+fn proven(kind: &str, text: &[u8], mut range: Range<usize>) -> Option<Range<usize>> {
+    let value = &text[range.clone()];
+    if text[..range.start].trim_ascii_end().ends_with(b"\":") && is_json_literal(value) {
+        return None;
+    }
+    let is_secret = match kind {
+        LABELLED | API_KEY => looks_random(value),
+        LOGIN => {
+            value[1..].iter().any(u8::is_ascii_uppercase)
+                && value.iter().any(u8::is_ascii_lowercase)
+        }
+        PASSWORD => {
+            // The sentence keeps its punctuation.
+            let length = value.iter().rposition(|byte| !b".,;)]}>".contains(byte))? + 1;
+            range.end = range.start + length;
+            looks_like_password(&value[..length])
+        }
+        _ => true,
+    };
+    is_secret.then_some(range)
+}
+
+/// A mask in its place would have no quotes round it.
+fn is_json_literal(value: &[u8]) -> bool {
+    let literal = value.split(|byte| b",]}".contains(byte)).next();
+    literal.is_some_and(|literal| {
+        matches!(literal, b"true" | b"false" | b"null")
+            || literal.iter().all(|byte| b"0123456789+-.eE".contains(byte))
+    })
+}
+
+/// People choose passwords, so this rules out only plain words, code, placeholders, labels and masks.
+fn looks_like_password(value: &[u8]) -> bool {
+    let value = String::from_utf8_lossy(value);
+    let after_name =
+        value.trim_start_matches(|it: char| it.is_ascii_alphabetic() || "._".contains(it));
+    let is_call = value.len() - after_name.len() >= 5 && after_name.starts_with(['(', '[', '<']);
+    let is_variable = value.strip_prefix('$').is_some_and(|name| {
+        name.starts_with(['{', '(']) || name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
+    });
+    if is_call || is_variable || value.ends_with(':') || value.contains("[masked") {
+        return false;
+    }
+    let inner = value.trim_matches(|it: char| !it.is_alphanumeric());
+    inner.contains(|it: char| it.is_ascii_digit() || "!@#$%^&*+~".contains(it))
+        || (inner.matches('-').count() >= 2 && !inner.to_lowercase().contains("password"))
+        || looks_random(inner.as_bytes())
 }
 
 /// Plain text that is in every secret with a shape of its own, which is far quicker to look for than the shapes are.
@@ -144,27 +219,19 @@ fn looks_random(value: &[u8]) -> bool {
     })
 }
 
-pub fn masked(text: &str) -> Cow<'_, str> {
-    match masked_bytes(text.as_bytes()) {
-        Cow::Borrowed(_) => text.into(),
-        Cow::Owned(bytes) => String::from_utf8_lossy(&bytes).into_owned().into(),
-    }
-}
-
 /// Borrowed where there was nothing to mask.
-pub fn masked_bytes(text: &[u8]) -> Cow<'_, [u8]> {
-    let mut masked = Vec::new();
+pub fn masked(text: &str) -> Cow<'_, str> {
+    let mut masked = String::new();
     let mut copied = 0;
-    for secret in secrets(text) {
-        masked.extend_from_slice(&text[copied..secret.range.start]);
-        masked.extend_from_slice(secret.mask().as_bytes());
+    for secret in secrets(text.as_bytes()) {
+        masked += &text[copied..secret.range.start];
+        masked += &secret.mask();
         copied = secret.range.end;
     }
     if copied == 0 {
         return text.into();
     }
-    masked.extend_from_slice(&text[copied..]);
-    masked.into()
+    (masked + &text[copied..]).into()
 }
 
 #[cfg(test)]
@@ -260,9 +327,48 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_masked_whole_and_once_however_it_is_written_or_quoted() {
+        let key = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8";
+        for (form, secret, kind) in [
+            ("**API key:** §", key, LABELLED),
+            ("**API key**: `§`", key, LABELLED),
+            ("token: **§**", key, LABELLED),
+            ("_§_", &format!("ghp_{key}"), "GitHub token"),
+            ("API_KEY  =  §", key, LABELLED),
+            ("API_KEY\t=\t\"§\"", key, LABELLED),
+            ("token:\n§", key, LABELLED),
+            ("token:\r\n```\r\n§\r\n```", key, LABELLED),
+            ("password:\nx-api-key: §", key, LABELLED),
+            ("secret: § x", &format!("{key}$xyz"), LABELLED),
+            ("Authorization: Basic §", "dXNlcjpwYXNz", LOGIN),
+            ("Authorization: token §", key, LABELLED),
+            ("postgres://me:§@db", "pa$$w0rd123", PASSWORD),
+            ("mongodb+srv://me:§@db/x", "p@ss(w0rd", PASSWORD),
+            ("password: §", "correct-horse-battery", PASSWORD),
+            ("password: §", "hunter2", PASSWORD),
+            ("my password is §", "Tr0ub4dor$3xyz", PASSWORD),
+            ("my password is: §, ok?", "Grüße,4{you}!", PASSWORD),
+            ("{\"password\": \"§\"}", "12345678", PASSWORD),
+        ] {
+            let mut text = form.replace('§', secret);
+            let mut expected = form.replace('§', &format!("[masked {kind}]"));
+            for _ in 0..3 {
+                assert_eq!(masked(&text), expected);
+                assert_eq!(masked(&expected), expected);
+                [text, expected] = [text, expected].map(|it| serde_json::to_string(&it).unwrap());
+            }
+        }
+    }
+
+    #[test]
     fn what_only_resembles_a_key_stays() {
         for text in [
             "the task-management-system-overview-2026 and sk-learn-pipeline-example-notebook",
+            r#"{"password":12345678,"hasPassword":false,"a":{"password":null},"b":["password:",1234567]}"#,
+            r#"{"password":[1234567],"secret":1234567890123456e10}"#,
+            "password = bcrypt.hash(input,10); password=${DB_PASS_1} password: your-password-here",
+            "the password is case-sensitive, or the password is incorrect!",
+            "Authorization: Basic authentication, at http://localhost:3000/@me",
             "token = process.env.TELEGRAM_BOT_TOKEN",
             "apiKey: YOUR_API_KEY_GOES_HERE, the password is required",
             r#"{"totalTokens":1234567890123456789,"id":"3f6c1a52-8d07-4b9e-a1c4-5e2d7b90f318"}"#,

@@ -1,4 +1,6 @@
 //! Ends a reply where it starts to repeat a tool's output or an attachment, which must not speak as the user.
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use crate::{
@@ -9,6 +11,10 @@ use crate::{
 
 /// So many words in a row are a quote.
 const WORDS: usize = 8;
+/// Of a short reply or output, half is a quote, down to so many words.
+const FEWEST_WORDS: usize = 3;
+/// A word this long that has a digit, such as a password or a code, is a quote by itself.
+const VALUE_BYTES: usize = 6;
 /// More than a digest holds of a reply.
 const START_TOKENS: u64 = 120;
 /// It would take too long to compare more output than this.
@@ -22,16 +28,8 @@ pub fn before_any_quote(
     reply: &str,
 ) -> String {
     let start = estimate::start_of(reply, START_TOKENS);
-    // Where each run of words begins, by its hash.
-    let mut runs = HashMap::default();
-    let mut starts = Vec::new();
-    each_run(start, |hash, word_start| {
-        starts.push(word_start);
-        if let Some(first) = starts.len().checked_sub(WORDS) {
-            runs.entry(hash).or_insert(starts[first]);
-        }
-    });
-    if runs.is_empty() {
+    let words = Words::of(start);
+    if words.hashes.is_empty() {
         return start.to_owned();
     }
     let mut end = start.len();
@@ -45,11 +43,7 @@ pub fn before_any_quote(
         if compared > MOST_BYTES || source.contains(shorten::OPEN) {
             return String::new();
         }
-        each_run(&source, |hash, _| {
-            if let Some(&at) = runs.get(&hash) {
-                end = end.min(at);
-            }
-        });
+        end = end.min(words.first_quote_of(&Words::of(&source)).unwrap_or(end));
     }
     match start[..end].trim_end() {
         before if end == start.len() || before.is_empty() => before.to_owned(),
@@ -80,27 +74,63 @@ fn attached(branch: &Branch, opener: usize) -> Option<String> {
     Some(whole).filter(|rest| !rest.is_empty())
 }
 
-/// Gives, for each word, a hash of the run that ends with it, and where the word starts.
-fn each_run(text: &str, mut found: impl FnMut(u64, usize)) {
-    // Each word shifts the oldest one out.
-    const SHIFT: usize = 64 / WORDS;
-    let mut run = 0u64;
-    let mut word = 0u64;
-    let mut start = None;
-    for (at, character) in text.char_indices().chain([(text.len(), ' ')]) {
-        let is_letter = character.is_alphanumeric();
-        // From Thai on, most scripts have no spaces, and each character counts as a word.
-        let stands_alone =
-            character >= '\u{0e00}' && !('\u{1e00}'..'\u{2000}').contains(&character);
-        if let Some(start) = start.take_if(|_| !is_letter || stands_alone) {
-            run = (run << SHIFT).wrapping_add(word.rotate_left(32));
-            word = 0;
-            found(run, start);
+struct Words<'a> {
+    text: &'a str,
+    hashes: Vec<u64>,
+    spans: Vec<Range<usize>>,
+}
+
+impl<'a> Words<'a> {
+    fn of(text: &'a str) -> Self {
+        let (mut hashes, mut spans) = (Vec::new(), Vec::new());
+        let mut hash = 0u64;
+        let mut start = None;
+        for (at, character) in text.char_indices().chain([(text.len(), ' ')]) {
+            let is_letter = character.is_alphanumeric();
+            // From Thai on, most scripts have no spaces, and each character counts as a word.
+            let stands_alone =
+                character >= '\u{0e00}' && !('\u{1e00}'..'\u{2000}').contains(&character);
+            if let Some(start) = start.take_if(|_| !is_letter || stands_alone) {
+                hashes.push(std::mem::take(&mut hash));
+                spans.push(start..at);
+            }
+            if is_letter {
+                start.get_or_insert(at);
+                hash = (hash ^ u64::from(character.to_ascii_lowercase()))
+                    .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            }
         }
-        if is_letter {
-            start.get_or_insert(at);
-            word = (word ^ u64::from(character.to_ascii_lowercase()))
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Self {
+            text,
+            hashes,
+            spans,
         }
+    }
+
+    /// Where this text starts to repeat the source.
+    fn first_quote_of(&self, source: &Words) -> Option<usize> {
+        let shorter = self.hashes.len().min(source.hashes.len());
+        // One plain word, such as "done", is no quote.
+        let length = (shorter / 2).clamp(FEWEST_WORDS, WORDS).min(shorter.max(2));
+        let mut runs = HashMap::default();
+        for (run, span) in self.hashes.windows(length).zip(&self.spans) {
+            runs.entry(run).or_insert(span.start);
+        }
+        let mut values = HashMap::default();
+        for (hash, span) in self.hashes.iter().zip(&self.spans) {
+            let word = &self.text[span.clone()];
+            if word.len() >= VALUE_BYTES && word.contains(|it: char| it.is_ascii_digit()) {
+                // The value may have begun before a symbol in it.
+                let before =
+                    self.text[..span.start].trim_end_matches(|it: char| it.is_ascii_graphic());
+                values.entry(hash).or_insert(before.len());
+            }
+        }
+        let of_runs = source
+            .hashes
+            .windows(length)
+            .filter_map(|run| runs.get(run));
+        let of_values = source.hashes.iter().filter_map(|hash| values.get(&hash));
+        of_runs.chain(of_values).min().copied()
     }
 }

@@ -29,7 +29,7 @@ test("an edit is not hidden by the cache of a gateway that stalls just after it 
     const chat = new Chat(`stall-${round}`);
     await chat.say();
     await chat.flush();
-    const [file, stalled] = [store.file(chat.key), Promise.withResolvers()];
+    const stalled = Promise.withResolvers();
     const watcher = fs.watch(store.dir, (_, name) => {
       if (name !== "sessions.json") return;
       gateway.signal("SIGSTOP");
@@ -39,7 +39,7 @@ test("an edit is not hidden by the cache of a gateway that stalls just after it 
     const writing = other.call("sessions.patch", { label: `round ${round}` });
     await stalled.promise;
     const archiving = archive(chat.key);
-    await until("the transcript to go", () => !fs.existsSync(file)).finally(() => gateway.signal("SIGCONT"));
+    await until("the entry to lose its transcript", () => !chat.entry?.sessionFile).finally(() => gateway.signal("SIGCONT"));
     await writing;
     await chat.continuesFrom();
     await archiving;

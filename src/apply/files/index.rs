@@ -64,13 +64,9 @@ fn try_swap(
     let path = &real(path);
     let index = files.index_file(path)?;
     for edit in edits.iter_mut() {
-        // A session that has come back may be in use at once.
-        if edit.is_begun && matches!(edit.kind, EditKind::Add(_)) {
-            edit.swaps.retain(|swap| {
-                let now = index.entry(&swap.key);
-                now == swap.before
-                    || now.is_none_or(|now| Entry::parse(&swap.key, &now).session_id != edit.id)
-            });
+        if edit.is_begun {
+            edit.swaps
+                .retain(|swap| !has_built_on(&edit.kind, &edit.id, swap, &index));
         }
         edit.then(|edit| {
             if edit
@@ -111,6 +107,22 @@ fn try_swap(
     files.note_own_write(index.stamp, ours);
     disk::sync(folder_of(path))?;
     Ok(ours)
+}
+
+/// Whether the gateway has gone on from a swap that was made, so that it counts as done.
+fn has_built_on(kind: &EditKind, id: &str, swap: &Swap, index: &IndexFile) -> bool {
+    let Some(now) = index
+        .entry(&swap.key)
+        .filter(|now| Some(now) != swap.before.as_ref())
+    else {
+        return false;
+    };
+    match kind {
+        EditKind::Add(_) => Entry::parse(&swap.key, &now).session_id == id,
+        // A turn that has begun waits for the transcript's lock, and then starts afresh.
+        EditKind::Remove(_) => true,
+        EditKind::Replace(_) => false,
+    }
 }
 
 fn stage(

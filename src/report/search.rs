@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{BOLD, DIM, Report, YELLOW, paint};
 use crate::{
-    search::{choose, copies::Conversation, message::Role, passage::Passage, rank::Hit},
+    search::{choose, copies::Conversation, message::Speaker, passage::Passage, rank::Hit},
     support::{
         env::Env,
         error::Problem,
@@ -50,7 +50,7 @@ pub struct HitRow {
     key: Option<String>,
     id: String,
     time: Option<Time>,
-    role: Role,
+    role: Speaker,
     sender: Option<String>,
     text: String,
     source: String,
@@ -64,14 +64,14 @@ pub struct HitRow {
 }
 
 /// Who spoke, for a heading.
-pub fn speaker(role: Role, sender: Option<&str>) -> String {
+pub fn speaker(role: Speaker, sender: Option<&str>) -> String {
     let sender = sender.map(|name| fit(name, NAME_CHARS));
     match (role, sender) {
         // With the role, so that nobody can pass for the assistant by taking that name.
-        (Role::User, Some(name)) => format!("{name} (user)"),
-        (Role::User, None) => "User".into(),
-        (Role::ToolResult, Some(name)) => format!("Output of {name}"),
-        (Role::ToolResult, None) => "Tool output".into(),
+        (Speaker::User, Some(name)) => format!("{name} (user)"),
+        (Speaker::User, None) => "User".into(),
+        (Speaker::ToolResult, Some(name)) => format!("Output of {name}"),
+        (Speaker::ToolResult, None) => "Tool output".into(),
         _ => "Assistant".into(),
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     cli::search::ReadArgs,
     search::{
         copies::Conversation,
-        message::Role,
+        message::Speaker,
         view::{Message, View},
     },
     support::{env::Env, error::Problem, mask, text::printable, time::Time},
@@ -55,7 +55,7 @@ fn rows<S: Serializer>(messages: &[Shown], serializer: S) -> Result<S::Ok, S::Er
     struct Row<'a> {
         id: &'a str,
         time: Option<Time>,
-        role: Role,
+        role: Speaker,
         sender: Option<&'a str>,
         text: Cow<'a, str>,
         in_context: bool,
@@ -119,7 +119,7 @@ impl<'a> Shown<'a> {
 
     /// Not just folded tool traffic, or the mark of a reset.
     pub fn is_a_message(&self) -> bool {
-        self.message.role != Role::Reset
+        self.message.role != Speaker::Reset
             && (self.flags.tools || !self.view.said(self.message).is_empty())
     }
 
@@ -157,7 +157,7 @@ impl<'a> Shown<'a> {
         }
         match message.role {
             _ if self.flags.tools => page.fenced(&traffic),
-            Role::ToolResult => page.folded("←", &traffic),
+            Speaker::ToolResult => page.folded("←", &traffic),
             _ => traffic.lines().try_for_each(|call| page.folded("→", call)),
         }
     }
@@ -269,7 +269,7 @@ impl Report for ShowReport<'_> {
                 page.divider("The context begins here")?;
             }
             match shown.message.role {
-                Role::Reset => page.divider("The chat was reset")?,
+                Speaker::Reset => page.divider("The chat was reset")?,
                 _ => shown.write(&mut page)?,
             }
         }

@@ -30,7 +30,7 @@ pub enum Detail {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Role {
+pub enum Speaker {
     User,
     Assistant,
     ToolResult,
@@ -41,7 +41,7 @@ pub enum Role {
 }
 
 pub struct Parsed {
-    pub role: Role,
+    pub role: Speaker,
     pub id: Option<String>,
     pub time: Time,
     /// The time is the message's own, to the millisecond, which no rewrite changes.
@@ -101,11 +101,11 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
     let mut call = fields.answers;
     for block in &fields.blocks {
         match block.kind {
-            BlockKind::Text if role != Role::ToolResult => {
+            BlockKind::Text if role != Speaker::ToolResult => {
                 push_line(&mut said, &text_of(block.body))
             }
             BlockKind::Image | BlockKind::ImageUrl
-                if role == Role::User && detail != Detail::Words =>
+                if role == Speaker::User && detail != Detail::Words =>
             {
                 push_line(&mut said, "[image]")
             }
@@ -138,13 +138,13 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
         text: said,
         said_bytes: 0,
     };
-    if role == Role::User {
+    if role == Speaker::User {
         parsed.read_envelope(fields.is_from_a_person(), detail);
     }
     parsed.said_bytes = parsed.text.len();
     push_line(&mut parsed.text, &traffic);
     let is_empty = parsed.text.is_empty() || (parsed.is_prompt && detail == Detail::Words);
-    Some(parsed).filter(|_| !is_empty || matches!(role, Role::Reset | Role::Padding))
+    Some(parsed).filter(|_| !is_empty || matches!(role, Speaker::Reset | Speaker::Padding))
 }
 
 impl Parsed {
@@ -220,25 +220,25 @@ impl<'a> Fields<'a> {
         Some(())
     }
 
-    fn role(&self) -> Option<Role> {
+    fn role(&self) -> Option<Speaker> {
         let is = |role: &str| self.role.eq_ignore_ascii_case(role);
         let has_result = self
             .blocks
             .iter()
             .any(|block| block.kind == BlockKind::Result);
         match self.kind {
-            "reset" => Some(Role::Reset),
-            "custom" if self.custom_type == "ocm-padding" => Some(Role::Padding),
-            "message" | "" if is("assistant") => Some(Role::Assistant),
+            "reset" => Some(Speaker::Reset),
+            "custom" if self.custom_type == "ocm-padding" => Some(Speaker::Padding),
+            "message" | "" if is("assistant") => Some(Speaker::Assistant),
             "message" | ""
                 if has_result
                     || ["toolResult", "tool", "function", "bashExecution"]
                         .into_iter()
                         .any(is) =>
             {
-                Some(Role::ToolResult)
+                Some(Speaker::ToolResult)
             }
-            "message" | "" if is("user") => Some(Role::User),
+            "message" | "" if is("user") => Some(Speaker::User),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{
     copies::Conversation,
-    message::{Detail, Role},
+    message::{Detail, Speaker},
     passage::Passage,
     query::{Matcher, Query},
     view::View,
@@ -40,7 +40,7 @@ pub struct Hit {
     pub source: usize,
     pub id: String,
     pub time: Time,
-    pub role: Role,
+    pub role: Speaker,
     pub sender: Option<String>,
     /// `show` needs `--tools` to print it whole.
     pub has_traffic: bool,
@@ -122,7 +122,8 @@ impl Search<'_> {
         if self.stops_at_reset {
             view.leave_out_what_was_reset();
         }
-        view.messages.retain(|message| message.role != Role::Reset);
+        view.messages
+            .retain(|message| message.role != Speaker::Reset);
         Ok(view)
     }
 

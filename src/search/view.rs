@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
     copies::{Conversation, Place},
-    message::{self, Detail, Parsed, Role},
+    message::{self, Detail, Parsed, Speaker},
 };
 use crate::{
     support::{
@@ -28,7 +28,7 @@ const STRETCHES_AT_ONCE: usize = 16;
 pub struct Message {
     /// The one that it has in the newest copy.
     pub id: String,
-    pub role: Role,
+    pub role: Speaker,
     pub time: Time,
     /// A person's name, or a tool's.
     pub sender: Option<String>,
@@ -99,7 +99,7 @@ impl View {
         if let Some(reset) = self
             .messages
             .iter()
-            .rposition(|message| message.role == Role::Reset)
+            .rposition(|message| message.role == Speaker::Reset)
         {
             self.messages.drain(..=reset);
         }
@@ -182,14 +182,14 @@ impl Joiner {
                     }
                     Line::New(_, parsed) => (parsed.role, parsed.time),
                 };
-                if let Some(mut reset) = reset.take().filter(|_| role != Role::Padding) {
+                if let Some(mut reset) = reset.take().filter(|_| role != Speaker::Padding) {
                     // A rewrite may have given it a later time.
                     reset.time = reset.time.min(time);
                     self.join(source, reset)?;
                 }
                 match line {
-                    Line::New(_, parsed) if role == Role::Reset => reset = Some(parsed),
-                    _ if role == Role::Padding => {}
+                    Line::New(_, parsed) if role == Speaker::Reset => reset = Some(parsed),
+                    _ if role == Speaker::Padding => {}
                     line => {
                         let number = self.join_line(source, line)?;
                         self.messages[number].in_context |= context.contains(&start);
@@ -308,7 +308,7 @@ impl Joiner {
         }
         let only = (*self.by_time.get(&time)?)?;
         // The results of one round of calls share a time, and are told apart by their calls.
-        let may_be_edited = parsed.is_time_its_own && parsed.role != Role::ToolResult;
+        let may_be_edited = parsed.is_time_its_own && parsed.role != Speaker::ToolResult;
         Some(only).filter(|&only| may_be_edited && self.messages[only].last_seen_in != self.copy)
     }
 
@@ -324,7 +324,7 @@ impl Joiner {
     fn finish(mut self, problems: Vec<Problem>) -> Result<View> {
         self.messages.sort_by_key(|message| message.order);
         self.messages
-            .dedup_by(|a, b| a.role == Role::Reset && b.role == Role::Reset);
+            .dedup_by(|a, b| a.role == Speaker::Reset && b.role == Speaker::Reset);
         Ok(View {
             messages: self.messages,
             problems,

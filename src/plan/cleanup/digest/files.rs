@@ -12,7 +12,7 @@ const LONGEST_PATH: usize = 200;
 
 /// Newest first.
 #[derive(Default)]
-pub struct Files {
+pub(super) struct Files {
     pub read: Vec<String>,
     pub changed: Vec<String>,
     /// The changed and the read ones that the digest's text names.

@@ -30,7 +30,7 @@ static TAGS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// One typed message.
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub(super) struct Entry {
     /// Empty where it is not known.
     pub day: String,
     pub sender: Option<String>,
@@ -40,7 +40,7 @@ pub struct Entry {
     pub opener: Option<usize>,
 }
 
-pub struct Page {
+pub(super) struct Page {
     /// Newest first.
     pub entries: Vec<Entry>,
     pub names_senders: bool,

@@ -20,7 +20,7 @@ use crate::{
     transcript::Branch,
 };
 
-/// In a store with more sessions, what the token tiers would free is estimated, since planning them all takes long.
+/// In a store with more sessions, what a cleanup would free is estimated, since planning them all takes long.
 const PLANNED_SESSIONS: usize = 30;
 
 #[derive(Debug, Default, Serialize)]
@@ -103,9 +103,16 @@ impl Savings {
 /// By the session's tier. Nothing for a session that a cleanup would refuse.
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
-    let policy = Policy::of(one, session.bytes);
-    if policy.size_tier.is_none() && one.store.sessions.len() > PLANNED_SESSIONS {
-        return policy.forecast(branch).map_or(0, |_| shed_bytes(branch));
+    let mut policy = Policy::of(one, session.bytes);
+    if one.store.sessions.len() > PLANNED_SESSIONS {
+        if policy.size_tier.is_none() {
+            let lowest = policy.token_tiers.first();
+            let is_over = lowest.is_some_and(|tier| branch.context_tokens() > tier.over);
+            return if is_over { shed_bytes(branch) } else { 0 };
+        }
+        // Beside the megabytes that a size tier frees, these hardly count.
+        policy.has_digest = false;
+        policy.token_tiers.clear();
     }
     if let Ok(Some(cleanup)) = policy.plan(branch, &session.id, &Redaction::default()) {
         let mut written = Checksumming::new(io::sink());

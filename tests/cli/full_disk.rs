@@ -246,6 +246,6 @@ fn root_parks_nothing_where_the_owner_cannot_follow() {
     fs::set_permissions(&home.path, fs::Permissions::from_mode(0o700)).unwrap();
     home.run(&[&["cleanup", "--keep", "2"][..], &ELSEWHERE].concat())
         .exits(1)
-        .says("cannot reach it");
+        .says("Permission denied");
     assert_nothing_parked(&home);
 }

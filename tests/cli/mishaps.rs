@@ -125,12 +125,15 @@ fn an_entry_written_during_a_run_is_never_overwritten() {
         let lock = busy.lock();
         let child = home.command(args).spawn().unwrap();
         wait_until(|| done.entry().get("totalTokens").is_none());
-        home.state
-            .set_entry("agent:main:arrived", json!({"sessionId": "arrived"}));
-        home.state
-            .edit_entry(&busy.key, json!({"sendPolicy": "deny"}));
+        let mut index = home.state.index("main");
+        index["agent:main:arrived"] = json!({"sessionId": "arrived"});
+        index[&busy.key]["sendPolicy"] = json!("deny");
+        // All at once, as a gateway writes it.
+        let written = home.state.write("index.tmp", format!("{index:#}"));
+        fs::rename(written, home.state.index_path("main")).unwrap();
         fs::remove_file(lock).unwrap();
-        assert_ne!(Run::from(child.wait_with_output().unwrap()).code, 1);
+        let run = Run::from(child.wait_with_output().unwrap());
+        assert_ne!(run.code, 1, "{run}");
         assert_eq!(
             home.state.entry("agent:main:arrived"),
             json!({"sessionId": "arrived"})

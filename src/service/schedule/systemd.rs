@@ -84,7 +84,7 @@ impl Timer {
         }
         let description = "Description=ocm: look after OpenClaw's sessions";
         let service = format!(
-            "[UnitFile]\n{description}\n\n[Service]\nType=oneshot\n{variables}ExecStart={command}\n\
+            "[Unit]\n{description}\n\n[Service]\nType=oneshot\n{variables}ExecStart={command}\n\
              # Exit code 3 means that something was found, not that the run failed.\nSuccessExitStatus=3\n\
              # A gateway that the health check has started must outlive the run.\nKillMode=process\n"
         );

@@ -62,7 +62,7 @@ describe("tokens", () => {
   });
 
   test("after --rewind the chat goes on from the turn before", async () => {
-    const chat = new Chat("poisoned");
+    const chat = new Chat("taken-back");
     const turns = await chat.sayAll("", "@@think @@exec=3", "@@exec=3", "");
     await cleanup(chat.key, "--rewind", 2);
     await chat.continuesFrom(turns.slice(0, 2));

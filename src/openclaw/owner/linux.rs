@@ -54,7 +54,7 @@ fn barrier(root: &Path) -> Option<&Path> {
         .last()
 }
 
-/// Docker's setup leaves `/root/.openclaw` to the container's user, who cannot enter `/root`.
+/// Run by root, Docker's setup gives the state folder to the container's user, who cannot enter root's home.
 /// For this process alone, such a folder is covered with one that holds only the state folders.
 fn open_the_way(barriers: &[&Path], roots: &[PathBuf]) -> io::Result<()> {
     let _ = CALLERS_VIEW.set((File::open("/proc/self/ns/mnt")?, env::current_dir()?));

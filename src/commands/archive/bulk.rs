@@ -12,7 +12,7 @@ use crate::{
         cleanup::{self, Request},
         entry::EntryEdit,
     },
-    support::error::{At, Result},
+    support::error::Result,
     transcript::Branch,
 };
 
@@ -36,12 +36,7 @@ pub fn take(run: &Run, sessions: &[Selected]) -> Vec<Result<u64>> {
                 return Ok(());
             };
             sink.propose(Proposal {
-                write: &|out| {
-                    cleanup
-                        .patch
-                        .write_to(out)
-                        .at("", "write the new transcript")
-                },
+                write: &|out| cleanup.write_to(out),
                 check: &|written| cleanup.check(&Branch::of(written)),
                 entries: EntryEdit::ClearCounters,
                 old_rows: Vec::new(),

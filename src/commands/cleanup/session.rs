@@ -12,7 +12,7 @@ use crate::{
     },
     report::cleanup::{CleanedSession, CleanupReport},
     support::{
-        error::{At, ProblemKind, Result},
+        error::{ProblemKind, Result},
         outcome::Outcome,
         text,
     },
@@ -53,12 +53,7 @@ pub fn propose(
     }
     let after = OnceLock::new();
     sink.propose(Proposal {
-        write: &|out| {
-            cleanup
-                .patch
-                .write_to(out)
-                .at("", "write the new transcript")
-        },
+        write: &|out| cleanup.write_to(out),
         check: &|written| {
             let written = Branch::of(written);
             after.get_or_init(|| Figures::of(&written));

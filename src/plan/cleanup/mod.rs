@@ -27,7 +27,7 @@ use super::{draft::Step, patch::Patch};
 use crate::{
     config::policy::{Rule, Slim},
     support::{
-        error::{Problem, Result},
+        error::{At, Problem, Result},
         text::plural,
     },
     transcript::{self, Branch, End, Form, Kind, Role},
@@ -110,6 +110,9 @@ pub fn plan<'t>(branch: &'t Branch<'t>, request: Request) -> Result<Option<Clean
 }
 
 impl Cleanup<'_> {
+    pub fn write_to(&self, out: &mut dyn std::io::Write) -> Result<()> {
+        self.patch.write_to(out).at("", "write the new transcript")
+    }
     /// Whether the record at this position of the old branch stays in the transcript.
     fn keeps(&self, position: usize) -> bool {
         self.patch.keeps(self.before.path[position])

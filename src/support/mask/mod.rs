@@ -2,6 +2,8 @@
 //!
 //! It works alike on plain text and on raw JSON: a secret never holds a quote or half an escape,
 //! and neither does its mask. Masking twice changes nothing more.
+mod long_words;
+
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use regex::bytes::Regex;
@@ -10,6 +12,7 @@ use regex::bytes::Regex;
 const LABELLED: &str = "secret";
 const PASSWORD: &str = "password";
 const API_KEY: &str = "API key";
+const TELEGRAM: &str = "Telegram token";
 /// A name and a password in base64.
 const LOGIN: &str = "login";
 
@@ -32,13 +35,10 @@ const KINDS: &[(&str, &str)] = &[
     ("npm token", r"(npm_[[:alnum:]]{30,})"),
     ("Stripe key", r"((?:[sr]k_(?:live|test)|whsec)_\w{16,})"),
     ("Slack token", r"((?:xox[abeprs]|xapp)-\d[\w-]{15,})"),
-    (
-        "Telegram token",
-        r"(?:bot)?(\d{6,12}:(?:AA[\w-]{28,}|\w{35}\b))",
-    ),
+    (TELEGRAM, r"(?:bot)?(\d{6,12}:(?:AA[\w-]{28,}|[\w-]{34,}))"),
     (
         "Discord token",
-        r"([MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,})",
+        r"([MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,})",
     ),
     ("webhook", r"hooks\.slack\.com/services/([\w/]{30,})"),
     (
@@ -134,6 +134,11 @@ fn proven(kind: &str, text: &[u8], mut range: Range<usize>) -> Option<Range<usiz
     }
     let is_secret = match kind {
         LABELLED | API_KEY => looks_random(value),
+        TELEGRAM => {
+            let key = value.rsplit(|&byte| byte == b':').next()?;
+            // Older ones have no fixed start. They are shorter than a UUID or a hash.
+            key.starts_with(b"AA") || (key.len() <= 35 && looks_random(key))
+        }
         LOGIN => {
             value[1..].iter().any(u8::is_ascii_uppercase)
                 && value.iter().any(u8::is_ascii_lowercase)
@@ -176,30 +181,26 @@ fn looks_like_password(value: &[u8]) -> bool {
         || looks_random(inner.as_bytes())
 }
 
-/// Plain text that is in every secret with a shape of its own, which is far quicker to look for than the shapes are.
+/// Plain text that marks a secret with a shape of its own, which is far quicker to look for than the shapes are.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    const HINTS: &str = r"sk-|xai-|pplx-|nvapi-|tvly-|gsk_|AIza|GOCSPX|ya29|AKIA|ASIA|gh[pousr]_|github_pat|glpat|hf_|npm_|k_live|k_test|whsec|xox|xapp-|:AA|hooks\.s|webhooks/|\.eyJ|PRIVATE KEY-";
+    const HINTS: &str = r"sk-|xai-|pplx-|nvapi-|tvly-|gsk_|AIza|GOCSPX|ya29|AKIA|ASIA|gh[pousr]_|github_pat|glpat|hf_|npm_|k_live|k_test|whsec|xox|xapp-|hooks\.s|webhooks/|\.eyJ|PRIVATE KEY-";
     Regex::new(HINTS).expect("the pattern is valid")
 });
 
-/// For large texts: those that are no guess. It misses Discord's tokens and old ones of Telegram, which hold no fixed text.
+/// For large texts: those that are no guess.
 pub fn shaped_secrets(text: &[u8]) -> Vec<Secret> {
-    let is_in_token = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_.:/+\\".contains(byte);
     let mut found = Vec::new();
     let mut done = 0;
-    while let Some(hint) = HINTS.find_at(text, done) {
-        let start = hint.start()
-            - text[done..hint.start()]
-                .iter()
-                .rev()
-                .take_while(is_in_token)
-                .count();
-        done = hint.end() + text[hint.end()..].iter().take_while(is_in_token).count();
-        // No secret is shorter, and most hints are the likes of `task-list`.
-        if done - start < 20 {
+    let mut from = 0;
+    while let Some(word) = long_words::next(text, from) {
+        from = word.end;
+        let Some(hint) = hint_near(&text[done..], word.start - done..word.end - done) else {
             continue;
-        }
-
+        };
+        let before = text[done..done + hint].iter().rev();
+        let start = done + hint - before.take_while(is_in_token).count();
+        from += text[from..].iter().take_while(is_in_token).count();
+        done = from;
         for secret in secrets(&text[start..done]).filter(|secret| !secret.is_guess()) {
             found.push(Secret {
                 range: start + secret.range.start..start + secret.range.end,
@@ -208,6 +209,29 @@ pub fn shaped_secrets(text: &[u8]) -> Vec<Secret> {
         }
     }
     found
+}
+
+/// Where something first suggests that this long word belongs to a secret.
+fn hint_near(text: &[u8], word: Range<usize>) -> Option<usize> {
+    /// Enough for the heading of a private key.
+    const BEFORE: usize = 32;
+    /// What goes on for longer is encoded data, where a hint is chance.
+    const WITHIN: usize = 300;
+    let from = word.start.saturating_sub(BEFORE);
+    if let Some(hint) = HINTS.find(&text[from..word.end.min(word.start + WITHIN)]) {
+        return Some(from + hint.start());
+    }
+    // The tokens of Discord and Telegram hold no fixed text.
+    let is_last_part = match text[..word.start].last_chunk::<7>()? {
+        [id @ .., b':'] => id.iter().all(u8::is_ascii_digit),
+        [.., b'.'] => text[..word.start - 7].ends_with(b"."),
+        _ => false,
+    };
+    is_last_part.then_some(word.start)
+}
+
+fn is_in_token(byte: &&u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_.:/+\\".contains(byte)
 }
 
 /// Tells a value from the name of a variable, a path or a placeholder.
@@ -249,11 +273,15 @@ mod tests {
             ("Google key", "AIza"),
             ("Hugging Face token", "hf_"),
             ("Slack token", "xoxb-1234-"),
-            ("Telegram token", "123456789:AA"),
+            (TELEGRAM, "123456789:AA"),
+            ("Discord token", "MTA5ODc2NTQzMjEwOTg3NjU0Mw.Ga1-2c."),
+            ("Google token", "ya29."),
+            ("web token", "eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0."),
         ]
         .map(|(kind, prefix)| (kind, format!("{prefix}{body}")))
         .into();
         samples.push(("AWS key", format!("AKIA{}", body[..16].to_uppercase())));
+        samples.push((TELEGRAM, format!("123456:b-{}", &body[..33])));
         samples
     }
 
@@ -294,7 +322,11 @@ mod tests {
     #[test]
     fn the_quick_search_finds_every_shape_that_the_full_one_does() {
         let pem = format!("-----BEGIN PRIVATE KEY-----\n{}", "Qk9E".repeat(16));
-        for key in samples().into_iter().map(|(_, key)| key).chain([pem]) {
+        let hook = format!(
+            "https://hooks.slack.com/services/T01/B02/{}",
+            "a1".repeat(12)
+        );
+        for key in samples().into_iter().map(|(_, key)| key).chain([pem, hook]) {
             let text = serde_json::to_vec(&format!("the task-list:\n{key} and {key}")).unwrap();
             let quick: Vec<_> = shaped_secrets(&text)
                 .into_iter()
@@ -303,6 +335,12 @@ mod tests {
             let full: Vec<_> = secrets(&text).map(|it| it.kind).collect();
             assert!(quick == full && !quick.is_empty(), "{key}: {quick:?}");
         }
+    }
+
+    #[test]
+    fn the_quick_search_takes_no_stretch_of_an_image_for_a_key() {
+        let image = format!("{0}/AIza{0}", "Qk9E".repeat(100));
+        assert_eq!(shaped_secrets(image.as_bytes()), []);
     }
 
     #[test]
@@ -373,6 +411,7 @@ mod tests {
             "apiKey: YOUR_API_KEY_GOES_HERE, the password is required",
             r#"{"totalTokens":1234567890123456789,"id":"3f6c1a52-8d07-4b9e-a1c4-5e2d7b90f318"}"#,
             "gAAAAABo-sk-a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8",
+            "1798800469:3f6c1a52-8d07-4b9e-a1c4-5e2d7b90f318 20270104:notes-on-the-move-to-the-new-office",
             "agent:main:telegram:group:-1001234567890:topic:42",
         ] {
             assert_eq!(masked(text), text);

@@ -1,5 +1,5 @@
 //! `stats` beside the other token counters, and `doctor` beside `stats`.
-use std::{path::Path, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::{
     measure::{self, ocm, succeed, verdict},
     populate,
     race::{Race, Rival},
-    settings::peer,
+    settings::{peer, scaled},
 };
 
 type PeerCommand = fn(&Home, &Path) -> Command;
@@ -88,6 +88,19 @@ pub fn stats_fleet() {
 
 pub fn doctor_fleet() {
     let (home, _) = &populate::fleet();
+    doctor_beside_stats(home);
+    let files = scaled(100_000);
+    for number in 0..files {
+        let folder = format!("workspace/node_modules/package{}", number / 50);
+        let folder = home.state.root.join(folder);
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join(format!("{number}.js")), "").unwrap();
+    }
+    println!("  with a workspace of {files} files");
+    doctor_beside_stats(home);
+}
+
+fn doctor_beside_stats(home: &Home) {
     let stats = Rival {
         name: "ocm stats --json",
         run: Box::new(|| measure::seconds(home, ocm(home, &["stats", "--json"]))),

@@ -144,10 +144,21 @@ pub fn lacks_answer(transcript: &Transcript) -> bool {
 
 /// The indices of the records in the context that would send half a character. `details` are never sent.
 pub fn with_lone_surrogates(branch: &Branch) -> Vec<usize> {
-    let indices = branch.context().map(|position| branch.path[position]);
+    let transcript = branch.transcript;
+    let mut indices: Vec<_> = branch.context_indices().collect();
+    let starts = indices
+        .iter()
+        .map(|&it| transcript.records[it].span().start);
+    let from = starts.min().unwrap_or(transcript.bytes.len());
+    // One search of all is quicker than one of each record, and nearly always ends the matter.
+    if json::lone_surrogates(&transcript.bytes[from..])
+        .next()
+        .is_none()
+    {
+        return Vec::new();
+    }
+    indices.retain(|&index| sends_half_a_character(transcript.text(index)));
     indices
-        .filter(|&index| sends_half_a_character(branch.transcript.text(index)))
-        .collect()
 }
 
 fn sends_half_a_character(record: &[u8]) -> bool {
@@ -163,17 +174,19 @@ fn sends_half_a_character(record: &[u8]) -> bool {
 
 /// The indices of the huge messages that people have pasted, where those are most of the context.
 pub fn pasted_messages(branch: &Branch) -> Vec<usize> {
-    let records = branch
-        .sent()
-        .map(|position| (branch.path[position], branch.record(position)));
-    let (pasted, others): (Vec<_>, Vec<_>) =
-        records.partition(|(_, record)| record.is(Role::User) && record.tokens >= PASTED_TOKENS);
-    let [bulk, rest] =
-        [&pasted, &others].map(|part| part.iter().map(|(_, it)| u64::from(it.tokens)).sum::<u64>());
-    if bulk < rest {
-        return Vec::new();
+    let mut pasted = Vec::new();
+    let mut bulk = 0;
+    for position in branch.sent() {
+        let record = branch.record(position);
+        if record.is(Role::User) && record.tokens >= PASTED_TOKENS {
+            pasted.push(branch.path[position]);
+            bulk += u64::from(record.tokens);
+        }
     }
-    pasted.into_iter().map(|(index, _)| index).collect()
+    if bulk > 0 && bulk * 2 < branch.estimated_tokens() {
+        pasted.clear();
+    }
+    pasted
 }
 
 struct Found<'t> {

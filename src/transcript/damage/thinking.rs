@@ -51,9 +51,10 @@ fn is_claudes(message: &Object) -> bool {
 /// Claude's is base64, and OpenAI's a JSON object.
 fn is_mangled(signature: &str, is_claudes: bool) -> bool {
     if is_claudes {
-        !signature
+        // Without an early exit, the compiler makes vector code of it.
+        signature
             .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"+/=-_".contains(&byte))
+            .fold(false, |is_odd, byte| is_odd | !is_base64(byte))
     } else {
         // Some versions have stored the encrypted reasoning with its middle left out.
         signature.starts_with('{')
@@ -62,4 +63,10 @@ fn is_mangled(signature: &str, is_claudes: bool) -> bool {
                     .is_some_and(|it| !it.is_ascii())
             })
     }
+}
+
+fn is_base64(byte: u8) -> bool {
+    let is_sign =
+        (byte == b'+') | (byte == b'/') | (byte == b'=') | (byte == b'-') | (byte == b'_');
+    byte.is_ascii_alphanumeric() | is_sign
 }

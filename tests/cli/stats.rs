@@ -367,6 +367,32 @@ fn the_dearest_conversations_are_listed_live_or_not_with_cost_by_kind() {
 }
 
 #[test]
+fn what_sub_agents_spent_is_told_apart_from_the_chat() {
+    let home = Home::new();
+    home.state.add(KEY, &Conversation::with_turns("chat", 2));
+    assert!(!home.run(&["stats"]).stdout.contains("sub-agents"));
+    home.state
+        .add("agent:main:subagent:a", &Conversation::with_turns("a", 30));
+    let dearest = &stats(&home)["conversations"][0];
+    let cost = dearest["cost"].as_f64().unwrap();
+    home.run(&["stats"])
+        .says(&format!("(sub-agents ${cost:.2})"));
+}
+
+#[test]
+fn a_figure_that_the_transcript_cannot_give_is_left_out() {
+    let home = Home::new();
+    let mut chat = Conversation::new("chat");
+    chat.user(&"word ".repeat(6_600)).assistant("Read.").last()["message"]["usage"] =
+        json!({"input": 9_000});
+    let session = Store::Files.add(&home.state, KEY, &chat);
+    session.edit_entry(json!({"agentHarnessId": "codex"}));
+    let report = stats(&home);
+    assert_eq!(report["totals"]["system_prompt_share"], Value::Null);
+    assert_eq!(report["sessions"][0]["window_share"], Value::Null);
+}
+
+#[test]
 fn a_missing_or_negative_price_is_no_price() {
     let home = Home::new();
     let mut chat = Conversation::with_turns("a", 1);

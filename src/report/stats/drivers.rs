@@ -5,7 +5,11 @@ use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use crate::{
-    openclaw::{keys, select::Selected, store::Session},
+    openclaw::{
+        keys,
+        select::Selected,
+        store::{Session, SessionKind},
+    },
     stats::{
         Measurements, Replies, ToolResult,
         usage::{ConversationUsage, Spent, Usage, Whereabouts},
@@ -60,6 +64,16 @@ impl<'a> ConversationList<'a> {
         }
         rows.sort_unstable_by_key(|it| (Reverse(it.conversation.spent.weight()), it.agent, it.id));
         Self(rows)
+    }
+
+    pub fn of_sub_agents(&self) -> Spent {
+        let mut spent = Spent::default();
+        for Listed { conversation, .. } in &self.0 {
+            if conversation.key.as_deref().map(SessionKind::of_key) == Some(SessionKind::SubAgent) {
+                spent += conversation.spent;
+            }
+        }
+        spent
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = ConversationRow<'a>> {
@@ -173,10 +187,12 @@ pub struct Ratios {
 impl Ratios {
     pub fn new(total: &Spent, replies: Replies, runs: usize, failed_runs: usize) -> Self {
         let tokens = total.tokens;
+        // Every request has one, so a zero only means that the counts do not show it.
+        let prompts = Some(replies.system_prompt_tokens).filter(|&tokens| tokens > 0);
         Self {
             cache_hit_rate: share(tokens.cache_read, tokens.total() - tokens.output),
-            system_prompt_tokens: replies.system_prompt_tokens.checked_div(replies.measured),
-            system_prompt_share: share(replies.system_prompt_tokens, replies.request_tokens),
+            system_prompt_tokens: prompts.and_then(|it| it.checked_div(replies.measured)),
+            system_prompt_share: prompts.and_then(|it| share(it, replies.request_tokens)),
             replies: replies.count,
             failed_replies: replies.failed,
             runs,

@@ -1,22 +1,25 @@
 //! The report of `ocm stats`.
+mod bytes;
+mod cells;
+mod cost;
 mod drivers;
 mod overview;
-mod parts;
 mod rows;
+mod sessions;
+mod view;
 
 use std::{
     io::{self, Write},
     path::Path,
 };
 
+pub use cells::tokens;
 use drivers::{ConversationList, Ratios, ResultRow, TokenKindRow};
-use parts::StatsView;
 use rows::{AgentRow, DayRow, JobRow, ModelRow, SessionList, SourceRow};
 use serde::Serialize;
+use view::StatsView;
 
 use super::Report;
-pub use parts::tokens;
-
 use crate::{
     cli::stats::{StatsArgs, StatsPart},
     stats::{

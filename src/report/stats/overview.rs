@@ -4,11 +4,11 @@ use std::io;
 use textwrap::core::display_width;
 
 use super::{
+    cells::{percent, tokens},
+    cost::{CONVERSATION_HEADINGS, conversation_row},
     drivers::share,
-    parts::{
-        CONVERSATION_HEADINGS, JOB_HEADINGS, SESSION_HEADINGS, StatsView, conversation_row,
-        job_row, percent, session_row, tokens,
-    },
+    sessions::{JOB_HEADINGS, SESSION_HEADINGS, job_row, session_row},
+    view::StatsView,
 };
 use crate::{
     report::{
@@ -88,12 +88,15 @@ impl StatsView<'_> {
                     )
                 }),
             )?;
-            let sources = report.sources.iter();
-            self.parts(
-                "By",
-                "",
-                sources.map(|row| format!("{} {}", fit(&row.label(), 30), amount(&row.spent))),
-            )?;
+            let sub_agents = report.conversations.of_sub_agents();
+            let sources = report.sources.iter().map(|row| {
+                let mut part = format!("{} {}", fit(&row.label(), 30), amount(&row.spent));
+                if row.source == "chat" && sub_agents.calls > 0 {
+                    part += &format!(" (sub-agents {})", amount(&sub_agents));
+                }
+                part
+            });
+            self.parts("By", "", sources)?;
         }
         let ratios = &report.totals.ratios;
         let hits = ratios

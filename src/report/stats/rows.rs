@@ -116,7 +116,10 @@ impl<'a> SessionStats<'a> {
             context_tokens: vitals.map(|it| it.context_tokens),
             context_is_estimate: vitals.map(|it| it.is_estimate),
             context_window: vitals.map(|it| it.context_window),
-            window_share: vitals.map(|it| it.window_share()),
+            // What a mirror holds is not what the model is sent.
+            window_share: vitals
+                .filter(|_| selected.mirror().is_none())
+                .map(|it| it.window_share()),
             seconds_per_turn: vitals.and_then(|vitals| vitals.seconds_per_turn),
             bytes_per_day: vitals.map(|it| it.bytes_per_day),
             next_tier_bytes: next_tier.map(|(tier, _)| tier.over),

@@ -94,7 +94,6 @@ fn diagnose(
         .collect();
     let mut report = Diagnosis {
         lists_all: flags.all,
-
         ..Diagnosis::default()
     };
     let mut covered: Vec<_> = jobs.iter().flat_map(|it| &it.all).collect();

@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     config::Budget,
-    openclaw::jobs,
+    openclaw::{jobs, store::files::Stamp},
     stats::usage::{Usage, dollars},
     support::{
         json::typed::{flag, text},
@@ -17,15 +17,16 @@ use crate::{
 const COSTLY_TOKENS: u64 = 500_000;
 
 pub fn of_session(survey: &Survey, examined: &Examined) -> Vec<Finding> {
-    let Some(waste) = &examined.waste else {
-        return Vec::new();
-    };
-    let looping = waste
-        .tool_loop
-        .as_ref()
-        .map(|(tool, loss)| tool_loop(survey, tool, loss));
-    let misses = rewritten(survey, &waste.rewritten).or_else(|| lapsed(survey, &waste.lapsed));
-    looping.into_iter().chain(misses).collect()
+    let mut findings = Vec::new();
+    if let Some((tool, loss)) = examined.waste.as_ref().and_then(|it| it.tool_loop.as_ref()) {
+        findings.push(tool_loop(survey, tool, loss));
+    }
+    if let Some(misses) = &examined.cache_misses {
+        findings.extend(
+            rewritten(survey, &misses.rewritten).or_else(|| lapsed(survey, &misses.lapsed)),
+        );
+    }
+    findings
 }
 
 fn finding(check: &'static str, mut message: String, loss: &Loss, fix: String) -> Finding {
@@ -37,16 +38,16 @@ fn finding(check: &'static str, mut message: String, loss: &Loss, fix: String) -
     Finding { message, ..finding }
 }
 
-/// The command that sets this, or else the logs, where it is already so.
-fn set_command(survey: &Survey, setting: &str, value: &str) -> String {
+/// The command that sets this; `None` where it is so already.
+fn set_command(survey: &Survey, setting: &str, value: &str) -> Option<String> {
     let state = survey.state;
     let now = setting
         .split('.')
         .fold(&state.openclaw, |it, name| &it[name]);
     if text(now) == Some(value) || flag(now) == Some(true) {
-        return state.openclaw_command(&["logs"]);
+        return None;
     }
-    state.openclaw_command(&["config", "set", setting, value])
+    Some(state.openclaw_command(&["config", "set", setting, value]))
 }
 
 fn rewritten(survey: &Survey, loss: &Loss) -> Option<Finding> {
@@ -59,7 +60,9 @@ fn rewritten(survey: &Survey, loss: &Loss) -> Option<Finding> {
         rounded(loss.tokens),
         loss.newest.minute()
     );
-    let fix = set_command(survey, "diagnostics.cacheTrace.enabled", "true");
+    let fix = set_command(survey, "diagnostics.cacheTrace.enabled", "true").unwrap_or_else(|| {
+        "Compare two of its requests in logs/cache-trace.jsonl, and keep what differs, such as a time of day, out of the prompt.".into()
+    });
     Some(finding("cache-misses", message, loss, fix))
 }
 
@@ -73,7 +76,7 @@ fn lapsed(survey: &Survey, loss: &Loss) -> Option<Finding> {
         plural(loss.count, "pause"),
         rounded(loss.tokens)
     );
-    let fix = set_command(survey, "agents.defaults.params.cacheRetention", "long");
+    let fix = set_command(survey, "agents.defaults.params.cacheRetention", "long")?;
     Some(Finding {
         severity: Severity::Info,
         ..finding("cache-misses", message, loss, fix)
@@ -90,8 +93,19 @@ fn tool_loop(survey: &Survey, tool: &str, loss: &Loss) -> Finding {
     if loss.tokens > 0 {
         message += &format!(", and took {} tokens", rounded(loss.tokens));
     }
-    let fix = set_command(survey, "tools.loopDetection.enabled", "true");
-    finding("tool-loop", message, loss, fix)
+    if let Some(fix) = set_command(survey, "tools.loopDetection.enabled", "true") {
+        return finding("tool-loop", message, loss, fix);
+    }
+    let configured = Stamp::at(&survey.state.config_path).map(|stamp| stamp.time());
+    if configured < Some(loss.newest) {
+        let fix = "Loop detection did not stop it, so mend what makes that call fail, or tell the agent to give it up.";
+        return finding("tool-loop", message, loss, fix.into());
+    }
+    let fix = "Loop detection is on now; see whether it happens again.";
+    Finding {
+        severity: Severity::Info,
+        ..finding("tool-loop", message, loss, fix.into())
+    }
 }
 
 pub fn heartbeats(survey: &Survey) -> Vec<Finding> {

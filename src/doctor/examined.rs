@@ -1,14 +1,18 @@
 //! Reads one session for the checks. Only its figures and faults are kept.
 use std::collections::BTreeMap;
 
-use super::waste::Waste;
+use super::{
+    cache::{CacheMisses, PastRequests},
+    waste::Waste,
+};
 use crate::{
+    config::policy::Tier,
     openclaw::{
         busy::{Activity, Tail},
         select::Selected,
         store::Session,
     },
-    plan::cleanup::{self, Forecast},
+    plan::cleanup::{self, Policy, Request},
     stats::Vitals,
     support::{error::Result, json::Object, mask, time::Time},
     transcript::{
@@ -31,9 +35,10 @@ pub struct Examined<'a> {
     pub last_answer: Option<ModelReply>,
     /// The tokens of the huge messages that people have pasted, where those are most of the context.
     pub pasted_tokens: u64,
-    /// What a cleanup with no rule given would do.
-    pub forecast: Option<Forecast>,
+    /// The tier by which a cleanup with no rule given would change it.
+    pub cleanup_tier: Option<Tier>,
     pub forgotten: Option<Unsummarized>,
+    pub cache_misses: Option<Box<CacheMisses>>,
     pub waste: Option<Box<Waste>>,
     /// How many of each kind, such as `GitHub token`.
     pub secrets: BTreeMap<&'static str, usize>,
@@ -49,7 +54,7 @@ pub struct Failing {
 }
 
 impl<'a> Examined<'a> {
-    pub fn of(selected: Selected<'a>, now: Time) -> Result<Self> {
+    pub fn of(selected: Selected<'a>, past: &PastRequests, now: Time) -> Result<Self> {
         let session = selected.session;
         let bytes = selected.store.read_transcript(session)?;
         let transcript = Transcript::read(&bytes)?;
@@ -69,12 +74,28 @@ impl<'a> Examined<'a> {
             pasted_tokens: pasted
                 .map(|index| u64::from(transcript.records[index].tokens))
                 .sum(),
-            forecast: cleanup::forecast(&selected, &branch),
+            cleanup_tier: cleanup_tier(&selected, &branch),
             forgotten: summary::forgotten(&branch),
+            cache_misses: CacheMisses::of(session, &transcript.tally, past).map(Box::new),
             waste: Waste::of(&branch).map(Box::new),
             secrets: secrets_in(&bytes),
         })
     }
+}
+
+fn cleanup_tier(selected: &Selected, branch: &Branch) -> Option<Tier> {
+    // That a size tier changes something is known long before what it leaves.
+    if let Some(tier) = Policy::of(selected, selected.session.bytes).size_tier {
+        let request = Request {
+            rule: tier.rule,
+            is_tier: true,
+            ..Request::default()
+        };
+        if cleanup::plan(branch, request).ok()?.is_some() {
+            return Some(tier);
+        }
+    }
+    Some(cleanup::forecast(selected, branch)?.tier)
 }
 
 fn is_busy(selected: Selected, transcript: &Transcript) -> bool {

@@ -3,13 +3,14 @@ use super::{
     Finding, Remedy, Severity, Survey,
     binding::Binding,
     examined::{Examined, Failing},
-    job_runs::{newest, ran_out_of_time, runs_command},
+    job_runs::{edit_command, newest, ran_out_of_time, runs_command},
     sessions::{command_on, load, shrink},
 };
 use crate::{
     openclaw::{
         jobs::{Job, RunStatus},
         keys,
+        state::State,
         store::SessionKind,
     },
     stats::Vitals,
@@ -54,7 +55,7 @@ fn finding(
         FailureClass::Overflow => ": the request is too long for the model",
         FailureClass::Content => ": the provider refuses the request",
         FailureClass::Network => ": the provider is down, out of reach or too slow",
-        FailureClass::Model => ": its model is not found; choose one that is",
+        FailureClass::Model => ": its model is not found",
         FailureClass::Other => "",
     };
     // One dropped connection is no outage.
@@ -73,15 +74,33 @@ fn finding(
 }
 
 /// For a cause outside the session, which `ocm` cannot mend.
-fn outside_step(survey: &Survey, class: FailureClass) -> Option<String> {
+fn outside_step(survey: &Survey, class: FailureClass, job: Option<&Job>) -> Option<String> {
     let words: &[_] = match class {
         FailureClass::Auth => &["configure", "--section", "model"],
         FailureClass::Quota => &["status", "--usage"],
         FailureClass::Network => &["models", "status", "--probe"],
-        FailureClass::Model => &["models", "list"],
+        FailureClass::Model => return Some(choose_model(survey.state, job)),
         _ => return None,
     };
     Some(survey.state.openclaw_command(words))
+}
+
+fn choose_model(state: &State, job: Option<&Job>) -> String {
+    let list = state.openclaw_command(&["models", "list"]);
+    let set = match job {
+        Some(job) if job.definition["payload"]["model"].is_string() => {
+            edit_command(state, job, &["--model", "MODEL"])
+        }
+        _ => state.openclaw_command(&["models", "set", "MODEL"]),
+    };
+    let last = match job {
+        Some(job) => format!(
+            "then `{}`",
+            state.openclaw_command(&["cron", "run", &job.id])
+        ),
+        None => "or send /model MODEL in that chat".into(),
+    };
+    format!("Choose a model from `{list}`, and run `{set}`, {last}.")
 }
 
 pub fn chat(survey: &Survey, examined: &Examined) -> Option<Finding> {
@@ -108,8 +127,8 @@ pub fn chat(survey: &Survey, examined: &Examined) -> Option<Finding> {
         advise_on_history(survey, examined, class, turns.newest.at, &mut finding);
         return Some(finding);
     }
-    finding.fix =
-        outside_step(survey, class).unwrap_or_else(|| survey.state.openclaw_command(&["logs"]));
+    finding.fix = outside_step(survey, class, None)
+        .unwrap_or_else(|| survey.state.openclaw_command(&["logs"]));
     if let Some(model) = &turns.newest.model {
         finding.message += &format!(" ({})", fit(model, 60));
         if class != FailureClass::Other
@@ -262,8 +281,8 @@ pub fn job(survey: &Survey, job: &Job, binding: Option<&Binding>) -> Option<Find
             advise_on_history(survey, examined, class, latest.started, &mut finding)
         }
         _ => {
-            finding.fix =
-                outside_step(survey, class).unwrap_or_else(|| runs_command(survey.state, job))
+            finding.fix = outside_step(survey, class, Some(job))
+                .unwrap_or_else(|| runs_command(survey.state, job))
         }
     }
     Some(finding)

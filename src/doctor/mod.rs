@@ -1,5 +1,6 @@
 //! Finds what makes an agent slow or broken. `survey` does all the reading; the checks are pure functions over it.
 mod binding;
+mod cache;
 mod configs;
 mod costs;
 mod disk;

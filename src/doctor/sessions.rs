@@ -261,8 +261,8 @@ fn damaged(state: &State, examined: &Examined, fault: &Fault) -> Option<Finding>
 fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
     let session = examined.session;
     let by_size = state.settings.tier_of(&session.agent, session.bytes);
-    let tier = by_size.or(examined.forecast.map(|it| it.tier))?;
-    let mut message = format!(
+    let tier = by_size.or(examined.cleanup_tier)?;
+    let message = format!(
         "it is {} and holds {}, over the tier of {}",
         size(session.bytes),
         load(&examined.vitals),
@@ -270,11 +270,7 @@ fn oversized(state: &State, examined: &Examined) -> Option<Finding> {
     );
     let mut fix = command_on(state, session, &["cleanup"]);
     let mut fix_all = None;
-    if let Some(forecast) = examined.forecast {
-        message += &format!(
-            "; a cleanup leaves {} tokens",
-            rounded(forecast.tokens_after)
-        );
+    if examined.cleanup_tier.is_some() {
         fix_all = Some(state.command(&["cleanup"]));
     } else if !examined.selected.is_left_alone() {
         fix =

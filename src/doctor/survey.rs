@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::{examined::Examined, store_facts::StoreFacts};
+use super::{cache::PastRequests, examined::Examined, store_facts::StoreFacts};
 use crate::{
     history::{self, RunRecord},
     openclaw::{
@@ -82,9 +82,10 @@ impl<'a> Survey<'a> {
         bar: &ProgressBar,
     ) -> Self {
         let now = Time::now();
+        let past = PastRequests::read(&inventory.state, now);
         let examined = selected.par_iter().with_max_len(4).map(|&one| {
             bar.inc(one.session.bytes);
-            Examined::of(one, now).map_err(|problem| problem.in_file(&one.session.path))
+            Examined::of(one, &past, now).map_err(|problem| problem.in_file(&one.session.path))
         });
         let (sessions, mut errors) = partition(examined.collect::<Vec<_>>());
         let mut by_name = HashMap::default();

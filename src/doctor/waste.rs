@@ -1,23 +1,15 @@
-//! Tokens that one session has spent for nothing: on rewriting the prompt cache, on a loop, and on heartbeats.
+//! Tokens that one session has spent for nothing: on a loop, and on heartbeats.
 //! Each figure is what the provider recorded, never what a schedule would come to.
-use std::time::Duration;
-
 use foldhash::HashMap;
 
 use crate::{
     support::{
         json::{self, Object},
-        time::{DAY, HOUR, MINUTE, Time},
+        time::{DAY, Time},
     },
-    transcript::{Branch, Id, Role, Source, Spend, block, pairs},
+    transcript::{Branch, Id, Role, Source, block, pairs},
 };
 
-/// How long providers keep a prompt cache, unless they are asked for an hour.
-const CACHE_LIFETIME: Duration = MINUTE.saturating_mul(5);
-const WEEK: Duration = DAY.saturating_mul(7);
-/// Less than this is the usual shifting of the cache's last mark.
-const LEAST_MISS: u64 = 10_000;
-const LEAST_MISSES: usize = 5;
 const LEAST_REPEATS: usize = 10;
 
 /// What some replies took.
@@ -30,12 +22,8 @@ pub struct Loss {
     pub newest: Time,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Waste {
-    /// Of the last week of the session: what was written to the cache again while the cache still held it.
-    pub rewritten: Loss,
-    /// The same after pauses that a cache of an hour would have outlasted.
-    pub lapsed: Loss,
     /// With the tool's name, in the last day of the session.
     pub tool_loop: Option<(String, Loss)>,
     /// In the day up to the newest heartbeat.
@@ -43,53 +31,22 @@ pub struct Waste {
 }
 
 impl Loss {
-    fn add(&mut self, spend: &Spend, tokens: u64) {
+    pub fn add(&mut self, at: Time, tokens: u64, cost: f64) {
         self.count += 1;
         self.tokens += tokens;
-        self.cost += spend.cost.max(0.0);
-        self.newest = self.newest.max(spend.at);
+        self.cost += cost.max(0.0);
+        self.newest = self.newest.max(at);
     }
 }
 
 impl Waste {
     /// `None` for nearly every session.
     pub fn of(branch: &Branch) -> Option<Self> {
-        let mut waste = Self {
+        let waste = Self {
             tool_loop: tool_loop(branch),
             heartbeats: heartbeats(branch),
-            ..Self::default()
         };
-        waste.add_cache_misses(&branch.transcript.tally.spends);
-        let has_misses = waste.rewritten.count.max(waste.lapsed.count) >= LEAST_MISSES;
-        (has_misses || waste.tool_loop.is_some() || waste.heartbeats.count > 0).then_some(waste)
-    }
-
-    fn add_cache_misses(&mut self, spends: &[Spend]) {
-        let from = spends.last().map(|spend| spend.at.minus(WEEK));
-        for (before, spend) in spends.iter().zip(spends.iter().skip(1)) {
-            let cached = before.tokens.cache_read + before.tokens.cache_write;
-            let tokens = spend.tokens;
-            let again = cached
-                .saturating_sub(tokens.cache_read)
-                .min(tokens.cache_write);
-            // Another model has its own cache, and a compaction or a cleanup makes a new prompt.
-            let is_same_prompt =
-                spend.model == before.model && tokens.cache_read + tokens.cache_write >= cached;
-            if Some(spend.at) < from || again < LEAST_MISS || !is_same_prompt {
-                continue;
-            }
-            let pause = spend.at.since(before.at);
-            if pause < CACHE_LIFETIME {
-                self.rewritten.add(spend, again);
-            } else if pause < HOUR {
-                self.lapsed.add(spend, again);
-            }
-        }
-        for loss in [&mut self.rewritten, &mut self.lapsed] {
-            if loss.count < LEAST_MISSES {
-                *loss = Loss::default();
-            }
-        }
+        (waste.tool_loop.is_some() || waste.heartbeats.count > 0).then_some(waste)
     }
 }
 
@@ -108,7 +65,7 @@ fn heartbeats(branch: &Branch) -> Loss {
         if loss.newest.since(spend.at) >= DAY {
             break;
         }
-        loss.add(spend, spend.tokens.total());
+        loss.add(spend.at, spend.tokens.total(), spend.cost);
     }
     loss
 }
@@ -150,13 +107,12 @@ fn loop_in(branch: &Branch, turn: &[usize]) -> Option<(String, Loss)> {
         else {
             continue;
         };
-        let loss = by_call.entry(asked).or_default();
         let spends = &transcript.tally.spends;
-        match spends.binary_search_by_key(&branch.path[call], |spend| spend.record as usize) {
-            Ok(at) => loss.add(&spends[at], spends[at].tokens.total()),
-            Err(_) => loss.count += 1,
-        }
-        loss.newest = loss.newest.max(branch.record(call).at);
+        let spend = spends.binary_search_by_key(&branch.path[call], |spend| spend.record as usize);
+        let (tokens, cost) =
+            spend.map_or((0, 0.0), |at| (spends[at].tokens.total(), spends[at].cost));
+        let loss = by_call.entry(asked).or_default();
+        loss.add(branch.record(call).at, tokens, cost);
     }
     let ((name, _), loss) = by_call
         .into_iter()

@@ -7,6 +7,7 @@ use super::{alarms, assert_healthy, assert_silent_on, doctor, found};
 use crate::common::{
     Conversation, DAY, HOUR, Home, MINUTE, Store, clock,
     conversation::{log_lines, text_block},
+    home::text,
     store::KEY,
 };
 
@@ -68,6 +69,16 @@ fn a_cache_that_is_written_again_within_its_lifetime_is_money_lost() {
 }
 
 #[test]
+fn a_cleanup_neither_hides_cache_misses_nor_counts_them_twice() {
+    for (home, _) in Store::each_with(&cached(20_000, MINUTE)) {
+        for keep in ["30", "2"] {
+            home.run(&["cleanup", "--keep", keep]).exits(0);
+            found(&home, "cache-misses", "warning", "19 requests");
+        }
+    }
+}
+
+#[test]
 fn one_failing_call_repeated_is_a_loop_but_polling_or_trying_others_is_not() {
     let home = home_with(&looping(30, true, true));
     let finding = found(&home, "tool-loop", "warning", "exec failed 30 times");
@@ -77,10 +88,10 @@ fn one_failing_call_repeated_is_a_loop_but_polling_or_trying_others_is_not() {
     );
     home.state
         .configure(json!({"tools": {"loopDetection": {"enabled": true}}}));
-    assert_eq!(
-        found(&home, "tool-loop", "warning", "")["fix"],
-        "openclaw logs"
-    );
+    found(&home, "tool-loop", "info", "exec failed 30 times");
+    clock::set_modified(&home.state.root.join("openclaw.json"), 0);
+    let finding = found(&home, "tool-loop", "warning", "");
+    assert!(text(&finding["fix"]).starts_with("Loop detection did not stop it"));
     for sound in [
         looping(30, true, false),
         looping(30, false, true),

@@ -202,7 +202,12 @@ fn a_job_whose_newest_runs_failed_is_one_error_and_fails_the_preflight() {
         (&finding["class"], &finding["failures"]),
         (&json!("model"), &json!(99))
     );
-    home.run(&["doctor", "--job", JOB]).exits(3);
+    home.run(&["doctor", "--job", JOB])
+        .exits(3)
+        .says("`openclaw models set MODEL`, then `openclaw cron run daily`");
+    add_job(&home, json!({"payload": {"model": "gone/away"}}), &runs);
+    home.run(&["doctor"])
+        .says("`openclaw cron edit daily --model MODEL`");
     add_job(&home, json!({}), &[failed(AUTH), ok(9)]);
     assert_healthy(&home);
 }

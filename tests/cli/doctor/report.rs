@@ -1,8 +1,11 @@
 //! The report as a whole: its order, its grouping and its scope.
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{alarms, doctor};
-use crate::common::{Conversation, HOUR, Home, Store, home::list};
+use crate::common::{
+    Conversation, HOUR, Home, Store, fixture,
+    home::{arg, list},
+};
 
 fn with_gap(id: &str) -> Conversation {
     let mut chat = Conversation::with_turns(id, 2);
@@ -20,6 +23,26 @@ fn a_healthy_state_folder_has_no_finding_and_is_left_as_it_is() {
             .says("No errors or warnings in 1 session");
         assert_eq!(home.run(&["doctor", "--quiet"]).exits(0).stdout, "");
         before.assert_same(&home.state.snapshot());
+    }
+}
+
+#[test]
+fn a_real_gateways_folder_raises_no_false_alarm_where_it_was_written_or_mounted_elsewhere() {
+    for version in fixture::ALL.into_iter().chain(fixture::OLDER_SCHEMAS) {
+        let home = Home::with_fixture(version);
+        assert_only_the_planted_job_alarms(&doctor(&home, &[]));
+        let mount = home.path.join("mount");
+        std::fs::rename(&home.state.root, &mount).unwrap();
+        assert_only_the_planted_job_alarms(&doctor(&home, &["--state-dir", arg(&mount)]));
+    }
+}
+
+#[track_caller]
+fn assert_only_the_planted_job_alarms(report: &Value) {
+    assert_ne!(report["sessions_checked"], 0);
+    for finding in list(&report["findings"]) {
+        let is_planted = finding["job_name"] == "queue-watch";
+        assert!(is_planted || finding["severity"] == "info", "{finding:#}");
     }
 }
 

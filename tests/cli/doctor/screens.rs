@@ -69,7 +69,6 @@ fn doctor_and_stats_at_80_and_120_columns() {
     let mut settings = insta::Settings::clone_current();
     // The index holds the path of the scratch folder.
     settings.add_filter(r"session lists +[\d.]+ k?B", "session lists SIZE");
-    settings.add_filter(r"a cleanup leaves [\d,]+", "a cleanup leaves N");
     let _settings = settings.bind_to_scope();
     for columns in [80, 120] {
         for (name, code, args) in [

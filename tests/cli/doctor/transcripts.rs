@@ -434,7 +434,7 @@ fn a_session_over_a_tier_or_near_its_window_is_cured_by_the_command_named() {
     for (home, stored) in Store::each_with(&chat) {
         stored.edit_entry(json!({"contextTokens": 1_000_000, "totalTokens": 2_000_000}));
         assert_healthy(&home);
-        found(&home, "oversized", "info", "a cleanup leaves");
+        found(&home, "oversized", "info", "over the tier of 20,000 tokens");
         stored.edit_entry(json!({"contextTokens": 128_000}));
         found(&home, "context-full", "error", "no turn fits");
         stored.edit_entry(json!({"contextTokens": 230_000}));

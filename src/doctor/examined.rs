@@ -6,7 +6,7 @@ use super::{
     waste::Waste,
 };
 use crate::{
-    config::policy::Tier,
+    config::policy::{Rule, Tier},
     openclaw::{
         busy::{Activity, Tail},
         select::Selected,
@@ -84,14 +84,17 @@ impl<'a> Examined<'a> {
 }
 
 fn cleanup_tier(selected: &Selected, branch: &Branch) -> Option<Tier> {
-    // That a size tier changes something is known long before what it leaves.
+    // A size tier nearly always changes something even without shedding, which is the slow part of a plan.
     if let Some(tier) = Policy::of(selected, selected.session.bytes).size_tier {
         let request = Request {
-            rule: tier.rule,
+            rule: Rule {
+                shed: false,
+                ..tier.rule
+            },
             is_tier: true,
             ..Request::default()
         };
-        if cleanup::plan(branch, request).ok()?.is_some() {
+        if let Ok(Some(_)) = cleanup::plan(branch, request) {
             return Some(tier);
         }
     }

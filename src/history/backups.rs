@@ -1,10 +1,5 @@
 //! Finds a backup, in its run's folder or in the bundle that it has been packed into since, and reads many in turn.
-use std::{
-    collections::VecDeque,
-    path::{Path, PathBuf},
-};
-
-use rayon::prelude::*;
+use std::path::{Path, PathBuf};
 
 use super::{
     Backup, Checksum,
@@ -16,12 +11,9 @@ use crate::{
     support::{
         bytes::Bytes,
         error::{Problem, Result},
-        paths::{folder_of, name_of, paths_in},
+        paths::{folder_of, list_folder, name_of, paths_in},
     },
 };
-
-/// Unpacked ahead, side by side.
-const AHEAD_BYTES: u64 = 16 << 20;
 
 impl Backup {
     /// The folder of all runs' backups.
@@ -76,11 +68,14 @@ impl Backup {
         self.is_loose(state) || self.bundle(state).is_some()
     }
 
-    /// Fails where that cannot be told: an empty or missing backup folder may be a disk that is not mounted.
+    /// Fails where that cannot be told: its pack's folder cannot be listed, or its disk may not be mounted.
     pub fn is_there(&self, state: &State) -> Result<bool> {
-        let exists = self.exists(state);
-        if exists || self.path.is_relative() || paths_in(self.root()).next().is_some() {
-            return Ok(exists);
+        if self.exists(state) {
+            return Ok(true);
+        }
+        list_folder(&self.bundle_folder(state))?;
+        if self.path.is_relative() || paths_in(self.root()).next().is_some() {
+            return Ok(false);
         }
         Err(Problem::new(
             self.root(),
@@ -90,7 +85,7 @@ impl Backup {
         .needing_attention())
     }
 
-    pub fn missing(&self, state: &State) -> Problem {
+    fn missing(&self, state: &State) -> Problem {
         Problem::new(
             state.root.join(&self.path),
             "cannot read the backup: it is not there",
@@ -99,29 +94,33 @@ impl Backup {
     }
 }
 
-/// Yields the content of each backup; `None` for one that has been purged. Oldest first, a bundle is unpacked only once.
+/// Where backups are read oldest first, a bundle is unpacked only once.
 pub struct Reader<'a> {
     state: &'a State,
-    waiting: VecDeque<&'a Backup>,
-    ready: VecDeque<Result<Option<Bytes>>>,
     /// With the run of the last member that it has given.
     open: Option<(Members, String)>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(state: &'a State, backups: Vec<&'a Backup>) -> Self {
-        Self {
-            state,
-            waiting: backups.into(),
-            ready: VecDeque::new(),
-            open: None,
-        }
+    pub fn new(state: &'a State) -> Self {
+        Self { state, open: None }
     }
 
     /// For backups that must be there.
     pub fn all(state: &'a State, backups: Vec<&'a Backup>) -> impl Iterator<Item = Result<Bytes>> {
-        let read = Self::new(state, backups.clone()).zip(backups);
-        read.map(|(content, backup)| content?.ok_or_else(|| backup.missing(state)))
+        let mut reader = Self::new(state);
+        backups
+            .into_iter()
+            .map(move |backup| reader.read(backup)?.ok_or_else(|| backup.missing(state)))
+    }
+
+    /// `None` for one that is not there.
+    pub fn read(&mut self, backup: &Backup) -> Result<Option<Bytes>> {
+        match backup.bundle(self.state) {
+            Some(bundle) => self.read_packed(backup, &bundle),
+            None if backup.is_there(self.state)? => backup.unpacked(self.state).map(Some),
+            None => Ok(None),
+        }
     }
 
     fn read_packed(&mut self, backup: &Backup, bundle: &Bundle) -> Result<Option<Bytes>> {
@@ -144,42 +143,5 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(None)
-    }
-
-    fn read_ahead(&mut self) {
-        let state = self.state;
-        let mut batch = Vec::new();
-        let mut bytes = 0;
-        while bytes < AHEAD_BYTES
-            && self
-                .waiting
-                .front()
-                .is_some_and(|backup| backup.is_loose(state))
-        {
-            batch.extend(self.waiting.pop_front());
-            bytes += batch[batch.len() - 1].content.bytes;
-        }
-        self.ready = batch
-            .par_iter()
-            .map(|backup| backup.unpacked(state).map(Some))
-            .collect();
-    }
-}
-
-impl Iterator for Reader<'_> {
-    type Item = Result<Option<Bytes>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.ready.is_empty() {
-            self.read_ahead();
-        }
-        if let Some(ready) = self.ready.pop_front() {
-            return Some(ready);
-        }
-        let backup = self.waiting.pop_front()?;
-        Some(match backup.bundle(self.state) {
-            Some(bundle) => self.read_packed(backup, &bundle),
-            None => backup.is_there(self.state).map(|_| None),
-        })
     }
 }

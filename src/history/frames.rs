@@ -14,7 +14,7 @@ use zstd::{
     zstd_safe::{find_frame_compressed_size, get_frame_content_size},
 };
 
-use super::Backup;
+use super::{Backup, Checksum};
 use crate::{
     openclaw::state::State,
     support::{
@@ -158,7 +158,20 @@ pub fn read_log(path: &Path) -> Result<Vec<u8>> {
 
 impl Backup {
     pub fn unpacked(&self, state: &State) -> Result<Bytes> {
-        Spool::of(|spool| self.unpack(state, spool))
+        match self.unpacked_in_one_piece(state) {
+            Some(content) => Ok(Bytes::Owned(content)),
+            None => Spool::of(|spool| self.unpack(state, spool)),
+        }
+    }
+
+    /// Most backups are one frame, which needs no copying. Whatever is amiss, [`Self::unpack`] names.
+    fn unpacked_in_one_piece(&self, state: &State) -> Option<Vec<u8>> {
+        if self.content.bytes > FRAME_BYTES as u64 {
+            return None;
+        }
+        let frame = std::fs::read(state.root.join(&self.path)).ok()?;
+        let content = unpack_frame(&frame).ok()?;
+        Some(content).filter(|content| Checksum::of(content) == self.content)
     }
 
     /// Writes the content, and fails unless it is what was backed up.

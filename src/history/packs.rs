@@ -24,6 +24,8 @@ use crate::{
 
 /// 128 MB: the most that `zstd -d` and `tar` accept without a flag.
 pub const MAX_WINDOW_LOG: u32 = 27;
+/// Shared out among the cores, for parts that are read one at a time.
+const MEMORY_BYTES: u64 = 32 << 20;
 
 /// Calls `visit` with the checked content of each part of each item. The results are in the items' order.
 pub fn read_each<T: Send>(
@@ -67,18 +69,20 @@ fn read_frame<T>(
         let parts: Result<_> = items[at]
             .parts
             .iter()
-            .map(|part| read_part(catalogue, items[at], part, &mut stream))
+            .map(|part| read_part(catalogue, items[at], part, &mut stream, 0))
             .collect();
         results.push((at, parts.and_then(|parts| visit(at, parts))));
     }
     results
 }
 
+/// Up to `in_memory` bytes are unpacked straight into memory, and more into a spool.
 fn read_part(
     catalogue: &Catalogue,
     item: &Item,
     part: &Part,
     stream: &mut Option<Stream>,
+    in_memory: u64,
 ) -> Result<Bytes> {
     let path = catalogue.file(
         part.plain
@@ -93,7 +97,7 @@ fn read_part(
                 .take()
                 .filter(|open| open.position <= part.offset)
                 .map_or_else(|| Stream::open(&path, frame), Ok)?;
-            let content = match open.take(part) {
+            let content = match open.take(part, in_memory) {
                 Err(error) if error.raw_os_error().is_none() => return Err(damaged(&path, &error)),
                 content => content.at(&path, "unpack it")?,
             };
@@ -125,7 +129,8 @@ impl PackReader {
             self.stream = None;
             self.frame = frame;
         }
-        read_part(catalogue, item, part, &mut self.stream)
+        let in_memory = MEMORY_BYTES / rayon::current_num_threads().max(2) as u64;
+        read_part(catalogue, item, part, &mut self.stream, in_memory)
     }
 }
 
@@ -185,12 +190,17 @@ impl Stream {
         })
     }
 
-    fn take(&mut self, part: &Part) -> io::Result<Bytes> {
+    fn take(&mut self, part: &Part, in_memory: u64) -> io::Result<Bytes> {
         io::copy(
             &mut (&mut self.decoder).take(part.offset - self.position),
             &mut io::sink(),
         )?;
         self.position = part.offset.saturating_add(part.content.bytes);
+        if part.content.bytes <= in_memory {
+            let mut content = vec![0; part.content.bytes as usize];
+            self.decoder.read_exact(&mut content)?;
+            return Ok(Bytes::Owned(content));
+        }
         let mut content = io::BufReader::with_capacity(
             part.content.bytes.min(1 << 17) as usize,
             (&mut self.decoder).take(part.content.bytes),

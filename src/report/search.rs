@@ -112,7 +112,11 @@ impl HitRow {
             role: hit.role,
             sender: hit.sender,
             text: passage.text,
-            source: place.kind(),
+            source: if hit.is_excerpt {
+                "digest".into()
+            } else {
+                place.kind()
+            },
             path: place.path(state),
             marks: passage.marks,
         }

@@ -59,6 +59,7 @@ fn rows<S: Serializer>(messages: &[Shown], serializer: S) -> Result<S::Ok, S::Er
         sender: Option<&'a str>,
         text: Cow<'a, str>,
         in_context: bool,
+        excerpt: bool,
         session: &'a str,
     }
     serializer.collect_seq(
@@ -78,6 +79,7 @@ fn rows<S: Serializer>(messages: &[Shown], serializer: S) -> Result<S::Ok, S::Er
                         view.said(message)
                     }),
                     in_context: message.in_context,
+                    excerpt: message.is_excerpt,
                     session: shown.session,
                 }
             }),
@@ -147,11 +149,14 @@ impl<'a> Shown<'a> {
             return page.folded("OpenClaw:", &said);
         }
         if self.is_a_message() {
-            let speaker = if message.is_prompt {
+            let mut speaker = if message.is_prompt {
                 "OpenClaw".into()
             } else {
                 speaker(message.role, self.sender())
             };
+            if message.is_excerpt {
+                speaker += ", as the digest quotes it";
+            }
             page.heading(&speaker, message.time, self.is_wanted)?;
             page.quoted(&said)?;
         }

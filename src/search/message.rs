@@ -38,6 +38,8 @@ pub enum Speaker {
     Reset,
     /// No message: the plugin wrote this, and the reset before it.
     Padding,
+    /// No message: a summary that `ocm` has added a digest to.
+    Digest,
 }
 
 pub struct Parsed {
@@ -67,6 +69,8 @@ struct Fields<'a> {
     sender: &'a str,
     answers: &'a str,
     provenance: &'a str,
+    summary: &'a str,
+    details: &'a str,
     blocks: Vec<Block<'a>>,
 }
 
@@ -79,13 +83,19 @@ struct Block<'a> {
     body: &'a str,
 }
 
-/// Most bytes are tool output, so they are passed over without being parsed.
+/// Most bytes are tool output, or calls that come with no words, so they are passed over without being parsed.
 pub fn is_skipped(record: &[u8], detail: Detail) -> bool {
-    static RESULT: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""role":"toolResult""#));
-    detail == Detail::Words
-        && RESULT
-            .find(&record[..record.len().min(ROLE_WITHIN_BYTES)])
-            .is_some()
+    static ROLE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""role":""#));
+    static TEXT: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#"text""#));
+    if detail != Detail::Words {
+        return false;
+    }
+    let Some(at) = ROLE.find(&record[..record.len().min(ROLE_WITHIN_BYTES)]) else {
+        return false;
+    };
+    let role = &record[at + ROLE.needle().len()..];
+    role.starts_with(br#"toolResult""#)
+        || (role.starts_with(br#"assistant","content":["#) && TEXT.find(role).is_none())
 }
 
 /// `None` for a record that holds nothing at this detail, or is damaged.
@@ -96,7 +106,9 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
     Scanner::new(&record).members(|name, scanner| fields.of_record(name, scanner))?;
     let role = fields.role()?;
     let own_time = json::time(fields.own_time);
-    let mut said = String::new();
+    let mut said = json::string(fields.summary)
+        .filter(|_| role == Speaker::Digest)
+        .map_or_else(String::new, String::from);
     let mut traffic = String::new();
     let mut call = fields.answers;
     for block in &fields.blocks {
@@ -184,6 +196,8 @@ impl<'a> Fields<'a> {
             "id" => self.id = scanner.value()?,
             "customType" => self.custom_type = json::unquoted(scanner.value()?),
             "timestamp" => self.time = scanner.value()?,
+            "summary" => self.summary = scanner.value()?,
+            "details" => self.details = scanner.value()?,
             "message" => scanner.members(|name, scanner| self.of_message(name, scanner))?,
             _ => self.of_message(name, scanner)?,
         }
@@ -228,6 +242,9 @@ impl<'a> Fields<'a> {
             .any(|block| block.kind == BlockKind::Result);
         match self.kind {
             "reset" => Some(Speaker::Reset),
+            "compaction" => Object::parse(self.details)?
+                .get("ocmDigest")
+                .and(Some(Speaker::Digest)),
             "custom" if self.custom_type == "ocm-padding" => Some(Speaker::Padding),
             "message" | "" if is("assistant") => Some(Speaker::Assistant),
             "message" | ""
@@ -319,6 +336,21 @@ fn push_line(text: &mut String, line: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_records_without_words_are_passed_over() {
+        let call = r#"{"type":"toolCall","name":"exec"}"#;
+        for (content, has_words) in [
+            (format!("[{call}]"), false),
+            (format!(r#"[{call},{{"type":"text","text":"hi"}}]"#), true),
+            (r#""hi""#.into(), true),
+        ] {
+            let record = format!(r#"{{"message":{{"role":"assistant","content":{content}}}}}"#);
+            assert_eq!(parse(record.as_bytes(), Detail::Words).is_some(), has_words);
+            assert_eq!(is_skipped(record.as_bytes(), Detail::Words), !has_words);
+            assert!(!is_skipped(record.as_bytes(), Detail::Folded));
+        }
+    }
 
     #[test]
     fn typed_text_is_read_at_every_detail_and_its_envelope_in_full() {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use regex::{Regex, RegexBuilder};
 
-use super::words::{Stems, each_word, folded, is_unspaced, words};
+use super::words::{Stems, each_word, folded, is_unspaced, spaced, words};
 use crate::support::error::{Problem, Result};
 
 /// A word has one bit for each.
@@ -106,7 +106,7 @@ impl Query {
         }
         let word = folded(word);
         if let Some((first, second)) = start_of(word.as_bytes()) {
-            self.starts[first] |= 1 << second;
+            self.starts[first] |= if word.len() == 1 { !0 } else { 1 << second };
         }
         self.terms.push(Term::Word(word, Box::new(stems)));
     }
@@ -154,16 +154,6 @@ fn start_of(bytes: &[u8]) -> Option<(usize, u8)> {
     .filter(|_| (first | second).is_ascii())
 }
 
-/// The folded words, with a space around each.
-fn spaced(text: &str) -> String {
-    let mut spaced = " ".to_owned();
-    for word in words(text) {
-        spaced += &folded(&text[word]);
-        spaced.push(' ');
-    }
-    spaced
-}
-
 /// Finds a query's terms. It remembers the words that it has stemmed.
 pub struct Matcher<'q> {
     query: &'q Query,
@@ -192,13 +182,15 @@ impl<'q> Matcher<'q> {
                 .find_iter(text)
                 .for_each(|place| push(&mut found, place.range(), [1, 0]));
         }
-        each_word(text, |span| {
-            match start_of(&text.as_bytes()[span.clone()]) {
-                Some((first, second)) if self.query.starts[first] & (1 << second) == 0 => {}
-                None if text[span.clone()].starts_with(is_unspaced) => {
-                    self.match_characters(text, span.start, &mut found)
-                }
-                _ => push(&mut found, span.clone(), self.terms_of(&text[span])),
+        let starts = &self.query.starts;
+        let may_match = |word: &[u8]| {
+            start_of(word).is_none_or(|(first, second)| starts[first] & (1 << second) != 0)
+        };
+        each_word(text, may_match, |span| {
+            if text[span.clone()].starts_with(is_unspaced) {
+                self.match_characters(text, span.start, &mut found);
+            } else {
+                push(&mut found, span.clone(), self.terms_of(&text[span]));
             }
         });
     }
@@ -281,6 +273,7 @@ mod tests {
             found("arbol BOOKING", "Árboles I booked, a boot"),
             ["Árboles", "booked"]
         );
+        assert_eq!(found("b", "plan B, b2 or—b"), ["B", "b"]);
         assert_eq!(found("café strasse", "CAFE, Straße"), ["CAFE", "Straße"]);
     }
 

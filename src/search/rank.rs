@@ -1,6 +1,7 @@
-//! Ranks messages by BM25. A reply often holds what its question names, so a message's neighbours count for it too.
+//! Goes through conversations side by side, and picks the messages that score best.
+use std::{collections::BinaryHeap, hash::BuildHasher};
 
-use foldhash::HashSet;
+use foldhash::{HashSet, quality::FixedState};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -9,17 +10,14 @@ use super::{
     message::{Detail, Speaker},
     passage::Passage,
     query::{Matcher, Query},
-    view::View,
+    score::{Counted, Evidence, Scorer, Totals},
+    view::{Message, View},
 };
 use crate::support::{
     error::{Problem, Result},
     time::Time,
 };
 
-const SATURATION: f32 = 1.2;
-const LENGTH_EFFECT: f32 = 0.75;
-const NEIGHBOUR_WEIGHT: f32 = 0.4;
-const LOOSE_WEIGHT: f32 = 0.75;
 /// How far below the limit a message may rank, by what is known when it is read, and still have its text kept.
 const RESERVE: usize = 100;
 const LONGEST_KEPT_BYTES: usize = 100_000;
@@ -44,9 +42,9 @@ pub struct Hit {
     pub sender: Option<String>,
     /// `show` needs `--tools` to print it whole.
     pub has_traffic: bool,
+    pub is_excerpt: bool,
 }
 
-#[derive(Default)]
 pub struct Found {
     /// Best first.
     pub hits: Vec<(Hit, Passage)>,
@@ -55,32 +53,21 @@ pub struct Found {
     pub problems: Vec<Problem>,
 }
 
-/// How often a term occurs: closely, and in any way.
-#[derive(Clone, Copy)]
-struct Count {
-    term: usize,
-    times: [f32; 2],
-}
-
+/// A message that matches. There may be too many to hold their text.
 struct Candidate {
-    hit: Hit,
-    /// Its place in its conversation.
+    conversation: usize,
     position: usize,
-    /// Kept only where it looks like making the list, since all the text that matches may not fit in memory.
-    text: Option<Box<str>>,
-    text_bytes: usize,
-    length: f32,
-    counts: Box<[Count]>,
+    time: Time,
+    /// The same for each copy of it: a session that continues another in the same chat starts with such copies.
+    identity: u64,
+    evidence: Evidence,
     has_likely_phrase: bool,
+    /// With its text, where it looks like making the list.
+    kept: Option<Box<(Hit, String)>>,
 }
 
-/// What BM25 needs to know of all the messages searched.
-#[derive(Default)]
 struct Tally {
-    messages: f32,
-    length: f64,
-    /// For each term, the messages that have it or whose neighbours do: closely, and in any way.
-    holders: Vec<[f32; 2]>,
+    totals: Totals,
     candidates: Vec<Vec<Candidate>>,
     /// The best scores so far, each as it was when its message was read.
     leading: Vec<f32>,
@@ -90,19 +77,17 @@ struct Tally {
 impl Search<'_> {
     pub fn run(&self, conversations: &[&Conversation]) -> Result<Found> {
         let tally = Mutex::new(Tally {
-            holders: vec![[0.0; 2]; self.query.term_count()],
-            ..Tally::default()
+            totals: Totals::new(self.query.term_count()),
+            candidates: Vec::new(),
+            leading: Vec::new(),
+            problems: Vec::new(),
         });
         let search = |matcher: &mut Matcher, number: usize| {
             let view = self.view(conversations[number])?;
-            let mut own = self.count(matcher, number, &view);
+            let (totals, candidates) = self.candidates(matcher, conversations, number, &view);
             let mut tally = tally.lock();
-            tally.add_figures(&own);
-            for candidates in &mut own.candidates {
-                tally.keep_likely_texts(candidates, &view, self.limit + RESERVE);
-            }
-            tally.candidates.append(&mut own.candidates);
-            tally.problems.extend(view.problems);
+            tally.totals.add(&totals);
+            tally.add(candidates, &view, self.limit + RESERVE);
             Ok::<_, Problem>(())
         };
         let (large, small): (Vec<_>, Vec<_>) =
@@ -114,7 +99,20 @@ impl Search<'_> {
         large
             .into_iter()
             .try_for_each(|number| search(&mut matcher, number))?;
-        self.best(tally.into_inner(), conversations, &mut matcher)
+
+        let mut tally = tally.into_inner();
+        let scorer = tally.totals.scorer();
+        let (best, total) = tally.best(&scorer, self.limit);
+        let hits = self.hits(&best, conversations, &mut matcher, &scorer.weights())?;
+        tally.problems.sort_by(|a, b| a.path.cmp(&b.path));
+        tally
+            .problems
+            .dedup_by(|a, b| (&a.path, &a.message) == (&b.path, &b.message));
+        Ok(Found {
+            hits,
+            total,
+            problems: tally.problems,
+        })
     }
 
     fn view(&self, conversation: &Conversation) -> Result<View> {
@@ -127,204 +125,85 @@ impl Search<'_> {
         Ok(view)
     }
 
-    fn count(&self, matcher: &mut Matcher, conversation: usize, view: &View) -> Tally {
-        let messages = &view.messages;
-        let texts: Vec<_> = messages.iter().map(|message| view.text(message)).collect();
-        let own: Vec<_> = texts.iter().map(|text| counts(matcher, text)).collect();
-        let mut all = Vec::new();
-        let mut tally = Tally {
-            messages: messages.len() as f32,
-            holders: vec![[0.0; 2]; self.query.term_count()],
-            ..Tally::default()
-        };
+    fn candidates(
+        &self,
+        matcher: &mut Matcher,
+        conversations: &[&Conversation],
+        conversation: usize,
+        view: &View,
+    ) -> (Totals, Vec<Candidate>) {
+        let terms = self.query.term_count();
+        let texts: Vec<_> = view.messages.iter().map(|it| view.text(it)).collect();
+        let counted = Counted::of(texts.iter().copied(), matcher);
+        let mut totals = Totals::new(terms);
         let mut candidates = Vec::new();
-        for (at, message) in messages.iter().enumerate() {
-            let text = texts[at];
-            let mut length = text.len() as f32;
-            all.clone_from(&own[at]);
-            for neighbour in [at.wrapping_sub(1), at + 1]
-                .into_iter()
-                .filter(|&other| other < own.len())
-            {
-                length += NEIGHBOUR_WEIGHT * texts[neighbour].len() as f32;
-                own[neighbour]
-                    .iter()
-                    .for_each(|count| add(&mut all, *count, NEIGHBOUR_WEIGHT));
-            }
+        let mut evidence = Evidence::default();
+        for (position, (message, text)) in view.messages.iter().zip(texts).enumerate() {
+            counted.gather(position, &mut evidence);
             if let Some(sender) = &message.sender {
-                counts(matcher, sender)
-                    .into_iter()
-                    .for_each(|count| add(&mut all, count, 1.0));
+                evidence.add_terms_of(sender, matcher);
             }
-            tally.length += f64::from(length);
-            for Count { term, times } in &all {
-                tally.holders[*term][0] += f32::from(times[0] > 0.0);
-                tally.holders[*term][1] += 1.0;
-            }
-            if own[at].is_empty() || self.since.is_some_and(|since| message.time < since) {
-                continue;
-            }
-            let Some(has_likely_phrase) = self
-                .query
-                .phrases_in(text, own[at].len() == self.query.term_count())
-            else {
-                continue;
-            };
-
-            candidates.push(Candidate {
-                hit: Hit {
+            totals.add_message(&evidence);
+            let own_terms = counted.terms_in(position);
+            if own_terms > 0
+                && self.since.is_none_or(|since| message.time >= since)
+                && let Some(has_likely_phrase) = self.query.phrases_in(text, own_terms == terms)
+            {
+                candidates.push(Candidate {
                     conversation,
-                    source: message.source,
-                    id: message.id.clone(),
+                    position,
                     time: message.time,
-                    role: message.role,
-                    sender: message.sender.clone(),
-                    has_traffic: message.is_prompt || message.has_traffic(),
-                },
-                position: at,
-                text: None,
-                text_bytes: text.len(),
-                length,
-                counts: all[..].into(),
-                has_likely_phrase,
-            });
+                    identity: identity(conversations[conversation], message),
+                    evidence: evidence.clone(),
+                    has_likely_phrase,
+                    kept: None,
+                });
+            }
         }
         candidates.shrink_to_fit();
-        tally.candidates.push(candidates);
-        tally
-    }
-
-    fn best(
-        &self,
-        mut tally: Tally,
-        conversations: &[&Conversation],
-        matcher: &mut Matcher,
-    ) -> Result<Found> {
-        let (rarities, usual_length) = tally.figures();
-        let candidates = || tally.candidates.iter().flatten();
-        let is_a_phrase = candidates().any(|candidate| candidate.has_likely_phrase);
-        let mut scored: Vec<_> = candidates()
-            .filter(|candidate| candidate.has_likely_phrase || !is_a_phrase)
-            .map(|candidate| (candidate.score(&rarities, usual_length), candidate))
-            .collect();
-        scored.sort_by(|(a_score, a), (b_score, b)| {
-            let newer_first = || {
-                (b.hit.time, b.hit.conversation, b.position).cmp(&(
-                    a.hit.time,
-                    a.hit.conversation,
-                    a.position,
-                ))
-            };
-            b_score.total_cmp(a_score).then_with(newer_first)
-        });
-        // A session that continues another in the same chat starts with copies of its messages.
-        let mut seen = HashSet::default();
-        scored.retain(
-            |(
-                _,
-                Candidate {
-                    hit, text_bytes, ..
-                },
-            )| {
-                let chat = conversations[hit.conversation];
-                let chat = (
-                    std::ptr::from_ref(chat.stored),
-                    chat.key().unwrap_or(&chat.id),
-                );
-                seen.insert((chat, hit.time, &hit.id, *text_bytes))
-            },
-        );
-        let weights: Vec<_> = rarities.iter().map(|rarity| rarity[1]).collect();
-        let best: Vec<_> = scored
-            .iter()
-            .take(self.limit)
-            .map(|(_, candidate)| *candidate)
-            .collect();
-        let passages = self.passages(&best, conversations, matcher, &weights)?;
-        let hits = best
-            .iter()
-            .map(|candidate| candidate.hit.clone())
-            .zip(passages)
-            .collect();
-        tally.problems.sort_by(|a, b| a.path.cmp(&b.path));
-        tally
-            .problems
-            .dedup_by(|a, b| (&a.path, &a.message) == (&b.path, &b.message));
-        Ok(Found {
-            hits,
-            total: scored.len(),
-            problems: tally.problems,
-        })
+        (totals, candidates)
     }
 
     /// Reads a conversation again where a text was not kept.
-    fn passages(
+    fn hits(
         &self,
         best: &[&Candidate],
         conversations: &[&Conversation],
         matcher: &mut Matcher,
         weights: &[f32],
-    ) -> Result<Vec<Passage>> {
-        let mut numbered: Vec<_> = best.iter().enumerate().collect();
-        numbered.sort_by_key(|(_, candidate)| candidate.hit.conversation);
-        let mut passages = Vec::new();
-        for group in numbered.chunk_by(|(_, a), (_, b)| a.hit.conversation == b.hit.conversation) {
+    ) -> Result<Vec<(Hit, Passage)>> {
+        let mut ranked: Vec<_> = best.iter().enumerate().collect();
+        ranked.sort_by_key(|(_, candidate)| candidate.conversation);
+        let mut hits = Vec::new();
+        for group in ranked.chunk_by(|(_, a), (_, b)| a.conversation == b.conversation) {
+            let conversation = conversations[group[0].1.conversation];
             let mut view = None;
-            if group.iter().any(|(_, candidate)| candidate.text.is_none()) {
-                view = Some(self.view(conversations[group[0].1.hit.conversation])?);
+            if group.iter().any(|(_, candidate)| candidate.kept.is_none()) {
+                view = Some(self.view(conversation)?);
             }
             for (rank, candidate) in group {
-                let reread = || {
-                    view.as_ref()
-                        .and_then(|view| Some(view.text(view.messages.get(candidate.position)?)))
-                };
-                let text = candidate
-                    .text
-                    .as_deref()
-                    .or_else(reread)
-                    .unwrap_or_default();
-                passages.push((*rank, Passage::of(text, matcher, weights, self.reveals)));
+                let kept = candidate.kept.as_deref().cloned();
+                let found = kept.or_else(|| candidate.found_again(conversation, view.as_ref()?));
+                if let Some((hit, text)) = found {
+                    let passage = Passage::of(&text, matcher, weights, self.reveals);
+                    hits.push((*rank, (hit, passage)));
+                }
             }
         }
-        passages.sort_by_key(|(rank, _)| *rank);
-        Ok(passages.into_iter().map(|(_, passage)| passage).collect())
+        hits.sort_by_key(|(rank, _)| *rank);
+        Ok(hits.into_iter().map(|(_, hit)| hit).collect())
     }
 }
 
 impl Tally {
-    fn add_figures(&mut self, other: &Self) {
-        self.messages += other.messages;
-        self.length += other.length;
-        for (own, others) in self
-            .holders
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(other.holders.as_flattened())
-        {
-            *own += others;
-        }
-    }
-
-    /// The rarity of each term, and a message's usual length.
-    fn figures(&self) -> (Vec<[f32; 2]>, f32) {
-        let rarities = self
-            .holders
-            .iter()
-            .map(|holders| holders.map(|holders| rarity(holders, self.messages)));
-        (
-            rarities.collect(),
-            (self.length / f64::from(self.messages)) as f32,
-        )
-    }
-
-    fn keep_likely_texts(&mut self, candidates: &mut [Candidate], view: &View, places: usize) {
-        let (rarities, usual_length) = self.figures();
+    /// Keeps the text of those that are in the first `places`, by what is known so far.
+    fn add(&mut self, mut candidates: Vec<Candidate>, view: &View, places: usize) {
+        let scorer = self.totals.scorer();
         // Scores are small, so this puts those with the phrase first.
-        let score = |candidate: &Candidate| {
-            candidate.score(&rarities, usual_length)
-                + 1000.0 * f32::from(candidate.has_likely_phrase)
-        };
-        let scores: Vec<_> = candidates.iter().map(score).collect();
+        let scores: Vec<_> = candidates
+            .iter()
+            .map(|it| scorer.score(&it.evidence) + 1000.0 * f32::from(it.has_likely_phrase))
+            .collect();
         self.leading.extend(&scores);
         let mut least = 0.0;
         if self.leading.len() > places {
@@ -334,58 +213,65 @@ impl Tally {
                 .1;
             self.leading.truncate(places);
         }
-        let likely = candidates
-            .iter_mut()
-            .zip(scores)
-            .rev()
-            .filter(|(candidate, score)| {
-                *score >= least && candidate.text_bytes <= LONGEST_KEPT_BYTES
-            });
+        let newest_first = candidates.iter_mut().zip(scores).rev();
+        let likely = newest_first.filter(|(_, score)| *score >= least);
         for (candidate, _) in likely.take(places) {
-            candidate.text = Some(view.text(&view.messages[candidate.position]).into());
+            let message = &view.messages[candidate.position];
+            if message.text.len() <= LONGEST_KEPT_BYTES {
+                candidate.kept = Some(Box::new(candidate.hit(view, message)));
+            }
         }
+        self.candidates.push(candidates);
+        self.problems.extend_from_slice(&view.problems);
+    }
+
+    /// Best first, and of equals the newest; with the number of all that match.
+    fn best(&self, scorer: &Scorer, limit: usize) -> (Vec<&Candidate>, usize) {
+        let mut all: Vec<_> = self.candidates.iter().flatten().collect();
+        if all.iter().any(|candidate| candidate.has_likely_phrase) {
+            all.retain(|candidate| candidate.has_likely_phrase);
+        }
+        let mut unlisted: HashSet<_> = all.iter().map(|candidate| candidate.identity).collect();
+        let total = unlisted.len();
+        // No score is negative, so their bits are in the same order.
+        let order = all.iter().enumerate().map(|(at, it)| {
+            let score = scorer.score(&it.evidence).to_bits();
+            (score, it.time, it.conversation, at)
+        });
+        let mut order: BinaryHeap<_> = order.collect();
+        let best = std::iter::from_fn(|| order.pop())
+            .map(|(.., at)| all[at])
+            .filter(|candidate| unlisted.remove(&candidate.identity));
+        (best.take(limit).collect(), total)
     }
 }
 
 impl Candidate {
-    fn score(&self, rarities: &[[f32; 2]], usual_length: f32) -> f32 {
-        let damping =
-            SATURATION * (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * self.length / usual_length);
-        let mut score = 0.0;
-        for Count { term, times } in &self.counts {
-            let [close, loose] =
-                [0, 1].map(|way| rarities[*term][way] * times[way] / (times[way] + damping));
-            score += close.max(LOOSE_WEIGHT * loose);
-        }
-        score
-    }
-}
-
-/// A term that half of all messages have says next to nothing.
-fn rarity(holders: f32, messages: f32) -> f32 {
-    let odds = (messages - holders + 0.5) / (holders + 0.5);
-    odds.ln().max(0.05 * odds.ln_1p())
-}
-
-fn counts(matcher: &mut Matcher, text: &str) -> Vec<Count> {
-    let mut counts = Vec::new();
-    matcher.each_match(text, |found| {
-        let count = Count {
-            term: found.term,
-            times: [f32::from(!found.is_loose), 1.0],
+    fn hit(&self, view: &View, message: &Message) -> (Hit, String) {
+        let hit = Hit {
+            conversation: self.conversation,
+            source: message.source,
+            id: message.id.clone(),
+            time: message.time,
+            role: message.role,
+            sender: message.sender.clone(),
+            has_traffic: message.is_prompt || message.has_traffic(),
+            is_excerpt: message.is_excerpt,
         };
-        add(&mut counts, count, 1.0);
-    });
-    counts
+        (hit, view.text(message).to_owned())
+    }
+
+    /// The conversation may have been rewritten since it was first read.
+    fn found_again(&self, conversation: &Conversation, view: &View) -> Option<(Hit, String)> {
+        let in_its_place = view.messages.get(self.position);
+        let mut messages = in_its_place.into_iter().chain(&view.messages);
+        let message = messages.find(|message| identity(conversation, message) == self.identity)?;
+        Some(self.hit(view, message))
+    }
 }
 
-fn add(counts: &mut Vec<Count>, Count { term, times }: Count, weight: f32) {
-    let [close, any] = times.map(|times| times * weight);
-    match counts.iter_mut().find(|count| count.term == term) {
-        Some(count) => count.times = [count.times[0] + close, count.times[1] + any],
-        None => counts.push(Count {
-            term,
-            times: [close, any],
-        }),
-    }
+fn identity(conversation: &Conversation, message: &Message) -> u64 {
+    let state = std::ptr::from_ref(conversation.stored);
+    let chat = conversation.key().unwrap_or(&conversation.id);
+    FixedState::default().hash_one((state, chat, message.time, &message.id, message.text.len()))
 }

@@ -1,29 +1,18 @@
-//! Joins the copies of a session: each message once, in order, in its fullest form.
-//!
-//! A rewrite may slim a message, mask a part of it or give it another id, but keeps its own time.
-use std::{io::Write, ops::Range};
+//! A conversation as one list: each message once, in order, in its fullest form.
+use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     copies::{Conversation, Place},
-    message::{self, Detail, Parsed, Speaker},
+    joiner::Joiner,
+    message::{Detail, Speaker},
 };
-use crate::{
-    support::{
-        bytes::Bytes,
-        error::{Problem, Result},
-        json,
-        spool::{Spool, in_spool},
-        time::Time,
-    },
-    transcript::{Branch, Form, Transcript},
+use crate::support::{
+    bytes::Bytes,
+    error::{Problem, Result},
+    time::Time,
 };
-
-/// Of a megabyte each. Their text waits in memory.
-const STRETCHES_AT_ONCE: usize = 16;
 
 pub struct Message {
     /// The one that it has in the newest copy.
@@ -36,13 +25,15 @@ pub struct Message {
     pub in_context: bool,
     /// The number of the newest copy that has it in full.
     pub source: usize,
+    /// All that is left of it is its line in a digest, which gives only its day.
+    pub is_excerpt: bool,
     /// Its number in the order of reading.
-    number: usize,
+    pub(super) number: usize,
     /// Never before that of the message ahead of it, whatever its own time says.
-    order: Time,
-    last_seen_in: usize,
-    text: Range<usize>,
-    said_bytes: usize,
+    pub(super) order: Time,
+    pub(super) last_seen_in: usize,
+    pub(super) text: Range<usize>,
+    pub(super) said_bytes: usize,
 }
 
 impl Message {
@@ -55,25 +46,45 @@ pub struct View {
     pub messages: Vec<Message>,
     /// The copies that could not be read.
     pub problems: Vec<Problem>,
-    texts: Bytes,
-    by_id: HashMap<u64, usize>,
+    pub(super) texts: Bytes,
+    pub(super) excerpts: String,
+    /// The hash of each id that a message has had, with that message's number.
+    pub(super) ids: Vec<(u64, usize)>,
 }
 
 impl View {
     /// Only from [`Detail::Folded`] on is it worked out what is in the context.
     pub fn of(conversation: &Conversation, detail: Detail) -> Result<Self> {
-        let mut joiner = Joiner::new(detail);
+        let mut joiner = Joiner::new(detail, conversation.copies.len() > 1);
+        let mut has_read_a_backup = false;
+        let mut quoted = Vec::new();
         let problems = conversation.read_each(|source, text| {
-            let is_live =
-                matches!(conversation.copies[source].1, Place::Session(_, session) if session.live);
-            joiner.add(source, text, is_live && detail != Detail::Words)
+            let place = conversation.copies[source].1;
+            let is_live = matches!(place, Place::Session(_, session) if session.live);
+            let digests = joiner.add(source, text, is_live && detail != Detail::Words)?;
+            // What a digest quotes is in an older backup, unless that has gone. Backups go oldest first.
+            if !has_read_a_backup {
+                has_read_a_backup = matches!(place, Place::Backup(_));
+                if has_read_a_backup {
+                    quoted.clear();
+                }
+                quoted.extend(digests.into_iter().map(|digest| (source, digest)));
+            }
+            Ok(())
         });
-        joiner.finish(problems)
+        let mut view = joiner.finish(problems)?;
+        view.add_excerpts(&quoted);
+        Ok(view)
     }
 
     /// With its tool traffic.
     pub fn text(&self, message: &Message) -> &str {
-        simdutf8::basic::from_utf8(&self.texts[message.text.clone()]).unwrap_or_default()
+        let texts = if message.is_excerpt {
+            self.excerpts.as_bytes()
+        } else {
+            &self.texts
+        };
+        simdutf8::basic::from_utf8(&texts[message.text.clone()]).unwrap_or_default()
     }
 
     pub fn said(&self, message: &Message) -> &str {
@@ -89,7 +100,8 @@ impl View {
 
     /// The message that has this id, or has had it.
     pub fn find(&self, id: &str) -> Option<&Message> {
-        let number = *self.by_id.get(&xxh3_64(id.as_bytes()))?;
+        let wanted = xxh3_64(id.as_bytes());
+        let &(_, number) = self.ids.iter().rfind(|(hash, _)| *hash == wanted)?;
         self.messages
             .iter()
             .find(|message| message.number == number)
@@ -102,324 +114,6 @@ impl View {
             .rposition(|message| message.role == Speaker::Reset)
         {
             self.messages.drain(..=reset);
-        }
-    }
-}
-
-/// One record of a copy.
-enum Line {
-    /// An earlier copy has the very same bytes, which are the message of this number, with so much text.
-    Known(usize, usize),
-    New(u64, Parsed),
-}
-
-struct Joiner {
-    detail: Detail,
-    messages: Vec<Message>,
-    texts: Spool,
-    text_bytes: usize,
-    by_line: HashMap<u64, (usize, usize)>,
-    by_id: HashMap<u64, usize>,
-    by_time_and_id: HashMap<(u64, u64), usize>,
-    /// The first message of each content, and the repeats after it.
-    by_time_and_content: HashMap<u64, (usize, Vec<usize>)>,
-    /// `None` where several share it.
-    by_time: HashMap<u64, Option<usize>>,
-    /// Counts the transcripts read, from 1.
-    copy: usize,
-    /// The number of this copy's previous message.
-    previous: Option<usize>,
-}
-
-impl Joiner {
-    fn new(detail: Detail) -> Self {
-        Self {
-            detail,
-            messages: Vec::new(),
-            texts: Spool::default(),
-            text_bytes: 0,
-            by_line: HashMap::default(),
-            by_id: HashMap::default(),
-            by_time_and_id: HashMap::default(),
-            by_time_and_content: HashMap::default(),
-            by_time: HashMap::default(),
-            copy: 0,
-            previous: None,
-        }
-    }
-
-    fn add(&mut self, source: usize, bytes: &[u8], marks_context: bool) -> Result<()> {
-        let bytes = json::without_bom(bytes);
-        let mut context = HashSet::default();
-        if marks_context {
-            let transcript = Transcript::read(bytes)?;
-            let branch = Branch::of(&transcript);
-            context.extend(
-                branch
-                    .context_indices()
-                    .map(|index| transcript.records[index].span().start),
-            );
-        }
-        self.copy += 1;
-        self.previous = None;
-        // Whose reset it is shows only in the record after it.
-        let mut reset: Option<Parsed> = None;
-        let mut stretches = Form::records_by_stretch(bytes)?.into_iter().peekable();
-        while stretches.peek().is_some() {
-            let some: Vec<_> = stretches.by_ref().take(STRETCHES_AT_ONCE).collect();
-            let read: Vec<Vec<_>> = some
-                .into_par_iter()
-                .map(|spans| {
-                    spans
-                        .filter_map(|span| Some((span.start, self.read(&bytes[span])?)))
-                        .collect()
-                })
-                .collect();
-            for (start, line) in read.into_iter().flatten() {
-                let (role, time) = match &line {
-                    Line::Known(number, _) => {
-                        (self.messages[*number].role, self.messages[*number].time)
-                    }
-                    Line::New(_, parsed) => (parsed.role, parsed.time),
-                };
-                if let Some(mut reset) = reset.take().filter(|_| role != Speaker::Padding) {
-                    // A rewrite may have given it a later time.
-                    reset.time = reset.time.min(time);
-                    self.join(source, reset)?;
-                }
-                match line {
-                    Line::New(_, parsed) if role == Speaker::Reset => reset = Some(parsed),
-                    _ if role == Speaker::Padding => {}
-                    line => {
-                        let number = self.join_line(source, line)?;
-                        self.messages[number].in_context |= context.contains(&start);
-                    }
-                }
-            }
-        }
-        reset.map_or(Ok(()), |reset| self.join(source, reset).map(drop))
-    }
-
-    fn read(&self, record: &[u8]) -> Option<Line> {
-        if message::is_skipped(record, self.detail) {
-            return None;
-        }
-        let hash = xxh3_64(record);
-        match self.by_line.get(&hash) {
-            Some(&(number, text_bytes)) => Some(Line::Known(number, text_bytes)),
-            None => Some(Line::New(hash, message::parse(record, self.detail)?)),
-        }
-    }
-
-    fn join_line(&mut self, source: usize, line: Line) -> Result<usize> {
-        match line {
-            Line::Known(number, text_bytes) => {
-                self.note_seen(number, source, text_bytes);
-                Ok(number)
-            }
-            Line::New(hash, parsed) => {
-                // Without either, the same bytes again are the same words said again.
-                let is_unique = parsed.id.is_some() || parsed.is_time_its_own;
-                let text_bytes = parsed.text.len();
-                let number = self.join(source, parsed)?;
-                if is_unique {
-                    self.by_line.insert(hash, (number, text_bytes));
-                }
-                Ok(number)
-            }
-        }
-    }
-
-    fn join(&mut self, source: usize, parsed: Parsed) -> Result<usize> {
-        let time = xxh3_64_with_seed(&parsed.time.0.to_le_bytes(), parsed.role as u64);
-        let content = xxh3_64_with_seed(&parsed.content.to_le_bytes(), time);
-        let id = parsed.id.as_ref().map(|id| xxh3_64(id.as_bytes()));
-        let by_id = id.and_then(|id| self.by_time_and_id.get(&(time, id)).copied());
-        let known = by_id.or_else(|| self.without_id(&parsed, time, content));
-        let number = known.unwrap_or(self.messages.len());
-        if known.is_none() {
-            self.by_time
-                .entry(time)
-                .and_modify(|only| *only = None)
-                .or_insert(Some(number));
-            let after = self.previous.map(|previous| self.messages[previous].order);
-            // A record without an id gets one that a later run finds again.
-            let repeats = self
-                .by_time_and_content
-                .get(&content)
-                .map_or(0, |(_, repeats)| repeats.len() + 1);
-            let made_up = content.wrapping_add(repeats as u64);
-            let id = parsed
-                .id
-                .clone()
-                .unwrap_or_else(|| format!("{:08x}", made_up as u32));
-            self.by_id.insert(xxh3_64(id.as_bytes()), number);
-            self.messages.push(Message {
-                id,
-                role: parsed.role,
-                time: parsed.time,
-                sender: parsed.sender,
-                is_prompt: parsed.is_prompt,
-                in_context: false,
-                source,
-                number,
-                order: parsed.time.max(after.unwrap_or_default()),
-                last_seen_in: 0,
-                text: 0..0,
-                said_bytes: 0,
-            });
-        }
-        let (first, repeats) = self
-            .by_time_and_content
-            .entry(content)
-            .or_insert((number, Vec::new()));
-        if number > *repeats.last().unwrap_or(first) {
-            repeats.push(number);
-        }
-        let message = &mut self.messages[number];
-        if let Some((hash, id)) = id.zip(parsed.id) {
-            self.by_time_and_id.insert((time, hash), number);
-            self.by_id.insert(hash, number);
-            message.id = id;
-        }
-        if parsed.text.len() > message.text.len() {
-            in_spool(self.texts.write_all(parsed.text.as_bytes()))?;
-            message.text = self.text_bytes..self.text_bytes + parsed.text.len();
-            message.said_bytes = parsed.said_bytes;
-            self.text_bytes = message.text.end;
-        }
-        self.note_seen(number, source, parsed.text.len());
-        Ok(number)
-    }
-
-    /// The known message that this one is, under another id or with none.
-    fn without_id(&self, parsed: &Parsed, time: u64, content: u64) -> Option<usize> {
-        // Where the time does not tell a repeat from a copy, the order has to.
-        let from = self
-            .previous
-            .filter(|_| !parsed.is_time_its_own)
-            .map_or(0, |previous| previous + 1);
-        if let Some((first, repeats)) = self.by_time_and_content.get(&content) {
-            let next_repeat = repeats.get(repeats.partition_point(|&number| number < from));
-            return Some(first)
-                .filter(|&&first| first >= from)
-                .or(next_repeat)
-                .copied();
-        }
-        let only = (*self.by_time.get(&time)?)?;
-        // The results of one round of calls share a time, and are told apart by their calls.
-        let may_be_edited = parsed.is_time_its_own && parsed.role != Speaker::ToolResult;
-        Some(only).filter(|&only| may_be_edited && self.messages[only].last_seen_in != self.copy)
-    }
-
-    fn note_seen(&mut self, number: usize, source: usize, text_bytes: usize) {
-        let message = &mut self.messages[number];
-        message.last_seen_in = self.copy;
-        if text_bytes == message.text.len() {
-            message.source = source;
-        }
-        self.previous = Some(number);
-    }
-
-    fn finish(mut self, problems: Vec<Problem>) -> Result<View> {
-        self.messages.sort_by_key(|message| message.order);
-        self.messages
-            .dedup_by(|a, b| a.role == Speaker::Reset && b.role == Speaker::Reset);
-        Ok(View {
-            messages: self.messages,
-            problems,
-            texts: in_spool(self.texts.finish())?,
-            by_id: self.by_id,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn said(id: &str, time: i64, text: &str) -> Value {
-        json!({"type": "message", "id": id, "message": {"role": "user", "content": text, "timestamp": time}})
-    }
-
-    fn joined(copies: &[&[Value]]) -> View {
-        let mut joiner = Joiner::new(Detail::Full);
-        for (source, records) in copies.iter().enumerate() {
-            let lines: String = records.iter().map(|record| format!("{record}\n")).collect();
-            joiner.add(source, lines.as_bytes(), false).unwrap();
-        }
-        joiner.finish(Vec::new()).unwrap()
-    }
-
-    fn texts(view: &View) -> Vec<&str> {
-        view.messages
-            .iter()
-            .map(|message| view.text(message))
-            .collect()
-    }
-
-    #[test]
-    fn a_message_is_found_under_each_id_that_it_has_had() {
-        let view = joined(&[
-            &[said("a", 1, "one"), said("b", 2, "the whole of two")],
-            &[said("x", 2, "the … of two"), said("a", 3, "three")],
-        ]);
-        assert_eq!(texts(&view), ["one", "the whole of two", "three"]);
-        assert_eq!(view.find("b").unwrap().id, "x");
-        assert_eq!(view.find("b").unwrap().source, 0);
-    }
-
-    #[test]
-    fn words_that_were_said_twice_stay_twice_without_ids_or_times() {
-        let [ok, go, stop] =
-            ["ok", "go", "stop"].map(|text| json!({"role": "user", "content": text}));
-        let view = joined(&[&[ok.clone(), ok.clone(), go.clone()], &[go, ok, stop]]);
-        assert_eq!(texts(&view), ["ok", "ok", "go", "ok", "stop"]);
-        let ids: HashSet<_> = view.messages.iter().map(|message| &message.id).collect();
-        assert_eq!(ids.len(), 5);
-    }
-
-    #[test]
-    fn the_plugins_reset_hides_nothing_and_a_persons_does() {
-        let reset =
-            |time: i64| json!({"type": "reset", "id": format!("r{time}"), "timestamp": time});
-        let padding = json!({"type": "custom", "customType": "ocm-padding", "id": "p"});
-        let mut view = joined(&[
-            &[
-                said("a", 1, "before"),
-                reset(2),
-                said("b", 3, "trimmed"),
-                said("c", 4, "kept"),
-            ],
-            &[reset(9), padding, said("x", 4, "kept")],
-        ]);
-        view.leave_out_what_was_reset();
-        assert_eq!(texts(&view), ["trimmed", "kept"]);
-    }
-
-    #[test]
-    fn any_overlapping_stretches_of_a_chat_join_into_that_chat() {
-        let mut random = fastrand::Rng::with_seed(15);
-        for _ in 0..200 {
-            let words: Vec<_> = (0..20)
-                .map(|_| ["ok", "yes", "no"][random.usize(..3)])
-                .collect();
-            let mut copies = vec![(0, 11), (random.usize(..=11), 20)];
-            copies.extend((0..3).map(|_| (random.usize(..10), random.usize(10..=20))));
-            random.shuffle(&mut copies);
-            let copies: Vec<Vec<_>> = copies
-                .into_iter()
-                .map(|(from, to)| {
-                    let naming = random.u8(..2);
-                    (from..to)
-                        .map(|at| said(&format!("{naming}-{at}"), at as i64 + 1, words[at]))
-                        .collect()
-                })
-                .collect();
-            let view = joined(&copies.iter().map(Vec::as_slice).collect::<Vec<_>>());
-            assert_eq!(texts(&view), words);
         }
     }
 }

@@ -5,7 +5,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 use wide::u8x16;
 
-const LANE: usize = 16;
+const BLOCK: usize = u64::BITS as usize;
 
 /// A word's language is not known, so each of these is asked for its stem. The first counts most.
 const LANGUAGES: [Algorithm; 6] = [
@@ -58,33 +58,54 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// As [`words`], and several times as fast on ASCII: it finds the edges of words 16 bytes at a time.
-pub fn each_word(text: &str, mut visit: impl FnMut(Range<usize>)) {
-    let (lanes, rest) = text.as_bytes().as_chunks::<LANE>();
-    let mut last = [0; LANE];
+/// As [`words`], and several times as fast: it finds where words start 64 bytes at a time, and passes over
+/// nearly all that `is_wanted` refuses. That gets the text from there on, and must want whatever starts outside ASCII.
+pub fn each_word(
+    text: &str,
+    is_wanted: impl Fn(&[u8]) -> bool,
+    mut visit: impl FnMut(Range<usize>),
+) {
+    let bytes = text.as_bytes();
+    let (blocks, rest) = bytes.as_chunks::<BLOCK>();
+    let mut last = [0; BLOCK];
     last[..rest.len()].copy_from_slice(rest);
-    let mut start = None;
-    let mut ascii_from = 0;
-    for (number, lane) in lanes.iter().chain([&last]).enumerate() {
-        let lane = u8x16::new(*lane);
-        let letters =
-            is_within(lane | u8x16::splat(0x20), b'a', b'z') | is_within(lane, b'0', b'9');
-        if lane.to_bitmask() != 0 {
-            ascii_from = (number + 1) * LANE;
-        }
-        let inside = letters.to_bitmask() | lane.to_bitmask();
-        let mut edges = (inside ^ (inside << 1 | u32::from(start.is_some()))) as u16;
-        while edges != 0 {
-            let at = number * LANE + edges.trailing_zeros() as usize;
-            edges &= edges - 1;
-            match start.take() {
-                None => start = Some(at),
-                Some(start) if start >= ascii_from => visit(start..at),
-                Some(start) => words(&text[start..at])
-                    .for_each(|word| visit(start + word.start..start + word.end)),
+    let mut done = 0;
+    let mut last_was_a_letter = 0;
+    for (number, block) in blocks.iter().chain([&last]).enumerate() {
+        let [letters, beyond_ascii] = kinds_of_bytes(block);
+        let mut places = letters & !(letters << 1 | last_was_a_letter) | beyond_ascii;
+        last_was_a_letter = letters >> (BLOCK - 1);
+        while places != 0 {
+            let at = number * BLOCK + places.trailing_zeros() as usize;
+            places &= places - 1;
+            if at < done || !is_wanted(&bytes[at..]) {
+                continue;
+            }
+            // A letter beyond ASCII can be in the middle of a word.
+            let before = bytes[done..at].iter().rev();
+            done = at - before.take_while(|it| it.is_ascii_alphanumeric()).count();
+            while done <= at {
+                let Some(word) = words(&text[done..]).next() else {
+                    return;
+                };
+                visit(done + word.start..done + word.end);
+                done += word.end;
             }
         }
     }
+}
+
+/// A bit for each ASCII letter or digit, and one for each byte that is not ASCII.
+fn kinds_of_bytes(block: &[u8; BLOCK]) -> [u64; 2] {
+    let mut kinds = [0; 2];
+    for (number, lane) in block.as_chunks().0.iter().enumerate() {
+        let lane = u8x16::new(*lane);
+        let letters =
+            is_within(lane | u8x16::splat(0x20), b'a', b'z') | is_within(lane, b'0', b'9');
+        kinds[0] |= u64::from(letters.to_bitmask()) << (number * 16);
+        kinds[1] |= u64::from(lane.to_bitmask()) << (number * 16);
+    }
+    kinds
 }
 
 fn is_within(lane: u8x16, first: u8, last: u8) -> u8x16 {
@@ -104,6 +125,16 @@ pub fn folded(word: &str) -> String {
         .collect::<String>()
         .replace('ß', "ss")
         .replace('ς', "σ")
+}
+
+/// The folded words, with a space around each.
+pub fn spaced(text: &str) -> String {
+    let mut spaced = " ".to_owned();
+    for word in words(text) {
+        spaced += &folded(&text[word]);
+        spaced.push(' ');
+    }
+    spaced
 }
 
 /// For each language, the stems of the word with its accents and without: people often leave them out.
@@ -146,12 +177,16 @@ mod tests {
         ];
         for _ in 0..2000 {
             let kinds = random.usize(1..=pieces.len());
-            let text: String = (0..random.usize(..40))
+            let text: String = (0..random.usize(..90))
                 .map(|_| pieces[random.usize(..kinds)])
                 .collect();
+            let is_wanted = |word: &[u8]| word[0] != b'a';
+            let matters = |word: &Range<usize>| is_wanted(text[word.clone()].as_bytes());
             let mut found = Vec::new();
-            each_word(&text, |word| found.push(word));
-            assert_eq!(found, words(&text).collect::<Vec<_>>(), "{text:?}");
+            each_word(&text, is_wanted, |word| found.push(word));
+            found.retain(matters);
+            let expected: Vec<_> = words(&text).filter(matters).collect();
+            assert_eq!(found, expected, "{text:?}");
         }
     }
 

@@ -13,7 +13,7 @@ use crate::{
         Change,
         bundle::{self, Bundle},
     },
-    search::copies::{Head, Place},
+    search::{copies::Place, head::Head},
     support::paths::{folder_of, name_of, paths_in, real},
 };
 

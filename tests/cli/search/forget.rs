@@ -147,7 +147,8 @@ fn the_live_transcript_and_the_memory_files_stay_and_are_named() {
             .says("MEMORY.md");
         assert_eq!(chat.jsonl(), live);
         chat.assert_sound();
-        assert_eq!(hits(&home, &[WORD]), [format!("more {WORD}")]);
+        let found = home.json(&["search", WORD]);
+        assert_eq!(column(&found["hits"], "source"), ["live", "digest"]);
         assert_eq!(home.json(&["forget", "chat"])["removed"], json!([]));
     }
 }

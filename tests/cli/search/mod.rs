@@ -351,3 +351,40 @@ fn a_copy_that_cannot_be_read_is_named_and_spoils_no_other() {
         .says("it is damaged")
         .says("Which hotel");
 }
+
+#[test]
+fn a_backup_that_was_purged_for_one_agent_is_not_missed() {
+    let home = Home::new();
+    home.state.add(KEY, &trip("trip"));
+    home.state.add("agent:ops:main", &idle("other"));
+    home.json(&["cleanup", "--keep", "2"]);
+    home.json(&["archive", "--purge", "0s", "--agent", "main"]);
+    home.run(&["search", "question"]).exits(0);
+}
+
+#[test]
+fn once_backups_are_purged_the_digest_gives_what_no_transcript_has() {
+    let mut chat = trip("trip");
+    chat.user(&format!("use {} for the heron", api_key()))
+        .assistant("done");
+    for turn in 0..12 {
+        chat.user(&format!("step {turn}"))
+            .assistant(&log_lines(16_000));
+    }
+    // A token tier leaves the words in the transcript too.
+    for (rule, source) in [(&["--keep", "4"][..], "digest"), (&[], "live")] {
+        for (home, stored) in Store::each_with(&chat) {
+            home.json(&[&["cleanup"], rule].concat());
+            assert!(stored.jsonl().contains("ocm digest"));
+            home.json(&["archive", "--purge", "0s"]);
+            for word in ["lisbon", "heron"] {
+                let found = home.json(&["search", word]);
+                assert_eq!(column(&found["hits"], "source"), [source], "{found}");
+                let id = text(&found["hits"][0]["id"]);
+                let shown = home.run(&["show", KEY, "--around", id]).exits(0);
+                assert!(shown.stdout.to_lowercase().contains(word), "{shown}");
+                assert_eq!(shown.stdout.contains("digest quotes"), source == "digest");
+            }
+        }
+    }
+}

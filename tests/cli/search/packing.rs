@@ -206,8 +206,11 @@ fn a_purge_takes_the_old_backups_out_of_a_pack_and_forget_the_rest() {
         column(&listed["sessions"], "run").last(),
         Some(&&*daily.runs[5].0)
     );
-    assert_eq!(hits(home, &["\"answer 9\""]), [""; 0]);
-    assert_eq!(hits(home, &["\"answer 10\""]), ["answer 10"]);
+    for (phrase, source) in [("\"answer 9\"", "digest"), ("\"answer 10\"", "backup")] {
+        let found = home.json(&["search", phrase]);
+        assert_eq!(column(&found["hits"], "source"), [source]);
+    }
+    daily.assert_all_is_shown();
     for pack in daily.stored_files() {
         let names = Run::of(home.program("tar").args(["--zstd", "-tf"]).arg(pack))
             .exits(0)
@@ -265,4 +268,28 @@ fn a_damaged_pack_is_named_and_never_added_to() {
     assert_eq!(daily.chat.jsonl(), live);
     fs::write(&pack, whole).unwrap();
     daily.assert_undoes_all();
+}
+
+#[test]
+fn a_pack_that_is_missing_or_out_of_reach_is_not_taken_for_an_empty_one() {
+    let mut daily = Daily::on(Store::Files);
+    daily.clean(8);
+    let home = &daily.home;
+    home.json(&["archive"]);
+    let pack = files_under(&home.state.root.join("ocm/backups")).remove(0);
+    let folder = pack.parent().unwrap();
+    fs::rename(folder, home.path.join("away")).unwrap();
+    for command in [&["search", "17"][..], &["show", MAIN]] {
+        let run = home.run(command).exits(3).says("question 17");
+        assert_eq!(run.stderr.matches("are missing").count(), 1, "{run}");
+    }
+
+    // Unlike a mode, this stops root too.
+    std::os::unix::fs::symlink(folder, folder).unwrap();
+    for command in [&["search", "question"][..], &["forget", MAIN, "--yes"]] {
+        home.run(command).exits(1).says(arg(folder));
+    }
+    fs::remove_file(folder).unwrap();
+    home.json(&["archive", "--purge", "0s"]);
+    home.run(&["search", "question"]).exits(0);
 }

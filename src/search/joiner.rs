@@ -96,6 +96,7 @@ impl Joiner {
                         .collect()
                 })
                 .collect();
+            self.reserve(read.iter().flatten().map(|(_, line)| line));
             for (start, line) in read.into_iter().flatten() {
                 let (role, time) = match line {
                     Line::New(_, parsed) if parsed.role == Speaker::Digest => {
@@ -126,6 +127,15 @@ impl Joiner {
             self.join(source, reset)?;
         }
         Ok(digests)
+    }
+
+    /// Growing step by step would move what is there several times.
+    fn reserve<'l>(&mut self, lines: impl Iterator<Item = &'l Line>) {
+        let new = lines.filter(|line| matches!(line, Line::New(..))).count();
+        self.messages.reserve(new);
+        self.by_time.reserve(new);
+        self.by_time_and_id.reserve(new);
+        self.by_time_and_content.reserve(new);
     }
 
     fn read(&self, record: &[u8]) -> Option<Line> {

@@ -114,7 +114,7 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
     for block in &fields.blocks {
         match block.kind {
             BlockKind::Text if role != Speaker::ToolResult => {
-                push_line(&mut said, &text_of(block.body))
+                push_line(&mut said, text_of(block.body))
             }
             BlockKind::Image | BlockKind::ImageUrl
                 if role == Speaker::User && detail != Detail::Words =>
@@ -126,7 +126,7 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
                     call = block.id;
                 }
                 if detail != Detail::Words {
-                    push_line(&mut traffic, &block.traffic(detail));
+                    push_line(&mut traffic, block.traffic(detail));
                 }
             }
             _ => {}
@@ -154,7 +154,7 @@ pub fn parse(record: &[u8], detail: Detail) -> Option<Parsed> {
         parsed.read_envelope(fields.is_from_a_person(), detail);
     }
     parsed.said_bytes = parsed.text.len();
-    push_line(&mut parsed.text, &traffic);
+    push_line(&mut parsed.text, traffic);
     let is_empty = parsed.text.is_empty() || (parsed.is_prompt && detail == Detail::Words);
     Some(parsed).filter(|_| !is_empty || matches!(role, Speaker::Reset | Speaker::Padding))
 }
@@ -181,9 +181,9 @@ impl Parsed {
         for part in parts {
             match part.sender {
                 Some(sender) if !has_one_sender => {
-                    push_line(&mut self.text, &format!("{sender}: {}", part.text))
+                    push_line(&mut self.text, format!("{sender}: {}", part.text))
                 }
-                _ => push_line(&mut self.text, &part.text),
+                _ => push_line(&mut self.text, part.text),
             }
         }
     }
@@ -325,12 +325,17 @@ fn text_of(body: &str) -> Cow<'_, str> {
     })
 }
 
-fn push_line(text: &mut String, line: &str) {
-    let line = line.trim_end().trim_start_matches(['\n', '\r']);
-    if !text.is_empty() && !line.is_empty() {
-        text.push('\n');
+fn push_line<'l>(text: &mut String, whole: impl Into<Cow<'l, str>>) {
+    let whole = whole.into();
+    let line = whole.trim_end().trim_start_matches(['\n', '\r']);
+    if text.is_empty() && line.len() == whole.len() {
+        *text = whole.into_owned();
+    } else if !line.is_empty() {
+        if !text.is_empty() {
+            text.push('\n');
+        }
+        text.push_str(line);
     }
-    text.push_str(line);
 }
 
 #[cfg(test)]

@@ -26,8 +26,8 @@ pub struct Query {
     phrases: Vec<String>,
     /// The shell has taken the quotes off a lone argument, which may or may not be meant as a phrase.
     likely_phrase: Option<String>,
-    /// For the first byte of each term, a bit for the second. Stems keep both, so few words need a closer look.
-    starts: [u128; 128],
+    /// Whether a term has this [`start_of`]. Stems keep two letters, so few words need a closer look.
+    starts: Box<[bool; 1 << 16]>,
     has_characters: bool,
 }
 
@@ -93,7 +93,7 @@ impl Query {
             terms,
             phrases: Vec::new(),
             likely_phrase: None,
-            starts: [0; 128],
+            starts: Box::new([false; 1 << 16]),
             has_characters: false,
         }
     }
@@ -105,8 +105,9 @@ impl Query {
             return;
         }
         let word = folded(word);
-        if let Some((first, second)) = start_of(word.as_bytes()) {
-            self.starts[first] |= if word.len() == 1 { !0 } else { 1 << second };
+        match *word.as_bytes() {
+            [only] => (0..=u8::MAX).for_each(|next| self.starts[start_of(&[only, next])] = true),
+            _ => self.starts[start_of(word.as_bytes())] = true,
         }
         self.terms.push(Term::Word(word, Box::new(stems)));
     }
@@ -144,14 +145,10 @@ impl Query {
     }
 }
 
-/// The first two bytes in lower case, where both are ASCII.
-fn start_of(bytes: &[u8]) -> Option<(usize, u8)> {
-    let (first, second) = (*bytes.first()?, bytes.get(1).copied().unwrap_or(0));
-    Some((
-        usize::from(first.to_ascii_lowercase()),
-        second.to_ascii_lowercase(),
-    ))
-    .filter(|_| (first | second).is_ascii())
+/// The first two bytes, the same in either case.
+fn start_of(bytes: &[u8]) -> usize {
+    let pair = [0, 1].map(|at| bytes.get(at).copied().unwrap_or(0));
+    usize::from(u16::from_le_bytes(pair) | 0x2020)
 }
 
 /// Finds a query's terms. It remembers the words that it has stemmed.
@@ -183,9 +180,7 @@ impl<'q> Matcher<'q> {
                 .for_each(|place| push(&mut found, place.range(), [1, 0]));
         }
         let starts = &self.query.starts;
-        let may_match = |word: &[u8]| {
-            start_of(word).is_none_or(|(first, second)| starts[first] & (1 << second) != 0)
-        };
+        let may_match = |word: &[u8]| starts[start_of(word)];
         each_word(text, may_match, |span| {
             if text[span.clone()].starts_with(is_unspaced) {
                 self.match_characters(text, span.start, &mut found);
@@ -274,6 +269,7 @@ mod tests {
             ["Árboles", "booked"]
         );
         assert_eq!(found("b", "plan B, b2 or—b"), ["B", "b"]);
+        assert_eq!(found("dia", "un Día"), ["Día"]);
         assert_eq!(found("café strasse", "CAFE, Straße"), ["CAFE", "Straße"]);
     }
 

@@ -1,5 +1,5 @@
 //! Splits text into words, and folds away what does not tell two words apart.
-use std::ops::Range;
+use std::{num::NonZero, ops::Range};
 
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
@@ -59,7 +59,7 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// As [`words`], and several times as fast: it finds where words start 64 bytes at a time, and passes over
-/// nearly all that `is_wanted` refuses. That gets the text from there on, and must want whatever starts outside ASCII.
+/// nearly all that `is_wanted` refuses. That gets the text from there on, and is only asked where a word starts in ASCII.
 pub fn each_word(
     text: &str,
     is_wanted: impl Fn(&[u8]) -> bool,
@@ -73,12 +73,14 @@ pub fn each_word(
     let mut last_was_a_letter = 0;
     for (number, block) in blocks.iter().chain([&last]).enumerate() {
         let [letters, beyond_ascii] = kinds_of_bytes(block);
-        let mut places = letters & !(letters << 1 | last_was_a_letter) | beyond_ascii;
+        let mut wanted = beyond_ascii;
+        // Sifted without a branch for each word, which could not be predicted.
+        for bit in bits(letters & !(letters << 1 | last_was_a_letter)) {
+            wanted |= u64::from(is_wanted(&bytes[number * BLOCK + bit..])) << bit;
+        }
         last_was_a_letter = letters >> (BLOCK - 1);
-        while places != 0 {
-            let at = number * BLOCK + places.trailing_zeros() as usize;
-            places &= places - 1;
-            if at < done || !is_wanted(&bytes[at..]) {
+        for at in bits(wanted).map(|bit| number * BLOCK + bit) {
+            if at < done {
                 continue;
             }
             // A letter beyond ASCII can be in the middle of a word.
@@ -93,6 +95,14 @@ pub fn each_word(
             }
         }
     }
+}
+
+fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = NonZero::new(set)?.trailing_zeros();
+        set &= set - 1;
+        Some(lowest as usize)
+    })
 }
 
 /// A bit for each ASCII letter or digit, and one for each byte that is not ASCII.

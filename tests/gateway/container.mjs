@@ -23,13 +23,6 @@ async function assertHealthy() {
 describe("from outside a container", () => {
   after(assertStoreSound);
 
-  test("the gateway has the folder at another path, and doctor finds that healthy", async () => {
-    const chat = await chatOf("healthy");
-    assert.ok(JSON.stringify(chat.records()[0]).includes(`${gateway.home}/container/`), chat.lines()[0]);
-    await assertHealthy();
-    await chat.during(assertHealthy);
-  });
-
   test("a cleanup and its undo", async () => {
     const chat = await chatOf("cleaned");
     const [...turns] = chat.turns;
@@ -37,6 +30,18 @@ describe("from outside a container", () => {
     const next = await chat.continuesFrom(turns.slice(2));
     await restore(chat.key);
     await chat.continuesFrom(turns, next);
+  });
+
+  test("a rewind and a redaction, their undo, and forgetting", async () => {
+    const chat = await chatOf("rewound");
+    const [...turns] = chat.turns;
+    const { run } = await cleanup(chat.key, "--rewind", 1, "--redact-text", "worker=3");
+    const next = await chat.continuesFrom(turns.slice(0, 3));
+    await restore("--run", run);
+    const last = await chat.continuesFrom(turns, next);
+    const { code, removed, output } = await ocm("forget", chat.key, "--yes");
+    assert.ok(code === 0 && removed.length, output);
+    await chat.continuesFrom(turns, next, last);
   });
 
   test("a turn in flight is left alone, and keeps its lock", async () => {

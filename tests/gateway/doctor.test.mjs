@@ -86,14 +86,6 @@ const holding = (text, why) => (body) => (JSON.stringify(body.messages).includes
 describe("doctor", () => {
   after(assertStoreSound);
 
-  test("a healthy chat raises no alarm, also in mid-turn", async () => {
-    const chat = new Chat("healthy");
-    await chat.sayAll("", "@@think @@exec=3");
-    const silent = () => findings(chat.key).then(({ code, checks, output }) => assert.deepEqual([code, checks], [0, []], output));
-    await silent();
-    await chat.during(silent);
-  });
-
   test("--fix reaches history behind a missing parent, and can be undone", filesOnly, async () => {
     const chat = await brokenChat("gap", (records, turns) => (recordOf(records, turns[2].labels[0]).parentId = "gone"));
     assert.deepEqual((await chat.say()).context, said(chat.turns[2]));

@@ -39,6 +39,15 @@ function start(...args) {
   return spawn(process.env.OCM_BIN, args.map(String), { env: gateway.env, stdio: "ignore" });
 }
 
+/** A short job can be over before it is seen. `attempt` then returns nothing, and is made again with a new chat. */
+async function caught(name, attempt) {
+  for (let number = 0; number < 8; number++) {
+    const result = await attempt(new Chat(`${name}-${number}`));
+    if (result) return result;
+  }
+  assert.fail("the job was never caught");
+}
+
 describe("the plugin", pluginOnly, () => {
   after(assertStoreSound);
 
@@ -88,12 +97,13 @@ describe("the plugin", pluginOnly, () => {
 
   for (const [op, nth] of [["look", 1], ["entry", 1], ["append", 1], ["look", 2], ["drop", 1]]) {
     test(`ocm killed at ${op} ${nth}: the next turn sees the old context or the new, and the next run finishes`, async () => {
-      const chat = new Chat(`killed-${op}-${nth}`);
-      const turns = await chat.sayAll("", "@@exec=3", "");
-      const killed = start("cleanup", chat.key, "--keep", 2);
-      const watcher = jobs.onTaken(op, nth, () => killed.kill("SIGKILL"));
-      const [, signal] = await once(killed, "exit").finally(() => watcher.close());
-      assert.equal(signal, "SIGKILL");
+      const { chat, turns } = await caught(`killed-${op}-${nth}`, async (chat) => {
+        const turns = await chat.sayAll("", "@@exec=3", "");
+        const killed = start("cleanup", chat.key, "--keep", 2);
+        const watcher = jobs.onTaken(op, nth, () => killed.kill("SIGKILL"));
+        const [, signal] = await once(killed, "exit").finally(() => watcher.close());
+        return signal === "SIGKILL" && { chat, turns };
+      });
       await until("the plugin to finish", () => !jobs.files().some((name) => /\.(job|taken)$/.test(name)));
 
       const next = await chat.say();
@@ -108,16 +118,16 @@ describe("the plugin", pluginOnly, () => {
 
   for (const [op, nth, delay] of [["append", 1, 400], ["look", 2, 0], ["drop", 1, 50]]) {
     test(`the gateway killed at ${op} ${nth} of an undo: all of it or none is there, and the next run finishes`, async () => {
-      const chat = new Chat(`crash-${op}`);
-      await chat.say();
-      await lengthen(chat, 250);
-      const last = await chat.say();
-      const { run } = await cleanup(chat.key, "--keep", 2);
-
-      let stopped;
-      const watcher = jobs.onTaken(op, nth, () => (stopped = sleep(delay).then(() => gateway.stop("SIGKILL"))));
-      await ocm("restore", "--run", run, "--wait", "3s").finally(() => watcher.close());
-      assert.ok(stopped, "the job came");
+      const { chat, last, run, stopped } = await caught(`crash-${op}`, async (chat) => {
+        await chat.say();
+        await lengthen(chat, 250);
+        const last = await chat.say();
+        const { run } = await cleanup(chat.key, "--keep", 2);
+        let stopped;
+        const watcher = jobs.onTaken(op, nth, () => (stopped = sleep(delay).then(() => gateway.stop("SIGKILL"))));
+        await ocm("restore", "--run", run, "--wait", "3s").finally(() => watcher.close());
+        return stopped && { chat, last, run, stopped };
+      });
       await stopped;
       await gateway.start();
       assert.deepEqual(jobs.files(), []);

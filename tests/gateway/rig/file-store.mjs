@@ -35,7 +35,10 @@ export class FileStore {
 
   idle(key) {
     const entry = this.entry(key);
-    return !entry || (entry.status !== "running" && !fs.existsSync(`${this.file(key)}.lock`));
+    if (!entry) return true;
+    // 2026.4 leaves `running` behind an overflow, and ocm believes that for a minute.
+    const isStale = () => Date.now() - (fs.statSync(this.file(key), { throwIfNoEntry: false })?.mtimeMs ?? entry.updatedAt) > 61_000;
+    return (entry.status !== "running" || isStale()) && !fs.existsSync(`${this.file(key)}.lock`);
   }
 
   writeLines(key, lines) {

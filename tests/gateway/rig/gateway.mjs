@@ -85,6 +85,8 @@ export class Gateway {
     config.session = { reset: { mode: "daily", atHour: (new Date().getUTCHours() + 12) % 24 } };
     // Otherwise 2026.8 and later recall every private chat, and `archive` leaves its words.
     config.session.dmScope = "per-peer";
+    // Otherwise 2026.8.1 to 2026.9.2 make one test's choice of model that of every later chat.
+    if (this.release >= 202608) config.agents.defaults.modelSelectionScope = "session";
     config.models.providers.mock.baseUrl = modelUrl;
     if (plugin) config.plugins = { enabled: true, allow: ["ocm"], slots: { memory: "none" }, entries: { ocm: { enabled: true } } };
     if (this.release >= 202609) config.models.catalogRefresh = { enabled: false };
@@ -125,6 +127,14 @@ export class Gateway {
       mount -t tmpfs -o ro tmpfs "$HOME/.openclaw" && cd "$0" && HOME="$0" TMPDIR="$0/tmp" exec "$@"`;
     const asRoot = process.getuid() === 0 ? [] : ["--map-root-user"];
     return ["unshare", ...asRoot, "--pid", "--mount", "--fork", "--mount-proc", "--kill-child", "sh", "-c", setUp, inside];
+  }
+
+  /** The start of a command that runs in that container. */
+  inside() {
+    const spaces = `/proc/${this.#process.pid}/ns`;
+    const asRoot = process.getuid() === 0 ? [] : [`--user=${spaces}/user`, "--preserve-credentials"];
+    const home = path.join(this.home, "container");
+    return ["nsenter", ...asRoot, `--pid=${spaces}/pid_for_children`, `--mount=${spaces}/mnt`, "env", `HOME=${home}`, `TMPDIR=${home}/tmp`];
   }
 
   async start() {

@@ -43,7 +43,7 @@ export async function race({ chats, turns, commands, atLeast, cleanups = [] }) {
   }
 
   async function loop() {
-    for (; !over; await sleep(20)) {
+    for (; !over; await sleep(80)) {
       // In no fixed order: a write starts a quiet period, so the first command would take every chance.
       const { code, run, sessions = [], errors, output } = await ocm(...anyOf(commands()), "--wait", "0s");
       assert.ok([0, 3].includes(code) && !errors.length, output);

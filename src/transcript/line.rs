@@ -378,7 +378,13 @@ impl Usage {
             _ => return scanner.skip(),
         };
         // Through u32, so that no sum of absurd figures overflows.
-        *count = u64::from(json::number(scanner.value()?).unwrap_or_default() as u32);
+        let value = scanner.value()?;
+        let whole = value.parse().ok();
+        *count = u64::from(
+            whole
+                .or_else(|| Some(json::number(value)? as u32))
+                .unwrap_or(0u32),
+        );
         Some(())
     }
 }

@@ -14,7 +14,9 @@ pub struct Pair {
 /// The pairs among `positions`. Some providers reuse ids, so a result answers the nearest call before it.
 pub fn pairs(branch: &Branch, positions: impl Iterator<Item = usize>) -> Vec<Pair> {
     let mut pairs: Vec<Pair> = Vec::new();
-    let mut open = HashMap::<Id, Vec<usize>>::default();
+    // The newest unanswered call of each id, and for each pair the one that it hides.
+    let mut open = HashMap::<Id, usize>::default();
+    let mut hidden = Vec::new();
     for position in positions {
         for tool in branch.transcript.tally.tools_of(branch.path[position]) {
             let mut pair = Pair {
@@ -23,15 +25,14 @@ pub fn pairs(branch: &Branch, positions: impl Iterator<Item = usize>) -> Vec<Pai
                 result: None,
             };
             if tool.is_call {
-                open.entry(tool.id).or_default().push(pairs.len());
+                hidden.push(open.insert(tool.id, pairs.len()));
                 pair.call = Some(position);
-            } else if let Some(mut calls) = open.remove(&tool.id) {
-                pairs[calls.pop().expect("no empty list is kept")].result = Some(position);
-                if !calls.is_empty() {
-                    open.insert(tool.id, calls);
-                }
+            } else if let Some(call) = open.remove(&tool.id) {
+                pairs[call].result = Some(position);
+                open.extend(hidden[call].map(|earlier| (tool.id, earlier)));
                 continue;
             } else {
+                hidden.push(None);
                 pair.result = Some(position);
             }
             pairs.push(pair);

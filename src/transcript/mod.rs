@@ -32,6 +32,9 @@ use crate::support::{
 /// Far above what a model takes or gives, and low enough that no record exhausts memory.
 pub const MAX_RECORD_BYTES: usize = 256_000_000;
 
+/// Where the digest begins in a summary.
+pub const DIGEST_HEADING: &str = "## Earlier in this chat (ocm digest 1)";
+
 pub const OPENING_CHARS: usize = 100;
 
 pub struct Transcript<'a> {

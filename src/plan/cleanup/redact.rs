@@ -3,6 +3,7 @@ use std::{borrow::Cow, ops::Range};
 
 use rayon::prelude::*;
 
+use super::digest;
 use crate::{
     plan::{patch::Patch, slim::string_values},
     support::{
@@ -81,8 +82,14 @@ impl Redaction {
     pub(super) fn of_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::from(text);
         for wanted in &self.texts {
-            // OpenAI's arguments are JSON inside a string.
-            for wanted in [wanted, json::unquoted(&json::encode(wanted))] {
+            // OpenAI's arguments are JSON inside a string, and a digest has each message on one line.
+            let one_line = wanted.split_whitespace().collect::<Vec<_>>().join(" ");
+            let escaped = json::encode(wanted);
+            let mut forms = vec![wanted, json::unquoted(&escaped)];
+            if one_line.contains(' ') {
+                forms.push(&one_line);
+            }
+            for wanted in forms {
                 if text.contains(wanted) {
                     let pieces: Vec<_> = text
                         .split(MASK)
@@ -109,9 +116,15 @@ impl Redaction {
     }
 
     fn strings_to_change(&self, record: &str) -> Vec<(Range<usize>, String)> {
+        let with_digest = Object::parse(record).filter(digest::is_in);
+        let summary = with_digest.and_then(|record| record.get("summary"));
         let changes = string_values(record).filter_map(|string| {
             let text = json::string(string)?;
-            let masked = self.of_text(&text);
+            let masked = if summary == Some(string) {
+                digest::with_words_changed(&text, |words| self.of_text(words).into_owned()).into()
+            } else {
+                self.of_text(&text)
+            };
             (masked != text).then(|| (json::span_in(record, string), json::encode(&masked)))
         });
         changes.collect()

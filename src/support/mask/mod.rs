@@ -57,7 +57,7 @@ const KINDS: &[(&str, &str)] = &[
     // It starts with nothing that can follow a string in JSON, or open a list or an object.
     (
         PASSWORD,
-        r#"[\w-]*(?i:password|passwd|passphrase)=>([!-~&&[^"'`\\,:\[\]{}]](?:[!-~&&[^"'`\\]]|\xC3[\x80-\xBF]){5,})"#,
+        r#"[\w-]*(?:(?i:password|passwd|passphrase|passwort|mot de passe|senha|contraseña)|пароль|Пароль|密码|密碼|パスワード)=>([!-~&&[^"'`\\,:\[\]{}]](?:[!-~&&[^"'`\\]]|\xC3[\x80-\xBF]){5,})"#,
     ),
     (
         LOGIN,
@@ -73,7 +73,7 @@ const KINDS: &[(&str, &str)] = &[
 const JOINER: &str = concat!(
     // The end of the label's quotes or emphasis.
     r#"(?:\\*["']|[*_`]+)?"#,
-    r"(?:(?:[ \t]|\\+t)*(?::=|=>|[:=]|\xEF\xBC\x9A)| +is:?(?: |\\+[nrt]|\n))",
+    r"(?:(?:[ \t]|\\+t)*(?::=|=>|[:=]|\xEF\xBC\x9A|是)| +(?:is|es):?(?: |\\+[nrt]|\n))",
     r"(?:[*_`]*(?:\s|\\+[nrt])+){0,2}",
     // The start of the value's.
     r#"(?:\\*["']|`+|\*+?)??"#,
@@ -384,6 +384,9 @@ mod tests {
             ("mongodb+srv://me:§@db/x", "p@ss(w0rd", PASSWORD),
             ("password: §", "correct-horse-battery", PASSWORD),
             ("password: §", "hunter2", PASSWORD),
+            ("пароль: §", "hunter2", PASSWORD),
+            ("我的密码是 §", "hunter2", PASSWORD),
+            ("la contraseña es §", "hunter2", PASSWORD),
             ("my password is §", "Tr0ub4dor$3xyz", PASSWORD),
             ("my password is: §, ok?", "Grüße,4{you}!", PASSWORD),
             ("{\"password\": \"§\"}", "12345678", PASSWORD),

@@ -8,6 +8,7 @@ mod text;
 
 use files::Files;
 use foldhash::{HashMap, HashSet};
+pub(super) use text::with_words_changed;
 use text::{Entry, Page};
 
 use super::{Cleanup, Request, cut::Cut, shed::is_silence};
@@ -59,16 +60,20 @@ struct Earlier {
     details: Option<String>,
 }
 
+/// Whether a record's summary holds a digest.
+pub(super) fn is_in(record: &Object) -> bool {
+    record
+        .object("details")
+        .is_some_and(|details| details.get(VERSION_FIELD) == Some("1"))
+}
+
 impl Earlier {
     fn of(record: &[u8]) -> Option<Self> {
         let record = json::readable(record);
         let record = Object::parse(&record)?;
         let summary = record.string("summary")?;
         let details = record.object("details");
-        let has_digest = details
-            .as_ref()
-            .is_some_and(|details| details.get(VERSION_FIELD) == Some("1"));
-        let (summary, digest) = if has_digest {
+        let (summary, digest) = if is_in(&record) {
             text::split(&summary)
         } else {
             (&*summary, "")

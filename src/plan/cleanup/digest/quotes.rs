@@ -45,6 +45,18 @@ pub fn before_any_quote(
         }
         end = end.min(words.first_quote_of(&Words::of(&source)).unwrap_or(end));
     }
+    // Asked about it, a model repeats what a tool said a turn earlier.
+    let earlier = (0..opener)
+        .rev()
+        .take_while(|&at| !branch.record(at).is(Role::User));
+    for position in earlier.filter(|&at| !branch.record(at).is(Role::Assistant)) {
+        let source = output_at(branch, position);
+        compared += source.len();
+        if compared > MOST_BYTES {
+            return String::new();
+        }
+        end = end.min(words.first_quote_of(&Words::of(&source)).unwrap_or(end));
+    }
     match start[..end].trim_end() {
         before if end == start.len() || before.is_empty() => before.to_owned(),
         before => format!("{before}…"),

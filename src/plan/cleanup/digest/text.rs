@@ -7,10 +7,9 @@ use regex::Regex;
 use super::files::Files;
 use crate::{
     support::{mask, text::shell_word},
-    transcript::estimate,
+    transcript::{DIGEST_HEADING as HEADING, estimate},
 };
 
-const HEADING: &str = "## Earlier in this chat (ocm digest 1)";
 const GAP: &str = "\n\n";
 const USER: &str = "user";
 const REPLY: &str = "assistant: ";
@@ -21,6 +20,7 @@ const LEAST_TOKENS: u64 = 40;
 const REPLY_TOKENS: std::ops::RangeInclusive<u64> = 24..=64;
 /// More than a digest can hold of one message.
 const LONGEST_TOKENS: u64 = 10_000;
+const SHORT_TOKENS: u64 = 3;
 const NAME_CHARS: usize = 40;
 
 /// The tags that OpenClaw puts round a summary, or reads in one.
@@ -71,10 +71,11 @@ impl Page {
         })
     }
 
-    /// Of messages that say the same, the newest stays.
+    /// Of messages that say the same, the newest stays. A short one, such as "yes", means something else each time.
     pub fn add_older(&mut self, entry: Entry) {
         let sender = entry.sender.clone().filter(|_| self.names_senders);
-        if self.is_full || !self.seen.insert((sender, entry.said.clone())) {
+        let is_short = estimate::of_text(&entry.said) <= SHORT_TOKENS;
+        if self.is_full || !(is_short || self.seen.insert((sender, entry.said.clone()))) {
             return;
         }
         self.entries.push(entry);
@@ -201,6 +202,28 @@ pub fn split(whole: &str) -> (&str, &str) {
         None if whole.starts_with(HEADING) => ("", whole),
         None => (whole, ""),
     }
+}
+
+/// Changes what a summary says, and leaves the heading, dates and labels by which its digest is read back.
+pub fn with_words_changed(whole: &str, change: impl Fn(&str) -> String) -> String {
+    let (summary, digest) = split(whole);
+    if digest.is_empty() {
+        return change(summary);
+    }
+    let lines = digest.split('\n').enumerate().map(|(number, line)| {
+        let label = [USER, REPLY]
+            .into_iter()
+            .find(|label| line.starts_with(label));
+        match (label, line.split_once(": ")) {
+            (Some(_), Some((head, said))) => match head.split_once(' ') {
+                Some((label, name)) => format!("{label} {}: {}", change(name), change(said)),
+                None => format!("{head}: {}", change(said)),
+            },
+            (None, Some((label, files))) if number > 1 => format!("{label}: {}", change(files)),
+            _ => line.to_owned(),
+        }
+    });
+    join(&change(summary), &lines.collect::<Vec<_>>().join("\n"))
 }
 
 /// Oldest first.

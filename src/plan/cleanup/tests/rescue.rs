@@ -120,3 +120,22 @@ fn a_trim_in_the_same_run_lets_no_masked_text_into_the_digest() {
             .contains("Elm")
     );
 }
+
+#[test]
+fn a_text_is_masked_in_the_digest_and_leaves_it_readable_for_the_next_trim() {
+    let mut chat = Conversation::new("chat");
+    chat.user("the user says red\nfox")
+        .assistant("noted")
+        .turns(1);
+    let trimmed = cleaned(&chat, keep(2));
+    continue_from(&mut chat, trimmed);
+    let masked = redacted(&chat, Rule::default(), &["red\nfox", "user", "chat", "1"]);
+    continue_from(&mut chat, masked);
+    let after = cleaned(chat.turns(1), keep(2));
+    let summary = after.summary().unwrap();
+    assert!(
+        summary.contains("\nuser: the [redacted] says [redacted]\n"),
+        "{summary}"
+    );
+    assert_eq!(summary.matches("Earlier in this").count(), 1, "{summary}");
+}

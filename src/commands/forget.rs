@@ -38,12 +38,12 @@ pub fn run(call: &Call, flags: &ForgetArgs) -> Result<Exit> {
     for name in &flags.sessions {
         chosen.extend(choose::named(&all, name)?);
     }
-    chosen.sort_by_key(|one| std::ptr::from_ref(*one));
-    chosen.dedup_by_key(|one| std::ptr::from_ref(*one));
+    chosen.sort_by_key(|one| one.number);
+    chosen.dedup_by_key(|one| one.number);
 
     for (run, stored) in runs.iter().zip(&stored) {
         let mut conversations = chosen.clone();
-        conversations.retain(|one| std::ptr::eq(one.stored, stored));
+        conversations.retain(|one| one.stored.root() == stored.root());
         if conversations.is_empty() {
             continue;
         }

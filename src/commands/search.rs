@@ -80,7 +80,12 @@ impl Call {
         let all = stored
             .iter()
             .flat_map(|stored| stored.conversations(wants_every_key));
-        all.filter(|one| covers(self.agent(), one.agent)).collect()
+        let covered = all
+            .filter(|one| covers(self.agent(), one.agent))
+            .enumerate();
+        covered
+            .map(|(number, one)| Conversation { number, ..one })
+            .collect()
     }
 
     /// Those that `name` means and the caller may read; with no name, all.

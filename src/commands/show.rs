@@ -40,7 +40,7 @@ pub fn run(call: &Call, flags: &ShowArgs) -> Result<Exit> {
 
     let mut messages = Shown::all(&chosen, &views, reading);
     if let Some(id) = &flags.around {
-        let at = position_of(&messages, &views, id)?;
+        let at = position_of(&messages, id)?;
         messages[at].is_wanted = true;
         messages.truncate(at + 1 + reach(messages[at + 1..].iter(), AROUND));
         messages.drain(..at - reach(messages[..at].iter().rev(), AROUND));
@@ -63,13 +63,17 @@ pub fn run(call: &Call, flags: &ShowArgs) -> Result<Exit> {
     }))
 }
 
-fn position_of(messages: &[Shown], views: &[View], id: &str) -> Result<usize> {
-    let mut wanted = views.iter().rev().filter_map(|view| view.find(id));
-    let at = wanted.find_map(|wanted| {
-        messages
+fn position_of(messages: &[Shown], id: &str) -> Result<usize> {
+    let mut at = None;
+    let mut start = 0;
+    for of_one in messages.chunk_by(|a, b| a.session == b.session) {
+        let wanted = of_one[0].view.find(id).map(|message| message.number);
+        let found = of_one
             .iter()
-            .position(|shown| std::ptr::eq(shown.message, wanted))
-    });
+            .position(|shown| Some(shown.message.number) == wanted);
+        at = found.map(|found| start + found).or(at);
+        start += of_one.len();
+    }
     at.ok_or_else(|| {
         Problem::wrong_call(format!("that session has no message {id:?}"))
             .hint("`ocm search` prints the id of each message that it finds")

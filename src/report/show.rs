@@ -45,8 +45,10 @@ pub struct Shown<'a> {
     /// `--around` names it.
     pub is_wanted: bool,
     begins_context: bool,
-    session: &'a str,
-    view: &'a View,
+    /// It lies among the context's messages, but was rewound or shed.
+    is_taken_out: bool,
+    pub session: &'a str,
+    pub view: &'a View,
     flags: &'a ReadArgs,
 }
 
@@ -105,6 +107,8 @@ impl<'a> Shown<'a> {
                         message,
                         is_wanted: false,
                         begins_context: first_in_context == Some(at),
+                        is_taken_out: !message.in_context
+                            && first_in_context.is_some_and(|first| first < at),
                         session: &conversation.id,
                         view,
                         flags,
@@ -156,6 +160,8 @@ impl<'a> Shown<'a> {
             };
             if message.is_excerpt {
                 speaker += ", as the digest quotes it";
+            } else if self.is_taken_out {
+                speaker += ", taken out";
             }
             page.heading(&speaker, message.time, self.is_wanted)?;
             page.quoted(&said)?;

@@ -122,8 +122,8 @@ fn is_key_of(one: &Conversation, name: &str) -> bool {
 }
 
 fn is_same_chat(one: &Conversation, other: &Conversation) -> bool {
-    std::ptr::eq(one, other)
-        || (std::ptr::eq(one.stored, other.stored)
+    one.number == other.number
+        || (one.stored.root() == other.stored.root()
             && one.agent == other.agent
             && one.keys.iter().any(|key| other.keys.contains(key)))
 }
@@ -132,7 +132,7 @@ fn is_same_chat(one: &Conversation, other: &Conversation) -> bool {
 pub fn arguments(all: &[Conversation], one: &Conversation) -> Vec<String> {
     let twins: Vec<_> = all
         .iter()
-        .filter(|other| other.id == one.id && std::ptr::eq(one.stored, other.stored))
+        .filter(|other| other.id == one.id && one.stored.root() == other.stored.root())
         .collect();
     let of_its_agent = twins
         .iter()

@@ -32,6 +32,8 @@ pub enum Place<'a> {
 
 /// One session id, with every copy of it.
 pub struct Conversation<'a> {
+    /// Tells it from all others. Two transcripts can have one id.
+    pub number: usize,
     pub stored: &'a Stored<'a>,
     pub agent: &'a str,
     pub id: String,
@@ -42,6 +44,10 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Stored<'a> {
+    pub fn root(&self) -> &'a Path {
+        &self.inventory.state.root
+    }
+
     pub fn read(inventory: &'a Inventory, backup_root: &Path, errors: &mut Vec<Problem>) -> Self {
         errors.extend(inventory.errors.iter().cloned());
         let (history, catalogues) = History::read(inventory, backup_root, errors);

@@ -6,9 +6,7 @@ use super::{
     view::{Message, View},
     words::spaced,
 };
-use crate::support::time::Time;
-
-const HEADING: &str = "## Earlier in this chat (ocm digest 1)\n";
+use crate::{support::time::Time, transcript::DIGEST_HEADING};
 
 impl View {
     /// Each summary comes with the number of its copy. Excerpts go first, so any reset hides them from an agent.
@@ -21,7 +19,9 @@ impl View {
         let mut excerpts = Vec::new();
         for (source, summary) in summaries {
             let known_bytes = known.len();
-            let digest = summary.rsplit_once(HEADING).map_or("", |(_, it)| it);
+            let digest = summary
+                .rsplit_once(&format!("{DIGEST_HEADING}\n"))
+                .map_or("", |(_, it)| it);
             let mut day = Time::default();
             let mut is_lost = false;
             for line in digest.lines() {

@@ -68,6 +68,7 @@ impl<'a> Finder<'a> {
         self.found
             .entry((agent, id.to_owned(), loose))
             .or_insert_with(|| Conversation {
+                number: 0,
                 stored,
                 agent,
                 id: id.to_owned(),

@@ -10,7 +10,7 @@ use super::{
     message::{Detail, Speaker},
     passage::Passage,
     query::{Matcher, Query},
-    score::{Counted, Evidence, Scorer, Totals},
+    score::{Counted, Evidence, Scorer, TermCounts},
     view::{Message, View},
 };
 use crate::support::{
@@ -67,7 +67,7 @@ struct Candidate {
 }
 
 struct Tally {
-    totals: Totals,
+    totals: TermCounts,
     candidates: Vec<Vec<Candidate>>,
     /// The best scores so far, each as it was when its message was read.
     leading: Vec<f32>,
@@ -77,7 +77,7 @@ struct Tally {
 impl Search<'_> {
     pub fn run(&self, conversations: &[&Conversation]) -> Result<Found> {
         let tally = Mutex::new(Tally {
-            totals: Totals::new(self.query.term_count()),
+            totals: TermCounts::new(self.query.term_count()),
             candidates: Vec::new(),
             leading: Vec::new(),
             problems: Vec::new(),
@@ -131,11 +131,11 @@ impl Search<'_> {
         conversations: &[&Conversation],
         conversation: usize,
         view: &View,
-    ) -> (Totals, Vec<Candidate>) {
+    ) -> (TermCounts, Vec<Candidate>) {
         let terms = self.query.term_count();
         let texts: Vec<_> = view.messages.iter().map(|it| view.text(it)).collect();
         let counted = Counted::of(texts.iter().copied(), matcher);
-        let mut totals = Totals::new(terms);
+        let mut totals = TermCounts::new(terms);
         let mut candidates = Vec::new();
         let mut evidence = Evidence::default();
         for (position, (message, text)) in view.messages.iter().zip(texts).enumerate() {
@@ -271,7 +271,7 @@ impl Candidate {
 }
 
 fn identity(conversation: &Conversation, message: &Message) -> u64 {
-    let state = std::ptr::from_ref(conversation.stored);
+    let state = conversation.stored.root().as_os_str();
     let chat = conversation.key().unwrap_or(&conversation.id);
     FixedState::default().hash_one((state, chat, message.time, &message.id, message.text.len()))
 }

@@ -31,11 +31,11 @@ pub struct Counted {
 }
 
 /// What BM25 needs to know of all the messages searched.
-pub struct Totals {
+pub struct TermCounts {
     messages: f32,
     length: f64,
     /// For each term, the messages that have it or whose neighbours do: closely, and in any way.
-    holders: Vec<[f32; 2]>,
+    messages_with: Vec<[f32; 2]>,
 }
 
 pub struct Scorer {
@@ -96,12 +96,12 @@ impl Evidence {
     }
 }
 
-impl Totals {
+impl TermCounts {
     pub fn new(terms: usize) -> Self {
         Self {
             messages: 0.0,
             length: 0.0,
-            holders: vec![[0.0; 2]; terms],
+            messages_with: vec![[0.0; 2]; terms],
         }
     }
 
@@ -109,25 +109,24 @@ impl Totals {
         self.messages += 1.0;
         self.length += f64::from(evidence.length);
         for Count { term, times } in &evidence.counts {
-            self.holders[*term][0] += f32::from(times[0] > 0.0);
-            self.holders[*term][1] += 1.0;
+            self.messages_with[*term][0] += f32::from(times[0] > 0.0);
+            self.messages_with[*term][1] += 1.0;
         }
     }
 
     pub fn add(&mut self, other: &Self) {
         self.messages += other.messages;
         self.length += other.length;
-        let holders = self.holders.as_flattened_mut().iter_mut();
-        for (own, others) in holders.zip(other.holders.as_flattened()) {
+        let messages_with = self.messages_with.as_flattened_mut().iter_mut();
+        for (own, others) in messages_with.zip(other.messages_with.as_flattened()) {
             *own += others;
         }
     }
 
     pub fn scorer(&self) -> Scorer {
-        let rarities = self
-            .holders
-            .iter()
-            .map(|holders| holders.map(|holders| rarity(holders, self.messages)));
+        let rarities = self.messages_with.iter().map(|messages_with| {
+            messages_with.map(|messages_with| rarity(messages_with, self.messages))
+        });
         Scorer {
             rarities: rarities.collect(),
             usual_length: (self.length / f64::from(self.messages)) as f32,
@@ -155,7 +154,7 @@ impl Scorer {
 }
 
 /// A term that half of all messages have says next to nothing.
-fn rarity(holders: f32, messages: f32) -> f32 {
-    let odds = (messages - holders + 0.5) / (holders + 0.5);
+fn rarity(messages_with: f32, messages: f32) -> f32 {
+    let odds = (messages - messages_with + 0.5) / (messages_with + 0.5);
     odds.ln().max(0.05 * odds.ln_1p())
 }

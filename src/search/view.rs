@@ -28,7 +28,7 @@ pub struct Message {
     /// All that is left of it is its line in a digest, which gives only its day.
     pub is_excerpt: bool,
     /// Its number in the order of reading.
-    pub(super) number: usize,
+    pub number: usize,
     /// Never before that of the message ahead of it, whatever its own time says.
     pub(super) order: Time,
     pub(super) last_seen_in: usize,

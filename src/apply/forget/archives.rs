@@ -45,13 +45,25 @@ struct Sorted {
     plain: BTreeSet<String>,
 }
 
+/// Its folder, run and number. What another program archived has only its file's name.
+type ItemName<'a> = (&'a Path, &'a str, usize, Option<&'a str>);
+
+fn name_in<'a>(catalogue: &'a Catalogue, item: &'a Item) -> ItemName<'a> {
+    (
+        &catalogue.folder,
+        &item.run,
+        item.number,
+        item.file_names().next(),
+    )
+}
+
 impl Forgetting<'_> {
     pub(super) fn remove_from_archives(&mut self) {
         let mut keys = HashMap::default();
         for conversation in self.conversations {
             for place in conversation.places() {
-                if let Place::Archived(_, item) = place {
-                    keys.insert(std::ptr::from_ref(item), &conversation.keys);
+                if let Place::Archived(catalogue, item) = place {
+                    keys.insert(name_in(catalogue, item), &conversation.keys);
                 }
             }
         }
@@ -72,7 +84,7 @@ impl Forgetting<'_> {
     fn sort(
         &self,
         catalogue: &Catalogue,
-        keys: &HashMap<*const Item, &Vec<String>>,
+        keys: &HashMap<ItemName, &Vec<String>>,
     ) -> Result<Sorted> {
         let families: HashSet<_> = self.places().filter_map(Place::family).collect();
         // Up to 2026.4 the sessions of a chat write to one trace.
@@ -90,7 +102,7 @@ impl Forgetting<'_> {
         };
         for listed in &catalogue.items {
             let mut item = listed.clone();
-            let keys = keys.get(&std::ptr::from_ref(listed));
+            let keys = keys.get(&name_in(catalogue, listed));
             let is_of_its_agent = self.conversations.iter().any(|one| one.agent == item.agent);
             let goes = |part: &Part| keys.is_some() || (is_of_its_agent && is_shared_trace(part));
             if let Some(frame) = item.frame.as_ref().filter(|_| item.parts.iter().any(goes)) {
@@ -267,6 +279,7 @@ impl Forgetting<'_> {
         frames::verified_frame(&TAR_END)
             .and_then(|end| out.write_all(&end))
             .at(&path, "write the archive")?;
+        old.ensure_whole(&old_path)?;
         let written = out.digest();
         let staged = out
             .into_inner()

@@ -41,10 +41,17 @@ impl Forgetting<'_> {
                 match backup.is_there(&run.state) {
                     Ok(false) => {}
                     Ok(true) if is_own => {
-                        packed.entry(backup.bundle_folder(&run.state)).or_default().insert(backup.run());
+                        packed
+                            .entry(backup.bundle_folder(&run.state))
+                            .or_default()
+                            .insert(backup.run());
                         self.remove_backup(&run.state.root.join(&backup.path));
                     }
-                    Ok(true) => self.remains(backup.root(), "backups of the state folder that this one is a copy of; forget the chat there"),
+                    Ok(true) => {
+                        let what = "backups of the state folder that this one is a copy of; \
+                            forget the chat there";
+                        self.remains(backup.root(), what);
+                    }
                     Err(problem) => {
                         self.fail(problem);
                         unreached.insert(change.backup.path.clone());

@@ -109,3 +109,13 @@ fn text_from_a_transcript_stays_text() {
         }
     }
 }
+
+#[test]
+fn a_rewound_turn_is_marked() {
+    let home = Home::new();
+    home.state.add(KEY, &Conversation::with_turns("chat", 3));
+    home.json(&["cleanup", "chat", "--rewind", "1"]);
+    let shown = home.run(&["show", "chat"]).exits(0).stdout;
+    assert_eq!(shown.matches("taken out").count(), 2, "{shown}");
+    assert!(shown.find("answer 2") < shown.find("taken out"), "{shown}");
+}

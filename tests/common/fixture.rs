@@ -114,7 +114,9 @@ impl Relocation<'_> {
             Cell::Text(text) => Cell::Text(self.text(text)),
             Cell::Blob(frame) if column == "event_zstd" => {
                 let event = String::from_utf8(zstd::decode_all(&**frame).unwrap()).unwrap();
-                Cell::Blob(zstd::bulk::compress(self.times(&event).as_bytes(), 1).unwrap())
+                let mut compressor = zstd::bulk::Compressor::new(1).unwrap();
+                compressor.include_checksum(true).unwrap();
+                Cell::Blob(compressor.compress(self.times(&event).as_bytes()).unwrap())
             }
             Cell::Integer(time) => Cell::Integer(self.times(&time.to_string()).parse().unwrap()),
             Cell::Real(time) => Cell::Real(self.times(&time.to_string()).parse().unwrap()),

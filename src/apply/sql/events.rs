@@ -192,15 +192,15 @@ impl<'a> NewEvents<'a> {
             let sql = "INSERT INTO transcript_events (session_id, seq, event_json, created_at, event_zstd, event_utf8_bytes, navigation_json)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
             let stored = note.filter(|_| event.is_same);
-            let (zstd, navigation) =
-                stored.map_or((None, None), |note| (note.zstd, note.navigation.as_deref()));
+            let zstd = stored.and_then(|note| note.frame(text));
+            let navigation = stored.and_then(|note| note.navigation.as_deref());
             let bytes = stored.map_or(Some(text.len() as i64), |note| note.utf8_bytes);
             transaction.prepare_cached(sql)?.execute(params![
                 id,
                 seq,
                 zstd.is_none().then_some(json),
                 created_at,
-                zstd,
+                zstd.as_deref(),
                 bytes,
                 navigation
             ])?;

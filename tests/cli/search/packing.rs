@@ -293,3 +293,27 @@ fn a_pack_that_is_missing_or_out_of_reach_is_not_taken_for_an_empty_one() {
     home.json(&["archive", "--purge", "0s"]);
     home.run(&["search", "question"]).exits(0);
 }
+
+#[test]
+fn a_backup_does_not_hold_an_event_twice_where_openclaw_has_compressed_it() {
+    let home = Home::with_fixture_aged("2026.9.6", DAY);
+    let compressed = "SELECT event_zstd FROM transcript_events WHERE event_zstd IS NOT NULL";
+    let frames = || {
+        home.state
+            .database("main")
+            .column::<Vec<u8>>(compressed, [])
+    };
+    let mut before = frames();
+    home.json(&["cleanup", MAIN, "--keep", "2"]);
+    for backup in files_under(&home.state.root.join("ocm/backups")) {
+        let content = zstd::decode_all(&*fs::read(backup).unwrap()).unwrap();
+        for frame in &before {
+            assert_eq!(memchr::memmem::find(&content, frame), None);
+        }
+    }
+    home.json(&["restore", "--run", "last"]);
+    let mut after = frames();
+    before.sort();
+    after.sort();
+    assert!(!before.is_empty() && before == after);
+}

@@ -2,6 +2,7 @@
 //!
 //! A `.rows` file has, for each event, one line of JSON and then the
 //! `zstd_bytes` of the frame that OpenClaw stored, if it compressed the event.
+//! A frame that can be made again from the text is left out, or a backup would hold the event twice.
 use std::{
     borrow::Cow,
     io::{self, Write},
@@ -28,18 +29,30 @@ pub struct Note<'a> {
     pub event_id: Option<String>,
     pub idempotency_key: Option<String>,
     pub identity_created_at: Option<i64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_frame_left_out: bool,
     zstd_bytes: usize,
     #[serde(skip)]
-    pub zstd: Option<&'a [u8]>,
+    zstd: Option<&'a [u8]>,
 }
 
 pub fn hash(text: &[u8]) -> u64 {
     xxh3_64(text)
 }
 
+/// With OpenClaw's settings.
+fn frame_of(text: &[u8]) -> io::Result<Vec<u8>> {
+    let mut compressor = zstd::bulk::Compressor::new(1)?;
+    compressor.include_checksum(true)?;
+    compressor.compress(text)
+}
+
 impl<'a> Note<'a> {
     /// From a row of `Schema::select_events`.
     pub fn of(row: &Row, text: &[u8], zstd: Option<&'a [u8]>) -> rusqlite::Result<Self> {
+        let is_frame_left_out =
+            zstd.is_some_and(|frame| frame_of(text).is_ok_and(|again| again == frame));
+        let zstd = zstd.filter(|_| !is_frame_left_out);
         Ok(Self {
             text_hash: hash(text),
             created_at: row.get(3)?,
@@ -48,6 +61,7 @@ impl<'a> Note<'a> {
             event_id: row.get(6)?,
             idempotency_key: row.get(7)?,
             identity_created_at: row.get(8)?,
+            is_frame_left_out,
             zstd_bytes: zstd.map_or(0, <[u8]>::len),
             zstd,
         })
@@ -64,10 +78,19 @@ impl<'a> Note<'a> {
             utf8_bytes: self.utf8_bytes.map(|_| text.len() as i64),
             navigation: None,
             event_id: self.event_id.map(plain),
+            is_frame_left_out: false,
             zstd_bytes: 0,
             zstd: None,
             ..self
         }
+    }
+
+    /// What OpenClaw had stored for this text. `None` where the text is to be stored as it is.
+    pub fn frame(&self, text: &[u8]) -> Option<Cow<'a, [u8]>> {
+        if self.is_frame_left_out {
+            return frame_of(text).ok().map(Cow::Owned);
+        }
+        self.zstd.map(Cow::Borrowed)
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {

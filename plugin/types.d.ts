@@ -19,7 +19,7 @@ export interface Job {
 
 export interface Answer {
   error?: string;
-  refused?: "changed" | "expired" | "unsupported";
+  refused?: "changed" | "expired" | "indexing" | "unsupported";
   stamp?: string;
   context?: unknown[];
   /** The numbers of the records that this OpenClaw cannot store. */

@@ -21,7 +21,7 @@ export async function work(job, lines, config) {
   if (isExpired(job)) return { refused: "expired" };
   switch (job.op) {
     case "look":
-      return look(sdk, target);
+      return look(sdk, target).catch(refuseAs("indexing", "rebuilding"));
     case "context":
       return { context: (await open(sdk, target)).buildSessionContext().messages };
     case "read":
@@ -29,7 +29,7 @@ export async function work(job, lines, config) {
     case "entry":
       return patchEntry(sdk, target, job);
     case "append":
-      return append(sdk, target, job, lines);
+      return append(sdk, target, job, lines).catch(refuseAs("changed", "changed before rewrite"));
     case "drop":
       return drop(sdk, target, job);
     case "delete":
@@ -39,6 +39,15 @@ export async function work(job, lines, config) {
       throw new Error("it does not know this job");
   }
 }
+
+/**
+ * OpenClaw's errors have no codes, so those that mean "nothing was written; try again" are known by their words.
+ * @type {(refused: Answer["refused"], words: string) => (error: unknown) => Answer}
+ */
+const refuseAs = (refused, words) => (error) => {
+  if (String(error).includes(words)) return { refused };
+  throw error;
+};
 
 /** @param {Job} job */
 const isExpired = (job) => !(Date.now() < job.until);

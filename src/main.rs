@@ -9,6 +9,7 @@ fn main() {}
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
     use_built_in_name_services();
+    share_one_heap_where_memory_is_limited();
     ocm::run(ocm::cli::Cli::parse_as_called(), ocm::Env::of_process()).into()
 }
 
@@ -28,6 +29,19 @@ fn use_built_in_name_services() {
         ] {
             // SAFETY: both strings are static and end in a NUL, and no other thread runs yet.
             unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+        }
+    }
+}
+
+/// glibc gives each thread a heap of its own. That is faster, but what one has freed is of no use to the others.
+#[cfg(unix)]
+fn share_one_heap_where_memory_is_limited() {
+    #[cfg(target_env = "gnu")]
+    {
+        use rustix::process::{Resource, getrlimit};
+        if getrlimit(Resource::Data).current.is_some() {
+            // SAFETY: no other thread runs yet.
+            unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
         }
     }
 }

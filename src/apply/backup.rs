@@ -118,6 +118,10 @@ impl Backups {
         disk::sync(&self.own_folder()?)
     }
 
+    pub fn ensure_mounted(&self) -> Result<()> {
+        backup_disk::ensure_mounted(&self.state, &self.root, self.is_configured)
+    }
+
     pub fn open_root(&self) -> Result<()> {
         backup_disk::open(&self.state, &self.root, self.is_configured)
     }

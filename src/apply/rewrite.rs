@@ -212,6 +212,7 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
             edit.backups.push(staged);
             rows = Some(backup);
         }
+        let before = Branch::of(self.before);
         edit.change = Some(Change::Rewrite(Box::new(Rewrite {
             agent: session.agent.clone(),
             id: session.id.clone(),
@@ -227,7 +228,10 @@ impl<'a, 'd> ProposalSink<'a, 'd> {
             header_id: after.session_id(),
             undoes: self.undoes.clone(),
             written: merge::marks_of(after),
-            tokens: [self.before, after].map(|transcript| Branch::of(transcript).context_tokens()),
+            tokens: [
+                before.context_tokens(),
+                before.tokens_once_it_is(&Branch::of(after)),
+            ],
             // Unchanged ones too: a chat that is deleted later comes back with its settings.
             entries: edit.swaps.iter().filter_map(Swap::recorded).collect(),
         })));
@@ -260,7 +264,7 @@ pub fn rewrite<'a, N: Send>(
     bar: &ProgressBar,
     plan: impl Fn(usize, &Transcript, &mut ProposalSink<'a, '_>) -> Result<N> + Sync,
 ) -> Vec<Rewritten<N>> {
-    let mut loads = Vec::new();
+    let mut loads = Vec::with_capacity(targets.len());
     for (
         number,
         &Selected {

@@ -77,7 +77,10 @@ pub fn until_settled<T: Fallible>(
         }
     }
 
-    rounds.outcomes.into_iter().flatten().collect()
+    let outcomes = rounds.outcomes.into_iter();
+    outcomes
+        .map(|outcome| outcome.expect("the first pass tries every load"))
+        .collect()
 }
 
 impl<T: Fallible, A: FnMut(&[usize], &ProgressBar) -> Vec<T>> Rounds<'_, T, A> {

@@ -117,6 +117,10 @@ impl Run {
         self.numbers.fetch_add(1, Ordering::Relaxed)
     }
 
+    pub fn ensure_backups_mounted(&self) -> Result<()> {
+        self.backups.ensure_mounted()
+    }
+
     pub fn has_changed_anything(&self) -> bool {
         let journal = self.journal.lock();
         journal.recorded > journal.withdrawn
@@ -207,8 +211,9 @@ impl Drop for Run {
     fn drop(&mut self) {
         if !self.has_changed_anything() {
             let _ = self.unless_dry(|| {
-                self.backup_dir()
-                    .inspect(|folder| disk::remove_if_empty(folder));
+                if let Some(folder) = self.backup_dir() {
+                    disk::remove_if_empty(&folder);
+                }
                 disk::remove(&ledger::path(&self.state, &self.id))?;
                 disk::remove(&RunRecord::path(&self.state, &self.id))
             });

@@ -194,7 +194,12 @@ impl<'a> Checkup<'a, '_> {
 
     fn log(&mut self, action: &str, reading: &Reading) {
         let mut audit = Audit::new(Log::Health, &self.report.run);
-        let fields = serde_json::json!({ "job_id": self.service.name(), "stage": reading.status, "detail": reading.detail, "dry_run": self.flags.dry_run });
+        let fields = serde_json::json!({
+            "job_id": self.service.name(),
+            "stage": reading.status,
+            "detail": reading.detail,
+            "dry_run": self.flags.dry_run,
+        });
         audit.add(action, &reading.status, fields);
         let written = audit.write(self.state);
         self.note(written);

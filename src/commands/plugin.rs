@@ -44,12 +44,16 @@ pub fn run(call: &Call, flags: &PluginArgs) -> Result<Exit> {
     Ok(call.show(&report))
 }
 
-fn install(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
+fn has_only_files(plugin: &Plugin) -> bool {
     let stores = Inventory::of(plugin.state.clone(), &plugin.env, None).stores;
     let has_files = stores
         .iter()
         .any(|store| store.index_bytes() > 0 && !store.is_superseded);
-    if has_files && stores.iter().all(|store| store.database().is_none()) {
+    has_files && stores.iter().all(|store| store.database().is_none())
+}
+
+fn install(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
+    if has_only_files(plugin) {
         return Ok(PluginRow::of(plugin, Standing::NotNeeded));
     }
     if dry_run {
@@ -75,7 +79,7 @@ fn remove(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
     };
     let mut row = PluginRow::of(plugin, standing);
     if !dry_run {
-        let _turn = StateLock::wait_for(&plugin.state, QUEUE)?;
+        let _lock = StateLock::wait_for(&plugin.state, QUEUE)?;
         row.step = install::remove(plugin)?;
     }
     Ok(row)
@@ -85,6 +89,7 @@ fn status(plugin: &Plugin, dry_run: bool) -> Result<PluginRow> {
     let state = &plugin.state;
     let known = match plugin.verdict() {
         Ok(known) => known,
+        Err(_) if has_only_files(plugin) => return Ok(PluginRow::of(plugin, Standing::NotNeeded)),
         Err(problem) => {
             let standing = match plugin.announced() {
                 Some(versions) if versions.plugin != *plugin::VERSION => Standing::OtherVersion,

@@ -108,8 +108,6 @@ fn read(one: &Selected, policy: &Policy) -> Result<(Figures, Option<Rule>)> {
     let bytes = one.store.read_transcript(one.session)?;
     let transcript = Transcript::read(&bytes)?;
     let branch = Branch::of(&transcript);
-    let tier = policy
-        .size_tier
-        .or_else(|| Some(policy.forecast(&branch)?.tier));
+    let tier = policy.size_tier.or_else(|| policy.forecast(&branch));
     Ok((Figures::of(&branch), tier.map(|tier| tier.rule)))
 }

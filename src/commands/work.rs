@@ -19,7 +19,7 @@ pub struct Work {
     /// Listed after the turn was taken, so no other `ocm` has changed them since.
     pub inventories: Vec<Inventory>,
     pub options: Options,
-    _turns: Vec<StateLock>,
+    _locks: Vec<StateLock>,
 }
 
 impl Work {
@@ -40,10 +40,12 @@ impl Call {
         named: &[String],
         flags: &WriteArgs,
     ) -> Result<Work> {
-        let waited_for = states.iter().filter(|_| !flags.dry_run);
-        let turns = waited_for
-            .map(|state| StateLock::wait_for(state, flags.queue))
-            .collect::<Result<_>>()?;
+        let mut locks = Vec::new();
+        if !flags.dry_run {
+            for state in &states {
+                locks.push(StateLock::wait_for(state, flags.queue)?);
+            }
+        }
         state_lock::catch_signals();
         let options = Options {
             id: history::run_id(states.iter(), Time::now()),
@@ -54,7 +56,7 @@ impl Call {
         Ok(Work {
             inventories: self.list(states, named)?,
             options,
-            _turns: turns,
+            _locks: locks,
         })
     }
 

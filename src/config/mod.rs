@@ -10,7 +10,7 @@ mod target;
 mod values;
 mod when;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::LazyLock, time::Duration};
 
 pub use archive_job::ArchiveJob;
 pub use budget::Budget;
@@ -27,11 +27,13 @@ use crate::support::error::Result;
 
 pub const FILE: &str = "ocm/config.json5";
 
+static DEFAULT_TIERS: LazyLock<Vec<Tier>> = LazyLock::new(Tier::defaults);
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub version: Version,
-    pub tiers: Option<Vec<TierSetting>>,
+    tiers: Option<Tiers>,
     /// Whether a trim writes a digest. It does unless this says otherwise.
     pub digest: Option<Switch>,
     pub agents: BTreeMap<String, AgentSettings>,
@@ -52,13 +54,26 @@ pub struct Settings {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
-    pub tiers: Option<Vec<TierSetting>>,
+    tiers: Option<Tiers>,
     pub threshold: Option<Age>,
+}
+
+/// By unit, and then lowest first.
+#[derive(Debug, Deserialize)]
+#[serde(from = "Vec<TierSetting>")]
+struct Tiers(Vec<Tier>);
+
+impl From<Vec<TierSetting>> for Tiers {
+    fn from(settings: Vec<TierSetting>) -> Self {
+        let mut tiers: Vec<_> = settings.iter().map(TierSetting::tier).collect();
+        tiers.sort_by_key(|tier| (tier.unit, tier.over));
+        Self(tiers)
+    }
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct TierSetting {
+struct TierSetting {
     over: Limit,
     keep: Option<Count>,
     max_tokens: Option<Count>,
@@ -112,26 +127,25 @@ impl Settings {
 
     /// The highest size tier that a session of this size is over.
     pub fn tier_of(&self, agent: &str, bytes: u64) -> Option<Tier> {
-        self.tiers_for(agent)
-            .into_iter()
-            .rfind(|tier| bytes > tier.over)
+        let tiers = self.tiers_for(agent);
+        tiers.iter().copied().rfind(|tier| bytes > tier.over)
     }
 
     /// The size tiers, lowest first.
-    pub fn tiers_for(&self, agent: &str) -> Vec<Tier> {
+    pub fn tiers_for(&self, agent: &str) -> &[Tier] {
         self.tiers_in(Unit::Bytes, agent)
     }
 
     /// Lowest first.
-    pub fn tiers_in(&self, unit: Unit, agent: &str) -> Vec<Tier> {
+    pub fn tiers_in(&self, unit: Unit, agent: &str) -> &[Tier] {
         let own = self.of_agent(agent).and_then(|agent| agent.tiers.as_ref());
-        let mut tiers = match own.or(self.tiers.as_ref()) {
-            Some(tiers) => tiers.iter().map(TierSetting::tier).collect(),
-            None => Tier::defaults(),
-        };
-        tiers.retain(|tier| tier.unit == unit);
-        tiers.sort_by_key(|tier| tier.over);
-        tiers
+        let all = own
+            .or(self.tiers.as_ref())
+            .map_or(&*DEFAULT_TIERS, |tiers| &tiers.0);
+        let mut by_unit = all.chunk_by(|a, b| a.unit == b.unit);
+        by_unit
+            .find(|tiers| tiers[0].unit == unit)
+            .unwrap_or_default()
     }
 
     pub fn threshold_for(&self, agent: &str) -> Option<Duration> {

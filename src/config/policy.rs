@@ -45,7 +45,7 @@ impl Rule {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unit {
     /// Of the transcript.
     Bytes,
@@ -61,7 +61,8 @@ pub struct Tier {
 }
 
 impl Tier {
-    pub fn defaults() -> Vec<Self> {
+    /// By unit, and then lowest first.
+    pub(super) fn defaults() -> Vec<Self> {
         [
             (20_000, Unit::Tokens, None, None, Slim::None),
             (40_000, Unit::Tokens, Some(24_000), None, Slim::None),

@@ -39,15 +39,17 @@ read_with!(Age, |value| time::parse_age(&as_typed(&value))
         "{value} is no age: expected days, or text such as \"36h\""
     )));
 
-/// An age after which something is deleted.
-#[derive(Debug, Clone, Copy)]
-pub struct Lifetime(pub Duration);
+/// An age after which something is deleted. One that is ambiguous, such as `6m`, stops only the deleting.
+#[derive(Debug, Clone)]
+pub struct Lifetime(pub Result<Duration, String>);
 
-read_with!(Lifetime, |value| time::parse_lifetime(&as_typed(&value))
-    .map(Self)
-    .map_err(|cause| format!(
-        "{value} is no age such as \"90d\": {cause}"
-    )));
+read_with!(Lifetime, |value| {
+    let Age(_) = Age::deserialize(&value).map_err(|error| error.to_string())?;
+    let age = time::parse_lifetime(&as_typed(&value));
+    Ok(Self(age.map_err(|cause| {
+        format!("{value} is no age such as \"90d\": {cause}")
+    })))
+});
 
 /// Text such as `"10m"`.
 #[derive(Debug, Clone, Copy)]

@@ -98,7 +98,7 @@ fn cleanup_tier(selected: &Selected, branch: &Branch) -> Option<Tier> {
             return Some(tier);
         }
     }
-    Some(cleanup::forecast(selected, branch)?.tier)
+    cleanup::forecast(selected, branch)
 }
 
 fn is_busy(selected: Selected, transcript: &Transcript) -> bool {

@@ -82,6 +82,8 @@ fn bad_index(state: &State, store: &Store, facts: &StoreFacts) -> Option<Finding
             ));
         }
         IndexHealth::Unusable(cause) if !store.is_superseded => cause,
+        // The config may put the index elsewhere.
+        _ if state.config_fault.is_some() => return None,
         IndexHealth::NoEntries if facts.lost_chats > 0 => "it has no entries",
         IndexHealth::Missing if facts.lost_chats > 0 => "it is missing",
         _ => return None,

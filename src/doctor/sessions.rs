@@ -327,8 +327,13 @@ fn empty_summary(state: &State, examined: &Examined) -> Option<Finding> {
     if !fits {
         fix += &format!(" && {}", trim_command(state, examined, u64::MAX));
     }
+    let is_fixable = fits || examined.selected.is_named;
     Some(Finding {
-        remedy: Some(Remedy::ReopenHistory).filter(|_| fits || examined.selected.is_named),
+        remedy: if is_fixable {
+            Some(Remedy::ReopenHistory)
+        } else {
+            None
+        },
         ..Finding::warning("empty-summary", message, fix).of_tokens(forgotten.tokens)
     })
 }

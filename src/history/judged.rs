@@ -3,12 +3,11 @@
 //! It is only a cache. One that is missing, damaged or from another version of `ocm` counts as empty.
 use std::{
     collections::BTreeMap,
-    hash::{Hash, Hasher},
+    hash::{BuildHasher, Hash},
     path::PathBuf,
 };
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{
     openclaw::{state::State, store::Session},
@@ -102,8 +101,7 @@ pub fn stamp_after(session: &Session, bytes: u64, records: usize) -> u64 {
     hash(&(&session.id, name_of(&session.path), bytes, version))
 }
 
+/// It is the same in every run of one build, which is all that a cache needs.
 fn hash(value: &impl Hash) -> u64 {
-    let mut hasher = Xxh3Default::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    foldhash::quality::FixedState::default().hash_one(value)
 }

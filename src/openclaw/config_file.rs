@@ -110,7 +110,12 @@ impl Includes {
             );
             return Err(Problem::new(path, message).hint("correct the config"));
         }
-        let mut value = read_json5(path)?.unwrap_or_default();
+        // An empty file is what a cut-off write leaves, not a config with no settings.
+        let value = read_json5(path)?.filter(|value: &Value| level > 0 || value.is_object());
+        let mut value = value.ok_or_else(|| {
+            Problem::new(path, "cannot use it: it is empty, or no JSON object")
+                .hint("put back its copy, such as openclaw.json.bak")
+        })?;
         self.resolve(&mut value, path, level)?;
         Ok(value)
     }

@@ -19,7 +19,7 @@ use super::{
 use crate::support::{
     env::Env,
     error::{Problem, Result},
-    paths::{folder_of, name_of, paths_in, real, with_ending},
+    paths::{folder_of, list_folder, name_of, paths_in, real, with_ending},
     time::Time,
 };
 
@@ -107,12 +107,23 @@ fn locks_in(temporary: &Path) -> Vec<(PathBuf, Lock)> {
         name.strip_prefix("openclaw-")
             .is_some_and(|uid| uid.parse::<u32>().is_ok())
     };
-    paths_in(temporary)
-        .filter(|folder| is_for_a_user(name_of(folder)))
-        .flat_map(|folder| paths_in(&folder))
-        .filter(|path| name_of(path).starts_with("gateway.") && name_of(path).ends_with(".lock"))
-        .filter_map(|path| Some((path.clone(), lock::inspect(&path)?)))
-        .collect()
+    let is_a_lock =
+        |path: &PathBuf| name_of(path).starts_with("gateway.") && name_of(path).ends_with(".lock");
+    // A folder that cannot be listed counts as a lock that cannot be read.
+    let mut paths = Vec::new();
+    for folder in paths_in(temporary).filter(|folder| is_for_a_user(name_of(folder))) {
+        match list_folder(&folder) {
+            Ok(files) => paths.extend(files.into_iter().filter(is_a_lock)),
+            Err(_) => paths.push(folder),
+        }
+    }
+    if temporary.is_dir() && temporary.read_dir().is_err() {
+        paths.push(temporary.to_owned());
+    }
+    let locks = paths
+        .into_iter()
+        .map(|path| Some((path.clone(), lock::inspect(&path)?)));
+    locks.flatten().collect()
 }
 
 /// The locks of gateways that have a `/tmp` of their own, and this state folder at whatever path.
@@ -137,9 +148,8 @@ fn in_containers(state: &State) -> Vec<Lock> {
 }
 
 fn is_seen_from_here(lock: &Lock) -> bool {
-    lock.config_path
-        .as_deref()
-        .is_none_or(|config| folder_of(config).exists())
+    let config = lock.config_path.as_deref();
+    !lock.is_unreadable && config.is_none_or(|config| folder_of(config).exists())
 }
 
 /// A gateway removes its lock file when it stops. One that is left is a crashed gateway's only if it was taken on this machine.

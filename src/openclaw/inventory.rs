@@ -15,7 +15,7 @@ use super::{
     busy::{self, Activity, Tail},
     gateway::Gateway,
     jobs::running::{self, RunningJobs},
-    places::{DEFAULT_AGENT, Location, Places},
+    places::{DEFAULT_AGENT, Location, Places, workspaces},
     plugin::Plugin,
     select::covers,
     state::State,
@@ -111,7 +111,7 @@ impl Inventory {
             }
         }
         keep_borrowed_transcripts_live(&mut stores);
-        let loose = loose_stores(&state, &stores, subfolders);
+        let loose = loose_stores(&state, env, &stores, subfolders);
         stores.extend(loose);
         for listed in databases
             .into_iter()
@@ -279,12 +279,19 @@ fn keep_borrowed_transcripts_live(stores: &mut [Store]) {
 }
 
 /// Transcripts outside the stores' folders, as one store without an index for each agent.
-fn loose_stores(state: &State, stores: &[Store], subfolders: Vec<PathBuf>) -> Vec<Store> {
-    let own = [state.ocm_dir()];
+fn loose_stores(
+    state: &State,
+    env: &Env,
+    stores: &[Store],
+    subfolders: Vec<PathBuf>,
+) -> Vec<Store> {
+    let mut others = workspaces(state, env);
+    others.retain(|folder| *folder != state.root);
+    others.push(state.ocm_dir());
     let listed: HashSet<&Path> = stores
         .iter()
         .flat_map(Store::folders)
-        .chain(&own)
+        .chain(&others)
         .map(PathBuf::as_path)
         .collect();
     // A git tree is somebody's project, whatever its files are called.

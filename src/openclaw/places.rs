@@ -15,11 +15,22 @@ use crate::support::{
     env::Env,
     error::{Problem, Result},
     json::typed::text,
-    paths::{exists, folder_of, in_real_folder, list_folder, name_of, real},
+    paths::{exists, folder_of, in_real_folder, list_folder, name_of, paths_in, real},
 };
 
 pub const DEFAULT_AGENT: &str = "main";
 const DATABASE_NAME: &str = "openclaw-agent.sqlite";
+/// Up to this release, OpenClaw keeps sessions nowhere but in files and SQLite.
+const LAST_LOCAL_RELEASE: [u32; 3] = [2026, 9, 6];
+
+/// Whether the release that last wrote the config may keep sessions in a database server.
+pub fn may_be_elsewhere(state: &State) -> bool {
+    let release = text(&state.openclaw["meta"]["lastTouchedVersion"]).unwrap_or_default();
+    let numbers = release.split(['.', '-']).take(3);
+    numbers
+        .map_while(|number| number.parse::<u32>().ok())
+        .gt(LAST_LOCAL_RELEASE)
+}
 
 #[derive(Default)]
 pub struct Places {
@@ -51,17 +62,10 @@ impl Places {
         }
         if let Some(template) = template {
             let fixed = template.split("{agentId}").next().unwrap_or_default();
-            let folder = inside_this_state(state, env, &format!("{fixed}_"));
-            if !folder.starts_with(&state.root) && !folder_of(&folder).is_dir() {
-                let message = format!(
-                    "its session.store leads to {}, which is not there",
-                    folder_of(&folder).display()
-                );
-                let problem = Problem::new(&state.config_path, message);
-                places
-                    .errors
-                    .push(problem.hint("mount that folder, or run ocm where the gateway runs"));
-            }
+            let file = inside_this_state(state, env, &format!("{fixed}_"));
+            places
+                .errors
+                .extend(ensure_folder_is_here(state, "session.store", &file).err());
         }
         // From before OpenClaw had agents.
         let legacy = state.root.join("sessions");
@@ -83,7 +87,7 @@ impl Places {
             }
             Err(problem) => self.errors.push(problem),
         }
-        if from_config_too {
+        if from_config_too || (self.agents.is_empty() && may_be_elsewhere(state)) {
             let configured = configured_agents(&state.openclaw)
                 .into_iter()
                 .map(|(id, _)| id);
@@ -188,4 +192,33 @@ pub fn inside_this_state(state: &State, env: &Env, configured: &str) -> PathBuf 
         return state.root.join(rest);
     }
     path
+}
+
+/// Where agents keep their own files, of which none is a transcript whatever it is called.
+pub fn workspaces(state: &State, env: &Env) -> Vec<PathBuf> {
+    let agents = configured_agents(&state.openclaw).into_iter();
+    let settings = agents
+        .map(|(_, agent)| agent)
+        .chain([&state.openclaw["agents"]["defaults"]]);
+    let configured = settings.filter_map(|agent| text(&agent["workspace"]));
+    let usual =
+        paths_in(&state.root).filter(|path| name_of(path).split('-').next() == Some("workspace"));
+    configured
+        .map(|path| inside_this_state(state, env, path))
+        .chain(usual)
+        .collect()
+}
+
+/// A store outside the state folder may lie on a volume that only the gateway has.
+pub fn ensure_folder_is_here(state: &State, setting: &str, store: &Path) -> Result<()> {
+    let folder = folder_of(store);
+    if store.starts_with(&state.root) || folder.is_dir() {
+        return Ok(());
+    }
+    let message = format!(
+        "its {setting} leads to {}, which is not there",
+        folder.display()
+    );
+    Err(Problem::new(&state.config_path, message)
+        .hint("mount that folder, or run ocm where the gateway runs"))
 }

@@ -26,7 +26,7 @@ pub struct Selected<'a> {
 
 impl Selected<'_> {
     pub fn is_in(&self, inventory: &Inventory) -> bool {
-        self.inventory.state.root == inventory.state.root
+        self.inventory.state.root.as_os_str() == inventory.state.root.as_os_str()
     }
 
     /// Whether the config's `leave_alone` holds it back.
@@ -135,8 +135,8 @@ pub fn fitting(pattern: &str, candidates: &[Names], former: &[Option<&str>]) -> 
 
 /// What `main` means among several agents, or under another `session.mainKey`: the default agent's main session.
 fn main_session(name: &str, all: &[Selected]) -> Option<usize> {
-    let first = all.first().filter(|_| name.eq_ignore_ascii_case("main"))?;
-    if !all.iter().all(|one| one.is_in(first.inventory)) {
+    let first = all.first()?;
+    if !name.eq_ignore_ascii_case("main") || !all.iter().all(|one| one.is_in(first.inventory)) {
         return None;
     }
     let routing = Routing::of(&first.inventory.state.openclaw);

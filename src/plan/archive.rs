@@ -173,8 +173,6 @@ impl<'a> Rules<'a> {
         };
         Verdict::Spared(if session.keys().any(is_main) {
             "it is the agent's main session".into()
-        } else if !store.is_indexed() && self.lies_in_a_workspace(&session.path) {
-            "it lies in a workspace".into()
         } else if session.is_borrowed {
             "another agent's index names it".into()
         } else if session.entries.iter().any(|entry| entry.is_pinned) {
@@ -264,14 +262,6 @@ impl<'a> Rules<'a> {
                     .any(|file| file.name().starts_with(name_of(&store.path)))
         };
         store.has_lost_its_index() || (store.lacks_its_index() && has_had_one())
-    }
-
-    fn lies_in_a_workspace(&self, path: &Path) -> bool {
-        let top = path
-            .strip_prefix(&self.state.root)
-            .ok()
-            .and_then(|rest| rest.iter().next()?.to_str());
-        top.is_some_and(|top| top == "workspace" || top.starts_with("workspace-"))
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 use serde::{Serialize, Serializer};
 
 use super::{
-    DIM, DatabaseSize, Report, purge,
+    DIM, DatabaseSize, Report, append, purge,
     table::{Table, name, write_wrapped},
     write_notes, write_undo,
 };
@@ -210,7 +210,7 @@ impl ArchiveReport {
         self.skipped_count += part.skipped_count;
         self.error_count += part.error_count;
         self.bytes += part.bytes;
-        self.sessions.extend(part.sessions);
+        append(&mut self.sessions, part.sessions);
         self.leftovers.extend(part.leftovers);
         self.left_alone.extend(part.left_alone);
         self.databases.extend(part.databases);

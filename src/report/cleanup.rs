@@ -7,7 +7,7 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    DIM, DatabaseSize, GREEN, RED, Report, YELLOW, paint, purge,
+    DIM, DatabaseSize, GREEN, RED, Report, YELLOW, append, paint, purge,
     stats::tokens,
     table::{self, Cell, Table, write_wrapped},
     write_undo,
@@ -77,7 +77,7 @@ pub struct CleanedSession<'a> {
     pub is_busy: bool,
     /// The JSON also goes to logs and webhooks, which never get what was said.
     #[serde(skip)]
-    pub digest: Option<Digest>,
+    pub digest: Option<Box<Digest>>,
     #[serde(skip)]
     pub display_name: &'a str,
 }
@@ -147,7 +147,7 @@ impl CleanupReport<'_> {
     /// Adds the report of one state folder.
     pub fn add(&mut self, mut part: Self) {
         self.backup_dir = self.backup_dir.take().or(part.backup_dir);
-        self.sessions.append(&mut part.sessions);
+        append(&mut self.sessions, part.sessions);
         self.databases.append(&mut part.databases);
         self.undo.append(&mut part.undo);
         self.purged.append(&mut part.purged);

@@ -115,3 +115,12 @@ pub fn complain(problem: &Problem) -> Exit {
     }
     problem.exit()
 }
+
+/// As `Vec::append`, but the rows of the only state folder are not copied: there can be very many.
+fn append<T>(rows: &mut Vec<T>, more: Vec<T>) {
+    if rows.is_empty() {
+        *rows = more;
+    } else {
+        rows.extend(more);
+    }
+}

@@ -94,7 +94,10 @@ impl Report for PluginReport {
     }
 
     fn needs_attention(&self) -> bool {
-        self.gateways.iter().any(|row| row.step.is_some())
+        let is_status = matches!(self.action, PluginAction::Status);
+        self.gateways.iter().any(|row| {
+            row.step.is_some() || (is_status && matches!(row.status, Standing::NotNeeded))
+        })
     }
 
     fn render(&self, out: &mut dyn Write, _: &Env) -> io::Result<()> {

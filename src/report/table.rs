@@ -181,12 +181,14 @@ fn shortened(text: &str, width: usize) -> String {
     }
     // No terminal is wider, and a name from disk can have any length.
     let text = fit(text, 1000);
-    let by_words = ends_of(text.split_inclusive([' ', ':', '/']).collect(), width);
-    if display_width(&by_words) > width / 3 {
-        by_words
-    } else {
-        ends_of(text.split_inclusive(|_| true).collect(), width)
+    for breaks in [" :/", " :/-"] {
+        let words = text.split_inclusive(|it| breaks.contains(it));
+        let by_words = ends_of(words.collect(), width);
+        if display_width(&by_words) > width / 3 {
+            return by_words;
+        }
     }
+    ends_of(text.split_inclusive(|_| true).collect(), width)
 }
 
 fn ends_of(mut pieces: Vec<&str>, width: usize) -> String {

@@ -191,11 +191,11 @@ impl Disk {
         let on_disk = stores.iter().filter_map(|store| store.database());
         in_databases[2] = on_disk.map(|it| size_on_disk(&it.path)).sum();
         let mut places = Vec::new();
-        for inventory in scope.inventories.iter().filter(|_| scope.is_whole()) {
-            places.extend(folder::places(
-                inventory,
-                &inventory.state.backup_root(None, &inventory.env),
-            ));
+        if scope.is_whole() {
+            for inventory in scope.inventories {
+                let backups = inventory.state.backup_root(None, &inventory.env);
+                places.extend(folder::places(inventory, &backups));
+            }
         }
         storage.other = places.iter().map(|place| place.bytes).sum();
         let mut disk = Self {

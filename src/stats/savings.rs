@@ -15,7 +15,7 @@ use super::{
 use crate::{
     history::{self, Checksumming, catalogue::Catalogue, item::Item},
     openclaw::{inventory::Inventory, select::Selected},
-    plan::cleanup::{Policy, Redaction, shed_bytes},
+    plan::cleanup::{Policy, Redaction, freed_bytes},
     support::error::Problem,
     transcript::Branch,
 };
@@ -100,19 +100,15 @@ impl Savings {
     }
 }
 
-/// By the session's tier. Nothing for a session that a cleanup would refuse.
+/// By the session's tier.
 pub fn cleanup_would_free(one: &Selected, branch: &Branch) -> u64 {
     let session = one.session;
-    let mut policy = Policy::of(one, session.bytes);
+    let policy = Policy::of(one, session.bytes);
     if one.store.sessions.len() > PLANNED_SESSIONS {
-        if policy.size_tier.is_none() {
-            let lowest = policy.token_tiers.first();
-            let is_over = lowest.is_some_and(|tier| branch.context_tokens() > tier.over);
-            return if is_over { shed_bytes(branch) } else { 0 };
-        }
-        // Beside the megabytes that a size tier frees, these hardly count.
-        policy.has_digest = false;
-        policy.token_tiers.clear();
+        let lowest = policy.token_tiers.first().copied();
+        let by_tokens = || lowest.filter(|tier| branch.context_tokens() > tier.over);
+        let tier = policy.size_tier.or_else(by_tokens);
+        return tier.map_or(0, |tier| freed_bytes(branch, tier.rule));
     }
     if let Ok(Some(cleanup)) = policy.plan(branch, &session.id, &Redaction::default()) {
         let mut written = Checksumming::new(io::sink());

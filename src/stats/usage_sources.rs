@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::usage::Whereabouts;
 use crate::{
     history::ledger::{self, Page},
-    openclaw::store::{FileKind, INDEX_NAME, Store, family_of, files, sqlite::Database, unpacked},
+    openclaw::store::{FileKind, INDEX_NAME, Store, family_of, files, sqlite::Retired, unpacked},
     support::{
         bytes::Bytes,
         error::{At, Problem, Result},
@@ -20,24 +20,15 @@ use crate::{
     transcript::Transcript,
 };
 
-/// Deleted transcripts, and those in cold storage.
-const BLOB_TABLES: [&str; 2] = [
-    "session_transcript_archives",
-    "session_transcript_cold_archives",
-];
-
 pub enum UsageSource<'a> {
     /// A transcript, plain or compressed.
     File {
         agent: &'a str,
         path: PathBuf,
     },
-    /// A transcript that OpenClaw has packed into one row, or into the file in `cold/` that the row names.
-    Blob {
+    Retired {
         agent: &'a str,
-        database: &'a Database,
-        table: &'static str,
-        name: String,
+        row: Retired<'a>,
     },
     Ledger(PathBuf),
 }
@@ -61,26 +52,9 @@ impl<'a> UsageSource<'a> {
             .map(|path| Self::File { agent, path })
             .collect();
 
-        let Some(database) = store.database() else {
-            return Ok(sources);
-        };
-        for table in BLOB_TABLES
-            .into_iter()
-            .filter(|table| database.schema.has_table(table))
-        {
-            let sql = format!("SELECT archive_name FROM {table} ORDER BY 1");
-            let names: Vec<String> = database.query(|connection| {
-                connection
-                    .prepare(&sql)?
-                    .query_map([], |row| row.get(0))?
-                    .collect()
-            })?;
-            sources.extend(names.into_iter().map(|name| Self::Blob {
-                agent,
-                database,
-                table,
-                name,
-            }));
+        if let Some(database) = store.database() {
+            let rows = database.retired_rows()?.into_iter();
+            sources.extend(rows.map(|row| Self::Retired { agent, row }));
         }
         Ok(sources)
     }
@@ -88,7 +62,7 @@ impl<'a> UsageSource<'a> {
     pub fn whereabouts(&self) -> Whereabouts {
         let name = match self {
             Self::File { path, .. } => name_of(path),
-            Self::Blob { name, .. } => name,
+            Self::Retired { row, .. } => &row.name,
             Self::Ledger(_) => "",
         };
         match FileKind::of(name, INDEX_NAME) {
@@ -104,7 +78,7 @@ impl<'a> UsageSource<'a> {
             Self::File { path, .. } | Self::Ledger(path) => {
                 files::Stamp::at(path).is_none_or(|stamp| stamp.time() >= time)
             }
-            Self::Blob { .. } => true,
+            Self::Retired { .. } => true,
         }
     }
 
@@ -114,34 +88,14 @@ impl<'a> UsageSource<'a> {
             Self::File { agent, path } => {
                 Ok(with_key(page_of_file(agent, path)?, key_in_trace(path)))
             }
-            Self::Blob {
-                agent,
-                database,
-                table,
-                name,
-            } => {
-                let sql = format!("SELECT archive_blob FROM {table} WHERE archive_name = ?1");
-                let blob: Option<Vec<u8>> = database
-                    .query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))?;
-                // Only the table of deleted transcripts has that column.
-                let sql = format!("SELECT session_key FROM {table} WHERE archive_name = ?1");
-                let key = database
-                    .query(|connection| connection.query_row(&sql, [name], |row| row.get(0)))
-                    .ok();
-                let name = Path::new(name);
-                let Some(blob) = blob else {
-                    return page_of_file(
-                        agent,
-                        &database
-                            .path
-                            .with_file_name("../sessions/cold")
-                            .join(name_of(name)),
-                    );
+            Self::Retired { agent, row } => {
+                let Some(packed) = row.packed()? else {
+                    return page_of_file(agent, &row.cold_file());
                 };
-                page_of(agent, &blob, name)
-                    .map(|pages| with_key(pages, key))
+                page_of(agent, &packed, Path::new(&row.name))
+                    .map(|pages| with_key(pages, row.key()))
                     .map_err(|problem| {
-                        Problem::new(&database.path, problem.to_string())
+                        Problem::new(&row.database.path, problem.to_string())
                             .hint("check the database with `openclaw doctor`")
                     })
             }

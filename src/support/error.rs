@@ -52,11 +52,18 @@ impl Problem {
         path: impl AsRef<Path>,
         action: &str,
     ) -> Self {
-        let problem = Self::new(path, format!("cannot {action}: {source}"));
+        Self::new(path, format!("cannot {action}: {source}")).with_source(source)
+    }
+
+    pub fn with_source(self, source: impl Error + Send + Sync + 'static) -> Self {
         Self {
             source: Some(Arc::new(source)),
-            ..problem
+            ..self
         }
+    }
+
+    pub fn is_caused_by<E: Error + 'static>(&self) -> bool {
+        self.source().is_some_and(|cause| cause.is::<E>())
     }
 
     pub fn wrong_call(message: impl Into<String>) -> Self {
@@ -189,17 +196,38 @@ impl<T> At<T> for rusqlite::Result<T> {
     fn at(self, path: impl AsRef<Path>, action: &str) -> Result<T> {
         self.map_err(|error| {
             // Where not even the log's index fits, SQLite speaks of an I/O error.
-            let is_full = error.sqlite_error().is_some_and(|error| [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_SHMSIZE].contains(&error.extended_code.get()));
-            let hint = match error.sqlite_error_code() {
-                Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => "another program holds the database; run the command again once it lets go",
-                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "the database is corrupt; stop the gateway and run `openclaw doctor`",
-                Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => "the database and its folder must be writable; run ocm as their owner",
-                _ if is_full => "its disk is full; free about 1 MB there for SQLite's own log, which cannot go elsewhere",
-                _ => "check the database with `openclaw doctor --session-sqlite inspect`",
+            let full = [ffi::SQLITE_FULL, ffi::SQLITE_IOERR_SHMSIZE];
+            let is_full = error
+                .sqlite_error()
+                .is_some_and(|error| full.contains(&error.extended_code.get()));
+            let hint = sqlite_hint(error.sqlite_error_code(), is_full);
+            let kind = if is_full {
+                ProblemKind::NoRoom
+            } else {
+                ProblemKind::Failed
             };
-            let kind = if is_full { ProblemKind::NoRoom } else { ProblemKind::Failed };
-Problem::caused_by(error, path, action).hint(hint).of_kind(kind)
-})
+            Problem::caused_by(error, path, action)
+                .hint(hint)
+                .of_kind(kind)
+        })
+    }
+}
+
+fn sqlite_hint(code: Option<ErrorCode>, is_full: bool) -> &'static str {
+    match code {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            "another program holds the database; run the command again once it lets go"
+        }
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            "the database is corrupt; stop the gateway and run `openclaw doctor`"
+        }
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+            "the database and its folder must be writable; run ocm as their owner"
+        }
+        _ if is_full => {
+            "its disk is full; free about 1 MB there for SQLite's own log, which cannot go elsewhere"
+        }
+        _ => "check the database with `openclaw doctor --session-sqlite inspect`",
     }
 }
 

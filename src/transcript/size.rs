@@ -79,6 +79,16 @@ impl Branch<'_> {
         records.map(|record| u64::from(record.tokens)).sum()
     }
 
+    /// Of what this becomes, on the same scale: no provider has counted that yet, but it would correct it alike.
+    pub fn tokens_once_it_is(&self, new: &Branch) -> u64 {
+        let size = new.context_size();
+        if !size.is_estimate || self.context_size().is_estimate {
+            return size.tokens;
+        }
+        let correction = self.context_tokens() as f64 / self.estimated_tokens() as f64;
+        (size.tokens as f64 * correction) as u64
+    }
+
     pub fn context_tokens(&self) -> u64 {
         self.context_size().tokens
     }
@@ -97,14 +107,32 @@ mod tests {
     use crate::transcript::Transcript;
 
     /// Each turn is estimated at 10,000 tokens.
-    fn size_with(counts: &[u64]) -> ContextSize {
+    fn turns_with(counts: &[u64]) -> String {
         let mut lines = String::new();
         for count in counts {
             let reply = json!({"role": "assistant", "content": "", "usage": {"input": count}});
             let question = json!({"role": "user", "content": "x".repeat(32_973)});
             lines += &format!("{question}\n{reply}\n");
         }
-        Branch::of(&Transcript::read(lines.as_bytes()).unwrap()).context_size()
+        lines
+    }
+
+    fn size_with(counts: &[u64]) -> ContextSize {
+        Branch::of(&Transcript::read(turns_with(counts).as_bytes()).unwrap()).context_size()
+    }
+
+    #[test]
+    fn a_context_whose_counts_were_cleared_does_not_seem_to_grow() {
+        let lines = [turns_with(&[25_000, 32_000, 39_000]), turns_with(&[0; 3])];
+        let [before, after] = lines
+            .each_ref()
+            .map(|it| Transcript::read(it.as_bytes()).unwrap());
+        let (before, after) = (Branch::of(&before), Branch::of(&after));
+        assert_eq!(
+            (before.context_tokens(), after.context_tokens()),
+            (24_000, 30_000)
+        );
+        assert_eq!(before.tokens_once_it_is(&after), 24_000);
     }
 
     #[test]

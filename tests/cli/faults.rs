@@ -121,6 +121,8 @@ fn replacing(store: Store) -> Trial {
 /// Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod at_every_point {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+
     use super::*;
     use crate::search::{
         forget::{Scene, holders},
@@ -224,6 +226,44 @@ mod at_every_point {
                 check(&run);
             }
         }
+    }
+
+    /// Some releases append without the lock, and so can come between the last look and the swap.
+    #[test]
+    fn a_turn_appended_at_any_point_of_a_cleanup_is_kept() {
+        let mut rescued = 0;
+        for point in 1.. {
+            let (home, mut conversation) = (Home::new(), Conversation::with_turns("chat", 5));
+            let session = home.state.add(KEY, &conversation);
+            let mut command = home.command(&["cleanup", "--keep", "4", "--wait", "0s"]);
+            let child = command
+                .env("MAINTENANCE_FAULT", format!("{point}:stop"))
+                .spawn()
+                .unwrap();
+            let pid = Pid::from_child(&child);
+            let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            let is_stopped = waitid(WaitId::Pid(pid), options)
+                .unwrap()
+                .unwrap()
+                .stopped();
+            let was_whole = session.transcript().messages().len() == 10;
+            session.append(&conversation.continued(|chat| chat.turns(1)));
+            kill_process(pid, Signal::CONT).unwrap();
+            let run = Run::from(child.wait_with_output().unwrap());
+            if !is_stopped {
+                break;
+            }
+            assert_eq!(
+                session.transcript().said().last().unwrap(),
+                "answer 6",
+                "{point}: {run}"
+            );
+            rescued += usize::from(was_whole && session.transcript().messages().len() == 6);
+        }
+        assert!(
+            rescued > 0,
+            "no point lies between the last look and the swap"
+        );
     }
 
     #[test]

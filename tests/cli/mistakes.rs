@@ -68,7 +68,10 @@ fn an_age_that_deletes_refuses_the_unit_m() {
         home.run(&["archive", "--purge", age]).exits(0);
     }
     home.state.write("ocm/config.json5", "{keep_backups: '6m'}");
-    home.run(&["cleanup"]).exits(1).says("months");
+    home.run(&["cleanup", "--keep", "2"])
+        .exits(1)
+        .says("months");
+    home.json(&["restore", "--run", "last"]);
 }
 
 #[test]
@@ -98,6 +101,14 @@ fn a_backup_disk_that_has_gone_is_noticed() {
     fs::rename(&disk, home.path.join("unplugged")).unwrap();
     fs::create_dir(&disk).unwrap();
     let before = session.text();
+    home.run(&["cleanup", "--keep", "4"])
+        .exits(1)
+        .says("mount that disk");
+    home.run(&["archive", "--purge", "0s"])
+        .exits(1)
+        .says("mount that disk");
+    // 0.1.0 kept no such note.
+    fs::remove_file(home.state.root.join("ocm/backup-disks.json")).unwrap();
     home.run(&["cleanup", "--keep", "4"])
         .exits(1)
         .says("mount that disk");
@@ -154,6 +165,26 @@ fn undoing_two_cleanups_oldest_first_does_not_trim_again() {
         home.json(&["restore", "--run", &runs[1]]);
         assert_eq!(chat.transcript().messages().len(), 8);
     }
+}
+
+#[test]
+fn an_undo_whose_record_does_not_name_what_it_undid_is_still_known() {
+    let home = Home::new();
+    let session = home.state.add(KEY, &Conversation::with_turns("chat", 10));
+    let original = session.text();
+    let runs = ["8", "4"].map(|keep| run_of(&home, &["cleanup", "--keep", keep]));
+    let undo = run_of(&home, &["restore", "--run", &runs[0]]);
+    // As 0.1.0 wrote it.
+    let path = home.state.root.join(format!("ocm/runs/{undo}.jsonl.zst"));
+    let record = String::from_utf8(zstd::decode_all(&*fs::read(&path).unwrap()).unwrap()).unwrap();
+    let older = record
+        .replace("\"undoes\"", "\"later\"")
+        .replace("\"uptime\"", "\"later\"");
+    assert_eq!(older.matches("\"later\"").count(), 2);
+    fs::write(&path, zstd::encode_all(older.as_bytes(), 1).unwrap()).unwrap();
+
+    home.json(&["restore", "--run", &runs[1]]);
+    assert_eq!(session.text(), original);
 }
 
 #[test]
@@ -221,13 +252,24 @@ fn an_archive_comes_back_to_where_the_sessions_have_moved() {
 fn what_looks_like_a_transcript_in_a_workspace_stays() {
     let home = Home::new();
     home.state.write("projects/app/.git/HEAD", "");
+    let desk = home.state.root.join("desk");
+    home.state
+        .configure(json!({"agents": {"defaults": {"workspace": desk}}}));
+    let content = idle("chat").jsonl();
     let paths = [
         "projects/app/fixtures/a.session.json",
         "workspace/b.session.json",
+        "workspace-ops/c.session.json",
+        "desk/d.session.json",
     ]
-    .map(|path| home.state.write_aged(path, idle("chat").jsonl(), 30 * DAY));
+    .map(|path| home.state.write_aged(path, &content, 30 * DAY));
+    home.json(&["cleanup", "--keep", "2"]);
     home.json(&["archive"]);
-    assert!(paths.iter().all(|path| path.exists()));
+    assert!(
+        paths
+            .iter()
+            .all(|path| fs::read_to_string(path).unwrap() == content)
+    );
 }
 
 #[test]
@@ -294,6 +336,8 @@ fn a_mirror_is_not_cleaned_but_can_be_archived() {
             home.run(&["cleanup", "chat", "--keep", "2"])
                 .exits(3)
                 .says("only a mirror");
+            home.run(&["cleanup", "chat", "--keep", "2", "--redact"])
+                .exits(3);
             assert_eq!(
                 ids_with(&home.json(&["archive", "chat"]), "archived"),
                 ["chat"]

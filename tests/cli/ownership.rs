@@ -272,3 +272,20 @@ fn root_looks_after_a_folder_that_its_owner_cannot_reach_and_keeps_its_own_comma
         assert_eq!(fs::read_to_string(home.path.join("who")).unwrap(), "0\n");
     }
 }
+
+#[test]
+#[ignore = "takes root"]
+fn root_becomes_the_owner_of_the_sessions_where_the_folders_above_are_its_own() {
+    let home = Home::new();
+    let session = home.state.add(KEY, &crate::archive::idle("chat"));
+    let roots_own = home.path.join("roots-own");
+    fs::create_dir(&roots_own).unwrap();
+    set_mode(&roots_own, 0o700);
+    set_mode(&home.path, 0o755);
+    set_mode(&home.state.root, 0o777);
+    symlink(&roots_own, session.path.with_file_name("archived")).unwrap();
+    let give = format!("chown -R {UNPRIVILEGED} .openclaw/agents/main");
+    Run::of(home.program("sh").args(["-c", &give])).exits(0);
+    home.run(&["archive"]).exits(1).says("Permission denied");
+    assert!(session.path.exists() && files_under(&roots_own).is_empty());
+}

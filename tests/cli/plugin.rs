@@ -88,6 +88,9 @@ fn a_file_store_needs_none_and_another_plugin_of_that_name_is_left() {
     home.run(&["plugin", "install"])
         .exits(0)
         .says("need no plugin");
+    home.run(&["plugin", "status"])
+        .exits(3)
+        .says("need no plugin");
     assert!(!home.state.root.join(FILES).exists());
 
     let (home, _) = home_with_chat();
@@ -170,6 +173,19 @@ fn tables_that_are_not_understood_are_an_error_and_never_no_sessions() {
                 .says("does not understand")
                 .says("plugin install");
         }
+    }
+}
+
+#[test]
+fn a_later_release_with_no_store_here_is_an_error_and_never_no_sessions() {
+    for (release, code) in [("2026.9.6", 0), ("2026.10.1", 1), ("2027.1.1-beta.2", 1)] {
+        let home = Home::new();
+        home.state
+            .configure(json!({"meta": {"lastTouchedVersion": release}}));
+        let run = home.run(&["scan"]).exits(code);
+        assert_eq!(run.stderr.contains("plugin install"), code == 1, "{run}");
+        home.state.database("main");
+        home.run(&["scan"]).exits(0);
     }
 }
 

@@ -130,3 +130,18 @@ fn a_plain_copy_of_the_sample_has_one_session_to_clean() {
     home.json(&["restore", "--run", "last"]);
     original.assert_same(&home.state.snapshot().restorable());
 }
+
+/// Up to 2026.9.1, a chat without one fails for good after its next reset.
+#[test]
+fn with_the_oldest_schema_an_archived_chat_keeps_its_header() {
+    let home = Home::with_fixture_aged(fixture::OLDER_SCHEMAS[0], 30 * DAY);
+    let chat = Store::Sqlite.chat(&home.state, MAIN);
+    let original = chat.jsonl();
+    home.json(&["archive", MAIN]);
+    assert_eq!(chat.jsonl().lines().next(), original.lines().next());
+    assert!(!chat.has_history());
+    assert!(!home.run(&["scan", "--json"]).stdout.contains(chat.id()));
+    chat.assert_sound();
+    home.json(&["restore", MAIN]);
+    assert_eq!(chat.jsonl(), original);
+}

@@ -6,6 +6,7 @@ use crate::common::{
     Conversation, DAY, HOUR, Home, MINUTE, Run, Store, clock,
     conversation::{image_block, jsonl, log_lines, text_block, thinking_block},
     fixture,
+    generate::Generator,
     home::{BINARY, arg, ids, list, number, row, text},
     store::KEY,
 };
@@ -660,6 +661,24 @@ fn what_would_be_freed_is_what_is_then_freed() {
         assert_eq!(stats(&home)["savings"]["cleanup"], expected["cleanup"]);
         assert_eq!(stats(&home)["savings"]["archive"]["freed"], 0);
     }
+}
+
+#[test]
+fn in_a_large_store_what_would_be_freed_is_estimated_closely() {
+    let home = Home::new();
+    for (number, bytes) in [5_500_000, 2_500_000, 400_000, 300_000]
+        .into_iter()
+        .chain([1; 30])
+        .enumerate()
+    {
+        let conversation = Generator::new(Conversation::new(&format!("s{number}")), number as u64);
+        home.state
+            .add(&format!("agent:main:s{number}"), &conversation.bytes(bytes));
+    }
+    let estimate = number(&stats(&home)["savings"]["cleanup"]["would_free"]);
+    let cleanup = home.json(&["cleanup", "--dry-run"]);
+    let freed = number(&cleanup["bytes_before"]) - number(&cleanup["bytes_after"]);
+    assert!(estimate.abs_diff(freed) < freed / 30, "{estimate}, {freed}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     archive::idle,
     common::{
-        Conversation, Home, Run, State, Store,
+        Conversation, Home, MINUTE, Run, State, Store,
         home::{ids, ids_with},
         store::KEY,
     },
@@ -140,6 +140,53 @@ fn a_broken_config_of_openclaws_does_not_block_an_undo() {
         home.state.write("openclaw.json", "{\"gateway\": ");
         home.run(&["cleanup"]).exits(1).says("openclaw.json");
         home.json(&["restore", "--run", "last"]);
+        assert_eq!(chat.jsonl(), original);
+    }
+}
+
+#[test]
+fn a_config_that_is_empty_or_no_object_is_broken_and_no_index_is_made_up_for_it() {
+    for content in ["", "[]"] {
+        let home = Home::new();
+        home.state.add(KEY, &idle("chat"));
+        fs::remove_file(home.state.index_path("main")).unwrap();
+        home.state.write("openclaw.json", content);
+        home.run(&["cleanup"]).exits(1).says("openclaw.json");
+        home.run(&["doctor", "--fix"])
+            .exits(3)
+            .says("openclaw.json");
+        assert!(!home.state.index_path("main").exists());
+    }
+}
+
+#[test]
+fn jobs_on_a_volume_that_is_not_here_may_be_bound_to_any_session() {
+    let home = Home::new();
+    let session = home.state.add(KEY, &idle("chat"));
+    let store = home.path.join("volume/cron/jobs.json");
+    home.state.configure(json!({"cron": {"store": store}}));
+    home.run(&["archive"]).exits(1).says("cron.store");
+    assert!(session.path.exists());
+}
+
+#[test]
+fn a_lock_that_cannot_be_read_is_held() {
+    let gateways = "tmp/openclaw-1000/gateway.abcd.lock";
+    let sessions = "agents/main/sessions/chat.jsonl.lock";
+    for (store, lock, closed) in [
+        (Store::Files, sessions, sessions),
+        (Store::Sqlite, gateways, gateways),
+        (Store::Sqlite, gateways, "tmp/openclaw-1000"),
+    ] {
+        let home = Home::new();
+        let chat = store.add(&home.state, KEY, &idle("chat"));
+        let original = chat.jsonl();
+        home.state.write_aged(lock, "{}", 2 * MINUTE);
+        let closed = home.state.root.join(closed);
+        set_mode(&closed, 0o000);
+        let run = run_as_owner(&home, &["cleanup", "--keep", "2", "--wait", "0s"]);
+        set_mode(&closed, 0o700);
+        run.exits(3);
         assert_eq!(chat.jsonl(), original);
     }
 }

@@ -64,8 +64,9 @@ pub fn archive(
         }
         results
     });
+    drop(loads);
     let mut results: Vec<_> = order.into_iter().zip(results).collect();
-    results.sort_by_key(|(at, _)| *at);
+    results.sort_unstable_by_key(|(at, _)| *at);
     results.into_iter().map(|(_, result)| result).collect()
 }
 

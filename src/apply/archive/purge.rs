@@ -91,8 +91,10 @@ impl Purge {
                     .insert(&record.id);
             }
         }
-        for folder in paths_in(&own.join(bundle::FOLDER)).filter(|_| is_only_ours) {
-            packed.entry(folder).or_default();
+        if is_only_ours {
+            for folder in paths_in(&own.join(bundle::FOLDER)) {
+                packed.entry(folder).or_default();
+            }
         }
         let is_old_stray = |id: &str| {
             is_only_ours
@@ -179,9 +181,10 @@ impl Purge {
                     .and_then(started_at)
                     .is_some_and(|started| started < cutoff)
         };
-        let present: Vec<_> = paths_in(&catalogue.folder)
-            .filter(|_| agent.is_none())
-            .collect();
+        let present = match agent {
+            None => paths_in(&catalogue.folder).collect(),
+            Some(_) => Vec::new(),
+        };
         let names = gone
             .iter()
             .flat_map(Item::file_names)

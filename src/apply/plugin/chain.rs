@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use serde_json::json;
 
 use crate::{
-    openclaw::store::sqlite::copies::{self, CUT, PADDING, TAG},
+    openclaw::store::sqlite::copies::{self, CUT, TAG},
     plan::draft::{Layout, Step},
     support::{
         json::{self, unquoted},
@@ -98,9 +98,9 @@ impl<'t> Chain<'t> {
             json!({ "type": "reset", "id": root, "parentId": null, "timestamp": now, "reason": "reset" }),
         ];
         for number in 0..PADDING_ROWS {
-            let id = format!("{PADDING}-{number}{}", self.tag);
-            head.push(json!({ "type": "custom", "customType": PADDING, "id": id, "parentId": root, "timestamp": now }));
-            root = id;
+            let padding = copies::padding(number, &self.tag, Some(&root));
+            root = padding["id"].as_str().unwrap_or_default().to_owned();
+            head.push(padding);
         }
         let mut tail = Vec::new();
         if ends_on_dead_branch {

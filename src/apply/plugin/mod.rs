@@ -165,15 +165,10 @@ impl PluginWriter<'_> {
         }
         let appended = remote.append(way, &stamp, &mut chain);
         edit.is_begun = !matches!(&appended, Err(problem) if problem.kind == ProblemKind::Busy);
-        match appended {
-            Ok(true) => remote.verify(self.database, &chain)?,
-            Ok(false) => return Err(self_test::unsupported()),
-            Err(problem) if problem.message.contains("changed before rewrite") => {
-                edit.is_begun = false;
-                return Err(Problem::changed_meanwhile());
-            }
-            Err(problem) => return Err(problem),
+        if !appended? {
+            return Err(self_test::unsupported());
         }
+        remote.verify(self.database, &chain)?;
         if is_removal {
             change_entries(remote, edit)?;
         }

@@ -38,13 +38,7 @@ impl Remote<'_> {
 
     /// Whatever `ocm` reads after this, and finds as expected, is what a write with the stamp meets.
     pub fn look(&self) -> Result<SessionMark> {
-        match self.ask(json!({ "op": "look" }), b"") {
-            Ok(answer) => Ok(SessionMark(answer.stamp)),
-            Err(problem) if problem.message.contains("rebuilding") => {
-                Err(Problem::busy("the gateway has yet to index its transcript"))
-            }
-            Err(problem) => Err(problem),
-        }
+        Ok(SessionMark(self.ask(json!({ "op": "look" }), b"")?.stamp))
     }
 
     /// Changes only the fields in which the two differ, so that what the gateway writes meanwhile stays.

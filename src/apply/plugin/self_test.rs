@@ -1,5 +1,6 @@
 //! Trims a scratch session and undoes that, before any real one is written on an OpenClaw that is new to the plugin.
 use serde_json::{Value, json};
+use std::{error::Error, fmt};
 
 use super::{chain::Chain, remote::Remote};
 use crate::{
@@ -81,16 +82,28 @@ fn try_each_way(plugin: &Plugin, remote: Remote, verdict: &mut SelfTestResult) -
             Err(problem) if problem.kind != ProblemKind::Failed => return Err(problem),
             Err(_) if !verdict.ways.is_empty() => {}
             // The fault of a way that is there says more than the lack of another.
-            Err(problem) if verdict.cause.is_some() && problem.message == unsupported().message => {
-            }
+            Err(problem) if verdict.cause.is_some() && problem.is_caused_by::<Unsupported>() => {}
             Err(problem) => verdict.cause = Some(problem.message),
         }
     }
     Ok(())
 }
 
+#[derive(Debug)]
+struct Unsupported;
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("it has no call that appends a record")
+    }
+}
+
+impl Error for Unsupported {}
+
 pub fn unsupported() -> Problem {
-    Problem::new("", "it has no call that appends a record").hint("update ocm")
+    Problem::new("", Unsupported.to_string())
+        .hint("update ocm")
+        .with_source(Unsupported)
 }
 
 struct Trial<'a> {

@@ -63,9 +63,11 @@ pub fn prepare<'a>(
     let (mut content, path) = writer_for(run, inventory, store).stage_parts(item, parts)?;
     content.owning_rows = saved.rows;
     let mut edit = StoreEdit::new(store, &item.id, path, EditKind::Add(content));
-    for (key, entry) in saved.entries.into_iter().filter(|_| store.is_indexed()) {
-        edit.swaps
-            .extend(swap_for(run, item, &edit, key, entry.get(), purpose)?);
+    if store.is_indexed() {
+        for (key, entry) in saved.entries {
+            edit.swaps
+                .extend(swap_for(run, item, &edit, key, entry.get(), purpose)?);
+        }
     }
     if purpose == Purpose::Restore {
         edit.change = Some(Change::Unarchived(Moved::of(

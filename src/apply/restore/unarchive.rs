@@ -54,7 +54,7 @@ pub fn from_catalogue(
     purpose: Purpose,
 ) -> Vec<Result<()>> {
     let items: Vec<_> = numbers.iter().map(|&at| &catalogue.items[at]).collect();
-    let mut loads = Vec::new();
+    let mut loads = Vec::with_capacity(items.len());
     let mut entry_bytes = 0;
     for item in &items {
         let in_memory = item.parts.iter().filter(|part| part.attributes.is_none());

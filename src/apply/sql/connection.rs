@@ -2,7 +2,6 @@
 use std::{
     error::Error,
     fmt,
-    sync::Arc,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -78,16 +77,13 @@ impl fmt::Display for TooLong {
 impl Error for TooLong {}
 
 pub fn too_long(what: &str) -> Problem {
-    let problem = Problem::new("", format!("{what} {TooLong}"))
-        .hint("stop the gateway (`openclaw gateway stop`), then run the command again");
-    Problem {
-        source: Some(Arc::new(TooLong)),
-        ..problem
-    }
+    Problem::new("", format!("{what} {TooLong}"))
+        .hint("stop the gateway (`openclaw gateway stop`), then run the command again")
+        .with_source(TooLong)
 }
 
 pub fn is_too_long(problem: &Problem) -> bool {
-    problem.source().is_some_and(|cause| cause.is::<TooLong>())
+    problem.is_caused_by::<TooLong>()
 }
 
 impl<'a> WriteConnection<'a> {

@@ -16,19 +16,23 @@ use crate::{
         store::{
             Fingerprint,
             export::{Originals, PartRole},
-            sqlite::{Database, Status},
+            sqlite::{
+                Database, Status,
+                copies::{self, TAG},
+            },
         },
     },
     support::{
         error::{Problem, Result},
-        text,
+        json, text,
     },
-    transcript::Transcript,
+    transcript::{Kind, Transcript, outline},
 };
 
 /// More than this cannot be inserted in time, so it is not tried.
 const MOST_EVENTS: usize = 10_000;
 const MOST_BYTES: usize = 50_000_000;
+const SCHEMA_THAT_NEEDS_A_HEADER: u32 = 19;
 const SEARCH_ROWS_AT_ONCE: usize = 2000;
 /// For the pages of indexes and other tables.
 const LOG_OVERHEAD: u64 = 500_000;
@@ -80,8 +84,9 @@ impl SqlWriter<'_> {
             EditKind::Replace(content) | EditKind::Add(content) => (content, &Originals::default()),
             EditKind::Remove(originals) => (&Content::default(), originals),
         };
+        let remains = self.remains_of(edit)?;
         let transcript = match &edit.kind {
-            EditKind::Remove(_) => edit.seen.as_ref().map(|_| &b""[..]),
+            EditKind::Remove(_) => remains.as_deref(),
             // Events that were there at the listing have been found to be the item's own.
             EditKind::Add(_) if edit.store.find(id).is_some() => None,
             _ => content.of_role(PartRole::Main).next(),
@@ -139,6 +144,29 @@ impl SqlWriter<'_> {
         });
         let _ = connection.keep_free_list_short();
         Ok(())
+    }
+
+    /// What stays of a transcript that is removed. Up to 2026.9.1, a reset writes no header where there is none,
+    /// and every later turn then fails. So with that schema, a chat keeps its header.
+    fn remains_of(&self, edit: &StoreEdit) -> Result<Option<Vec<u8>>> {
+        let (EditKind::Remove(_), Some(seen)) = (&edit.kind, &edit.seen) else {
+            return Ok(None);
+        };
+        let mut lines = Vec::new();
+        if self.database.schema.version == SCHEMA_THAT_NEEDS_A_HEADER && seen.session.live {
+            let sql = "SELECT event_json FROM transcript_events WHERE session_id = ?1 ORDER BY seq LIMIT 1";
+            let first: String = self
+                .database
+                .query(|reader| reader.query_row(sql, [&edit.id], |row| row.get(0)))?;
+            if outline(first.as_bytes()).is_some_and(|record| record.kind == Kind::Header) {
+                lines = format!("{first}\n").into_bytes();
+                json::push_line(
+                    &mut lines,
+                    &copies::padding(0, &format!("{TAG}00000000"), None),
+                );
+            }
+        }
+        Ok(Some(lines))
     }
 
     /// The write-ahead log takes a copy of every page that changes.

@@ -58,7 +58,9 @@ pub fn add(
 
 /// Through negative numbers, since the key must stay unique at every step.
 fn move_up(transaction: &Transaction, id: &str, from: i64, by: i64) -> rusqlite::Result<()> {
-    transaction.execute("UPDATE trajectory_runtime_events SET seq = -(seq + ?3) WHERE session_id = ?1 AND seq >= ?2", params![id, from, by])?;
+    let negate = "UPDATE trajectory_runtime_events SET seq = -(seq + ?3) \
+        WHERE session_id = ?1 AND seq >= ?2";
+    transaction.execute(negate, params![id, from, by])?;
     transaction
         .execute(
             "UPDATE trajectory_runtime_events SET seq = -seq WHERE session_id = ?1 AND seq < 0",

@@ -195,6 +195,7 @@ fn archive(
     for (candidate, freed) in searched.iter().zip(bulk::take(run, &sessions)) {
         report.note_bulk(candidate, freed);
     }
+    report.sessions.reserve_exact(candidates.len());
     let named: foldhash::HashSet<_> = selected
         .iter()
         .filter(|one| one.is_named)

@@ -9,6 +9,7 @@ use crate::{
     },
     cli::archive::ArchiveArgs,
     commands::Call,
+    config,
     history::{
         self,
         age::{Clocks, Uptime},
@@ -16,7 +17,11 @@ use crate::{
     },
     openclaw::store::files::Stamp,
     report::purge::PurgeReport,
-    support::{error::Result, exit::Exit, time::Time},
+    support::{
+        error::{Problem, Result},
+        exit::Exit,
+        time::Time,
+    },
 };
 
 pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
@@ -26,6 +31,7 @@ pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
         let run = call.begin(&work.options, inventory, &flags.changing);
         let cutoff = Time::now().minus(age);
         let mut purge = purge_backups(call, &run, age, Time::now());
+        purge.errors.extend(run.ensure_backups_mounted().err());
         if flags.include_archives {
             let (catalogues, problems) =
                 Catalogue::read_with_those_of(&history::read_runs(&run.state).0, inventory);
@@ -40,7 +46,12 @@ pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
         }
         let mut audit = Audit::new(Log::Archive, &run.id);
         let bytes: u64 = purge.purged.iter().map(|file| file.bytes).sum();
-        let fields = serde_json::json!({ "dry_run": run.dry_run, "purged_count": purge.purged.len(), "bytes": bytes, "error_count": purge.errors.len() });
+        let fields = serde_json::json!({
+            "dry_run": run.dry_run,
+            "purged_count": purge.purged.len(),
+            "bytes": bytes,
+            "error_count": purge.errors.len(),
+        });
         audit.add(
             "purge",
             audit::status(purge.purged.len(), purge.errors.len()),
@@ -54,8 +65,19 @@ pub fn run(call: &Call, flags: &ArchiveArgs, age: Duration) -> Result<Exit> {
 
 /// Applies the config's `keep_backups`.
 pub fn purge_expired(call: &Call, run: &Run) -> Purge {
-    let Some(age) = run.state.settings.keep_backups else {
-        return Purge::default();
+    let age = match run.state.settings.keep_backups.as_ref().map(|age| &age.0) {
+        None => return Purge::default(),
+        Some(Ok(age)) => *age,
+        Some(Err(cause)) => {
+            let problem = Problem::new(
+                run.state.root.join(config::FILE),
+                format!("keep_backups: {cause}"),
+            );
+            return Purge {
+                errors: vec![problem.hint("until that is corrected, no backup is deleted")],
+                ..Purge::default()
+            };
+        }
     };
     // Nobody is watching, so the clock needs a second witness: the run before this one.
     let logs = [Log::Cleanup, Log::Archive].map(|log| run.state.logs_dir().join(log.file_name()));
@@ -64,7 +86,7 @@ pub fn purge_expired(call: &Call, run: &Run) -> Purge {
         .filter_map(|log| Stamp::at(log))
         .map(Stamp::time)
         .max();
-    purge_backups(call, run, age.0, confirmed.unwrap_or_default())
+    purge_backups(call, run, age, confirmed.unwrap_or_default())
 }
 
 fn purge_backups(call: &Call, run: &Run, age: Duration, confirmed: Time) -> Purge {

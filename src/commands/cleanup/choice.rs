@@ -18,7 +18,7 @@ use crate::{
 
 pub struct CleanupChoice<'a> {
     /// Largest first.
-    pub sessions: Vec<(Selected<'a>, Policy)>,
+    pub sessions: Vec<(Selected<'a>, Policy<'a>)>,
     pub notes: Vec<String>,
     pub errors: Vec<Problem>,
 }
@@ -84,7 +84,7 @@ fn window<'a>(
 }
 
 /// The flags, and a job's budget, replace the tiers.
-fn policy_for(one: &Selected, flags: &CleanupArgs, budget: Option<u64>) -> Policy {
+fn policy_for<'a>(one: &Selected<'a>, flags: &CleanupArgs, budget: Option<u64>) -> Policy<'a> {
     let given = Rule {
         keep: flags.keep,
         max_tokens: flags

@@ -118,7 +118,8 @@ fn clean<'a>(
     drop(bar);
 
     let mut outcomes = outcomes.into_iter();
-    let mut verdicts = Vec::new();
+    let mut verdicts = Vec::with_capacity(targets.len());
+    report.sessions.reserve_exact(sessions.len());
     for ((one, policy), known) in sessions.iter().zip(known) {
         match known {
             Some(figures) => report
@@ -135,12 +136,17 @@ fn clean<'a>(
     report.databases = DatabaseSize::after(databases, run);
     if run.has_changed_anything() {
         report.backup_dir = run.backup_dir();
-        if flags.redact || !flags.redact_text.is_empty() {
-            let forget = inventory.state.command(&["forget", "SESSION"]);
-            report.notes.push(format!(
-                "backups and traces still hold what was masked; `{forget}` lists them"
-            ));
-        }
+    }
+    // Also where the live transcript had nothing to mask: it may have been trimmed away before.
+    if !run.dry_run && (flags.redact || !flags.redact_text.is_empty()) {
+        let name = match sessions {
+            [(one, _)] => one.session.name(),
+            _ => "SESSION",
+        };
+        let forget = inventory.state.command(&["forget", name]);
+        report.notes.push(format!(
+            "backups and traces are not masked; `{forget}` lists them"
+        ));
     }
     report.undo.extend(run.undo_command());
     report.notes.extend(run.notes());
@@ -176,8 +182,8 @@ fn log(run: &Run, report: &CleanupReport) -> Result<()> {
         "bytes_before": report.bytes_before,
         "bytes_after": report.bytes_after,
         "tokens_before": report.tokens_before,
-    "tokens_after": report.tokens_after,
-    "cleaned_count": cleaned,
+        "tokens_after": report.tokens_after,
+        "cleaned_count": cleaned,
         "unchanged_count": unchanged,
         "skipped_count": skipped,
         "error_count": report.errors.len(),

@@ -21,12 +21,15 @@ use crate::{
 
 pub struct PlannedCleanup {
     before: Figures,
-    change: Option<Change>,
+    /// Boxed, since most of very many sessions have none.
+    change: Option<Box<Change>>,
 }
 
 struct Change {
     rule: Rule,
     after: Option<Figures>,
+    /// On the scale of the tokens before.
+    tokens_after: Option<u64>,
     digest: Option<Digest>,
     /// The new transcript leaves these out.
     unreadable_lines: usize,
@@ -48,7 +51,13 @@ pub fn propose(
         });
     };
     // A key in a mirror is still worth removing.
-    if let Some(mirror) = one.mirror().filter(|_| !cleanup.rule.redact) {
+    let only_redaction = Rule {
+        redact: true,
+        ..Rule::default()
+    };
+    if cleanup.rule != only_redaction
+        && let Some(mirror) = one.mirror()
+    {
         return Err(mirror);
     }
     let after = OnceLock::new();
@@ -56,7 +65,7 @@ pub fn propose(
         write: &|out| cleanup.write_to(out),
         check: &|written| {
             let written = Branch::of(written);
-            after.get_or_init(|| Figures::of(&written));
+            after.get_or_init(|| (Figures::of(&written), branch.tokens_once_it_is(&written)));
             cleanup.check(&written)
         },
         entries: if cleanup.patch.first_change.is_some() {
@@ -66,15 +75,17 @@ pub fn propose(
         },
         old_rows: Vec::new(),
     })?;
+    let (after, tokens_after) = after.into_inner().unzip();
     let change = Change {
         rule: cleanup.rule,
-        after: after.into_inner(),
+        after,
+        tokens_after,
         digest: cleanup.digest,
         unreadable_lines: transcript.unreadable.len(),
     };
     Ok(PlannedCleanup {
         before,
-        change: Some(change),
+        change: Some(Box::new(change)),
     })
 }
 
@@ -162,15 +173,15 @@ pub fn add_to<'a>(
             row.writer = changed.writer;
             row.bytes_after = changed.after.bytes;
             row.records_after = Some(changed.after.records);
-            row.tokens_after = change.after.map(|after| after.tokens);
+            row.tokens_after = change.tokens_after;
             row.context_from = change.after.and_then(|after| after.context_from);
             row.digest_messages = change.digest.as_ref().map_or(0, |digest| digest.added);
-            row.digest = change.digest;
+            row.digest = change.digest.map(Box::new);
             note_tier(&mut row, one);
             let stamp = judged::stamp_after(session, changed.after.bytes, changed.after.records);
             let next = Policy {
                 size_tier: Policy::of(one, row.bytes_after).size_tier,
-                ..policy.clone()
+                ..*policy
             };
             // A lower size tier may have a rule of its own.
             if next.size_tier.is_none() || next.size_tier == policy.size_tier {
@@ -189,11 +200,10 @@ pub fn add_to<'a>(
     }
     report.sessions.push(row);
     // These do something else each time that they are given.
-    verdict.filter(|_| {
-        !policy
-            .given
-            .is_some_and(|rule| rule.redact || rule.rewind.is_some())
-    })
+    match policy.given {
+        Some(rule) if rule.redact || rule.rewind.is_some() => None,
+        _ => verdict,
+    }
 }
 
 /// Says what would help, where the session is still over a tier.

@@ -1,5 +1,5 @@
 //! Jobs and their runs in `state/openclaw.sqlite`.
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use rusqlite::{Connection, Row};
@@ -18,8 +18,12 @@ const TASK_RUNS: &str =
     'runAtMs', started_at, 'durationMs', ended_at - started_at, 'sessionKey', child_session_key)
     FROM task_runs WHERE runtime = 'cron' AND source_id IS NOT NULL";
 
+pub fn path(state: &State) -> PathBuf {
+    state.root.join("state/openclaw.sqlite")
+}
+
 pub fn jobs(state: &State) -> Result<Vec<Stored>> {
-    let path = state.root.join("state/openclaw.sqlite");
+    let path = path(state);
     if !exists(&path)? {
         return Ok(Vec::new());
     }

@@ -6,10 +6,13 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Job, JobRun, JobStore, Stored, parse};
+use super::{Job, JobRun, JobStore, Stored, database, parse};
 use crate::{
     config::{ArchiveJob, read_json5},
-    openclaw::{places::inside_this_state, state::State},
+    openclaw::{
+        places::{ensure_folder_is_here, inside_this_state},
+        state::State,
+    },
     support::{
         bytes::Bytes,
         env::Env,
@@ -33,6 +36,10 @@ pub fn runs_folder(state: &State, env: &Env) -> PathBuf {
 
 pub fn listed(state: &State, env: &Env, errors: &mut Vec<Problem>) -> Vec<Stored> {
     let list = list_path(state, env);
+    // Later releases have moved their jobs into the database.
+    if !database::path(state).exists() {
+        errors.extend(ensure_folder_is_here(state, "cron.store", &list).err());
+    }
     let states = read(&list.with_file_name(format!("{}-state.json", stem_of(&list))));
     let states = states
         .map_err(|problem| errors.push(problem))

@@ -13,7 +13,10 @@ use std::{
 #[cfg(target_os = "linux")]
 use linux as system;
 
-use crate::support::error::{At, Problem, Result};
+use crate::support::{
+    error::{At, Problem, Result},
+    paths::paths_in,
+};
 
 static BECAME: OnceLock<Owner> = OnceLock::new();
 
@@ -24,14 +27,19 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// A volume's top folder can be root's while the gateway's user has all that is in it.
+    /// A volume's upper folders can be root's while the gateway's user has all that is in them.
     pub fn of(root: &Path) -> Result<Self> {
-        let mut metadata = fs::metadata(root).at(root, "open the state folder")?;
-        if metadata.uid() == 0
-            && let Ok(agents) = fs::symlink_metadata(root.join("agents"))
-        {
-            metadata = agents;
+        let top = fs::metadata(root).at(root, "open the state folder")?;
+        let mut inner = vec![root.join("agents")];
+        // Nobody else can have put anything in a folder that only root can enter.
+        if top.uid() == 0 && top.mode() & 0o011 != 0 {
+            for agent in paths_in(&root.join("agents")) {
+                inner.extend([agent.join("sessions"), agent.join("agent"), agent]);
+            }
         }
+        let inner = inner.iter().filter_map(|path| path.symlink_metadata().ok());
+        let mut folders = [top.clone()].into_iter().chain(inner);
+        let metadata = folders.find(|folder| folder.uid() != 0).unwrap_or(top);
         Ok(Self {
             uid: metadata.uid(),
             gid: metadata.gid(),

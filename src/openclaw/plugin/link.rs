@@ -149,6 +149,7 @@ impl Link {
         match answer.refused.as_deref() {
             Some("changed") => Err(Problem::changed_meanwhile()),
             Some("expired") => Err(Problem::busy("the gateway did not get to it in time")),
+            Some("indexing") => Err(Problem::busy("the gateway has yet to index its transcript")),
             _ => Ok(answer),
         }
     }

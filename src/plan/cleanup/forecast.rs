@@ -1,10 +1,10 @@
-//! What a cleanup with no rule given would do.
+//! Which tier a cleanup with no rule given would apply.
 //!
 //! A plan slims every record, which takes several times as long as reading them. Reports ask about
 //! every session, so a clear case is told from the outline, and only a close one is planned.
 use super::{Policy, refuse_damage, shed::WHOLE_TOKENS};
 use crate::{
-    config::policy::{Slim, Tier},
+    config::policy::{Rule, Slim, Tier},
     openclaw::select::Selected,
     transcript::{Branch, Role},
 };
@@ -13,49 +13,41 @@ use crate::{
 const RESULT: [u64; 2] = [66, 550];
 const CALL: [u64; 2] = [250, 1_500];
 
-#[derive(Debug, Clone, Copy)]
-pub struct Forecast {
-    pub tier: Tier,
-    /// An estimate.
-    pub tokens_after: u64,
-}
-
 /// `None` for a session that it would leave as it is, or refuse.
-pub fn forecast(one: &Selected, branch: &Branch) -> Option<Forecast> {
+pub fn forecast(one: &Selected, branch: &Branch) -> Option<Tier> {
     Policy::of(one, one.session.bytes).forecast(branch)
 }
 
-/// About how many bytes shedding would free.
-pub fn shed_bytes(branch: &Branch) -> u64 {
-    let records = older(branch).map(|position| {
-        (
-            branch.record(position).span().len() as u64,
-            most_left(branch, position),
-        )
-    });
-    records
-        .map(|(bytes, [_, most])| bytes.saturating_sub(most))
-        .sum()
+/// About how many bytes this rule would free: those before the messages that it keeps, and what shedding takes of the rest.
+pub fn freed_bytes(branch: &Branch, rule: Rule) -> u64 {
+    let newest = branch
+        .messages()
+        .rev()
+        .take(rule.keep.unwrap_or(usize::MAX));
+    let first_kept = newest.last().unwrap_or(0);
+    let bytes = |position| branch.record(position).span().len() as u64;
+    let trimmed: u64 = (0..first_kept).map(bytes).sum();
+    let slimmed = older(branch)
+        .take_while(|&position| position >= first_kept && (rule.shed || rule.slim != Slim::None))
+        .map(|position| bytes(position).saturating_sub(most_left(branch, position)[1]));
+    trimmed + slimmed.sum::<u64>()
 }
 
-impl Policy {
-    pub fn forecast(&self, branch: &Branch) -> Option<Forecast> {
+impl Policy<'_> {
+    pub fn forecast(&self, branch: &Branch) -> Option<Tier> {
         self.clear_case(branch).or_else(|| {
             // A digest takes its room from the kept messages, so it changes little here.
             let policy = Self {
                 has_digest: false,
-                ..self.clone()
+                ..*self
             };
-            let (tier, cleanup) = policy.by_tiers(branch, "").ok()??;
-            Some(Forecast {
-                tier,
-                tokens_after: cleanup.tokens(),
-            })
+            let (tier, _) = policy.by_tiers(branch, "").ok()??;
+            Some(tier)
         })
     }
 
     /// Where token tiers would save half or more, which is far from the quarter that decides.
-    fn clear_case(&self, branch: &Branch) -> Option<Forecast> {
+    fn clear_case(&self, branch: &Branch) -> Option<Tier> {
         let mut tokens = branch.context_tokens();
         let sheds = |tier: &Tier| {
             tier.rule.shed && tier.rule.keep.is_none() && tier.rule.slim == Slim::None
@@ -88,16 +80,13 @@ impl Policy {
             shed -= whole - left;
         }
         let mut found = None;
-        for &tier in &self.token_tiers {
+        for &tier in self.token_tiers {
             if tokens > tier.over {
                 tokens = shed.min(tier.rule.max_tokens.unwrap_or(u64::MAX).max(uncut));
-                found = Some(Forecast {
-                    tier,
-                    tokens_after: tokens,
-                });
+                found = Some(tier);
             }
         }
-        found.filter(|_| tokens * 2 <= estimated)
+        if tokens * 2 <= estimated { found } else { None }
     }
 }
 

@@ -19,7 +19,7 @@ mod trim;
 use std::borrow::Cow;
 
 pub use digest::Digest;
-pub use forecast::{Forecast, forecast, shed_bytes};
+pub use forecast::{forecast, freed_bytes};
 pub use policy::Policy;
 pub use redact::Redaction;
 

@@ -8,20 +8,20 @@ use crate::{
 };
 
 /// All that decides the cleanup of one session, but for its transcript.
-#[derive(Debug, Clone, Default, Hash)]
-pub struct Policy {
+#[derive(Debug, Clone, Copy, Default, Hash)]
+pub struct Policy<'s> {
     /// It replaces the tiers.
     pub given: Option<Rule>,
     /// The highest that the session is over.
     pub size_tier: Option<Tier>,
     /// Lowest first.
-    pub token_tiers: Vec<Tier>,
+    pub token_tiers: &'s [Tier],
     pub has_digest: bool,
 }
 
-impl Policy {
+impl<'s> Policy<'s> {
     /// By the config, for the session at this size.
-    pub fn of(one: &Selected, bytes: u64) -> Self {
+    pub fn of(one: &Selected<'s>, bytes: u64) -> Self {
         let settings = &one.inventory.state.settings;
         let session = one.session;
         let mut policy = Self {
@@ -52,7 +52,7 @@ impl Policy {
     ) -> Result<Option<Cleanup<'t>>> {
         match self.given {
             Some(rule) => {
-                let redaction = Some(redaction).filter(|_| rule.redact);
+                let redaction = if rule.redact { Some(redaction) } else { None };
                 plan(
                     branch,
                     Request {
@@ -87,7 +87,7 @@ impl Policy {
             }
             _ => (branch.context_tokens(), branch.estimated_tokens()),
         };
-        for &tier in &self.token_tiers {
+        for &tier in self.token_tiers {
             if tokens <= tier.over || rule.and(tier.rule) == rule {
                 continue;
             }
@@ -110,7 +110,7 @@ impl Policy {
         Request {
             rule,
             is_tier: self.given.is_none(),
-            digest_for: Some(id).filter(|_| self.has_digest),
+            digest_for: if self.has_digest { Some(id) } else { None },
             redaction: None,
         }
     }

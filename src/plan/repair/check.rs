@@ -27,7 +27,10 @@ pub fn check(before: &Branch, written: &Transcript, subject: Subject) -> Result<
     } else {
         return Ok(());
     };
-    Err(Problem::new("", format!("the repaired transcript was discarded, since {broken}")).hint("the session is unchanged; mend the lines that `ocm doctor` names by hand, or put back a whole copy"))
+    let message = format!("the repaired transcript was discarded, since {broken}");
+    let hint = "the session is unchanged; mend the lines that `ocm doctor` names by hand, \
+        or put back a whole copy";
+    Err(Problem::new("", message).hint(hint))
 }
 
 /// A cycle has no order of its own.

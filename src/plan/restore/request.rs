@@ -142,8 +142,15 @@ fn find_run<'a>(history: &'a [History], name: &str, agent: Option<&str>) -> Resu
         .join(", ");
     match matching[..] {
         [id] => Ok(id),
-        _ if ids.is_empty() => Err(Problem::new("", "there is nothing to undo: no run has changed anything here, or its backups have been purged").hint("check --state-dir or --profile")),
-        _ => Err(Problem::wrong_call(format!("{name:?} is not one run; the newest are {newest}")).hint("`ocm restore --list` shows what each run saved")),
+        _ if ids.is_empty() => {
+            let message = "there is nothing to undo: no run has changed anything here, \
+                or its backups have been purged";
+            Err(Problem::new("", message).hint("check --state-dir or --profile"))
+        }
+        _ => {
+            let message = format!("{name:?} is not one run; the newest are {newest}");
+            Err(Problem::wrong_call(message).hint("`ocm restore --list` shows what each run saved"))
+        }
     }
 }
 

@@ -29,9 +29,9 @@ pub fn chains(runs: &[RunRecord], from: usize) -> Vec<Vec<&Rewrite>> {
                 by_session.insert(session, chains.len());
                 chains.push(Vec::new());
             }
-            by_session
-                .get(&session)
-                .inspect(|&&at| chains[at].push(change));
+            if let Some(&at) = by_session.get(&session) {
+                chains[at].push(change);
+            }
         }
     }
     chains.iter_mut().for_each(|chain| chain.reverse());

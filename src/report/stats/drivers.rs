@@ -140,7 +140,7 @@ impl TokenKindRow {
             kind,
             label,
             tokens,
-            cost: Some(cost.dollars()).filter(|_| is_known),
+            cost: if is_known { Some(cost.dollars()) } else { None },
         });
         rows.collect()
     }

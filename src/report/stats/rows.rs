@@ -94,7 +94,7 @@ impl<'a> SessionStats<'a> {
         let vitals = measured.map(|it| it.vitals);
         let tiers = selected.inventory.state.settings.tiers_for(&session.agent);
         let next_tier = match vitals {
-            Some(vitals) if session.live => vitals.next_tier(&tiers, session.bytes),
+            Some(vitals) if session.live => vitals.next_tier(tiers, session.bytes),
             _ => None,
         };
         Self {

@@ -57,7 +57,10 @@ impl Restart<'_> {
                 && let Ok(Some(status)) = child.try_wait()
                 && !status.success()
             {
-                return Err(Problem::new("", format!("the restart command failed ({status})")).hint("run it by hand to see why; its output is not kept, since it may hold secrets"));
+                let message = format!("the restart command failed ({status})");
+                let hint = "run it by hand to see why; its output is not kept, \
+                    since it may hold secrets";
+                return Err(Problem::new("", message).hint(hint));
             }
             if Time::now() >= deadline {
                 return Ok(reading);
@@ -88,7 +91,14 @@ fn start(mut command: Command) -> Result<Child> {
         .stderr(Stdio::null())
         .process_group(0);
     command.spawn().map_err(|error| {
-        let cause = if error.kind() == io::ErrorKind::NotFound { "not on the PATH".into() } else { error.to_string() };
-        Problem::new("", format!("cannot run {}: {cause}", command.get_program().display())).hint("name a command with --recover COMMAND, or as health.restart_command in ocm/config.json5")
+        let cause = if error.kind() == io::ErrorKind::NotFound {
+            "not on the PATH".into()
+        } else {
+            error.to_string()
+        };
+        let message = format!("cannot run {}: {cause}", command.get_program().display());
+        let hint = "name a command with --recover COMMAND, \
+            or as health.restart_command in ocm/config.json5";
+        Problem::new("", message).hint(hint)
     })
 }

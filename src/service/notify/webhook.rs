@@ -99,7 +99,13 @@ fn for_discord(text: &str) -> Vec<Value> {
     let text = text.replace("``", "`\u{200b}`\u{200b}");
     parts(&text, MOST_FOR_DISCORD - "```\n\n```".len())
         .into_iter()
-        .map(|part| json!({ "content": format!("```\n{part}\n```"), "allowed_mentions": { "parse": [] }, "flags": DISCORD_SUPPRESS_EMBEDS }))
+        .map(|part| {
+            json!({
+                "content": format!("```\n{part}\n```"),
+                "allowed_mentions": { "parse": [] },
+                "flags": DISCORD_SUPPRESS_EMBEDS,
+            })
+        })
         .collect()
 }
 

@@ -67,7 +67,9 @@ impl<'a> Splices<'a> {
         }
         self.retain(&spans, |at| stays[at]);
         for member in &object.members {
-            changes.insert(&member.name, None);
+            if let Some(change) = changes.get_mut(&*member.name) {
+                *change = None;
+            }
         }
 
         // New members are laid out like the first.

@@ -72,7 +72,7 @@ pub fn assemble(
         .filter(|file| file.is_link && file.kind != FileKind::Unfinished);
     let parked = links.filter_map(|file| Parked::at(&file.path)).collect();
     let mut by_name = by_transcript(index.entries);
-    let mut sessions = Vec::new();
+    let mut sessions = Vec::with_capacity(by_name.len());
     let mut others = Vec::new();
     for file in files {
         match by_name.remove(file.name()) {

@@ -15,7 +15,7 @@ use crate::{
     openclaw::processes,
     support::{
         json::{self, Object},
-        paths::with_ending,
+        paths::{found, with_ending},
         time::{DAY, Time},
     },
 };
@@ -35,6 +35,8 @@ pub struct Lock {
     /// Of the gateway's lock.
     pub config_path: Option<PathBuf>,
     pub has_port: bool,
+    /// Then anyone may hold it.
+    pub is_unreadable: bool,
     start_ticks: Option<u64>,
 }
 
@@ -45,7 +47,8 @@ pub fn path_for(file: &Path) -> PathBuf {
 /// `None` where there is no lock.
 pub fn inspect(path: &Path) -> Option<Lock> {
     let modified = Stamp::at(path)?.time();
-    let text = fs::read_to_string(path).unwrap_or_default();
+    let bytes = found(fs::read(path)).transpose()?;
+    let text = json::readable(bytes.as_deref().unwrap_or_default());
     let fields = Object::parse(&text);
     let field = |name| fields.as_ref()?.get(name);
     let number = |name| field(name).and_then(json::number);
@@ -60,6 +63,7 @@ pub fn inspect(path: &Path) -> Option<Lock> {
             .and_then(json::string)
             .map(|path| PathBuf::from(&*path)),
         has_port: field("port").is_some(),
+        is_unreadable: bytes.is_err(),
         start_ticks: number("starttime")
             .or(number("startTime"))
             .map(|ticks| ticks as u64),
@@ -74,6 +78,7 @@ impl Lock {
     pub fn is_held(&self) -> bool {
         let age = Time::now().since(self.created);
         match self.pid {
+            None if self.is_unreadable => age < HELD_AT_MOST,
             None => age < NAMELESS_FOR,
             // This run's own lock holds back only others.
             Some(pid) if self.is_ocms => {

@@ -7,8 +7,12 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use memchr::memmem::Finder;
 use rusqlite::Connection;
+use serde_json::{Value, json};
 
-use crate::support::json::{self, Object, Splices};
+use crate::support::{
+    json::{self, Object, Splices},
+    time::Time,
+};
 
 /// A tag is this and eight hex digits.
 pub const TAG: &str = "~ocm";
@@ -106,6 +110,17 @@ impl CopyReader {
     }
 }
 
+/// A record that holds nothing, and that [`CopyReader`] hides.
+pub fn padding(number: usize, tag: &str, parent: Option<&str>) -> Value {
+    json!({
+        "type": "custom",
+        "customType": PADDING,
+        "id": format!("{PADDING}-{number}{tag}"),
+        "parentId": parent,
+        "timestamp": Time::now(),
+    })
+}
+
 /// The rows that follow a cut which is still there.
 pub struct CutRows {
     pub seq: i64,
@@ -136,7 +151,7 @@ pub fn cut(connection: &Connection, id: &str) -> rusqlite::Result<Option<CutRows
     Ok(None)
 }
 
-/// Whether a session has no rows, or none since it was emptied through the plugin.
+/// Whether a session has no rows, or none since it was emptied down to its header and padding.
 pub fn is_empty(connection: &Connection, id: &str) -> rusqlite::Result<bool> {
     let sql = format!(
         "SELECT {SHORT_MARKED_TEXT} FROM transcript_events WHERE session_id = ?1 ORDER BY seq DESC LIMIT 2"

@@ -64,12 +64,13 @@ pub fn list(agent: &str, plugin: &Plugin) -> Result<Option<Store>> {
     Ok(Some(store).filter(|store| path.exists() || !store.sessions.is_empty()))
 }
 
-/// A gateway runs the plugin, yet no agent has a store in the state folder.
+/// A gateway runs the plugin, or is of a release that may use another engine, yet no agent has a store in the state folder.
 fn may_use_another_engine(plugin: &Plugin) -> bool {
     let has_store = |agent: PathBuf| {
         agent.join(FILE).exists() || agent.join("sessions").join(INDEX_NAME).exists()
     };
-    plugin.announced().is_some() && !paths_in(&plugin.state.root.join("agents")).any(has_store)
+    (places::may_be_elsewhere(&plugin.state) || plugin.announced().is_some())
+        && !paths_in(&plugin.state.root.join("agents")).any(has_store)
 }
 
 /// The inner error says why the tables would give wrong figures.
@@ -128,7 +129,7 @@ fn understood(agent: &str, mut database: Database) -> Result<Result<Store, Strin
         {
             database.undropped.push((entry.key.clone(), id.clone()));
         }
-        // The plugin empties a session down to its header.
+        // An archived session can have kept its header.
         if is_padded
             && records <= 2
             && database.query(|connection| copies::is_empty(connection, &id))?

@@ -4,6 +4,7 @@ pub mod copies;
 mod list;
 mod mirror;
 mod reader;
+mod retired;
 
 pub mod rows;
 pub mod schema;
@@ -19,6 +20,7 @@ pub use list::list;
 use mirror::Mirror;
 use parking_lot::Mutex;
 pub use reader::DatabaseReader;
+pub use retired::Retired;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use schema::Schema;
 use serde_json::Value;
@@ -228,19 +230,6 @@ impl Database {
         );
         self.query(|connection| {
             connection.query_row(&sql, [id], |row| Ok(row.get::<_, f64>(0)? as u64))
-        })
-    }
-
-    /// The id and key of each transcript that OpenClaw has deleted or reset, and still holds a copy of.
-    pub fn retired(&self) -> Result<Vec<(String, String)>> {
-        if !self.schema.has_table("session_transcript_archives") {
-            return Ok(Vec::new());
-        }
-        self.query(|connection| {
-            connection
-                .prepare("SELECT session_id, session_key FROM session_transcript_archives")?
-                .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
-                .collect()
         })
     }
 

@@ -30,7 +30,7 @@ use serde_json::{Value, json};
 
 use super::{Cleanup, Policy, Redaction, Request, plan};
 use crate::{
-    config::policy::{Rule, Slim, Tier, Unit},
+    config::policy::{Rule, Slim, Unit},
     transcript::{self, Branch},
 };
 

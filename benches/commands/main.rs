@@ -49,6 +49,7 @@ const CASES: &[(&str, fn())] = &[
     ("backups-undo", search::undo_of_the_oldest),
     ("sqlite-cleanup", sqlite::cleanup),
     ("sqlite-locks", sqlite::locks),
+    ("sqlite-undo", sqlite::long_undo),
     ("sqlite-scan", sqlite::scan),
     ("plugin", sqlite::plugin),
     ("shape-index", || shapes::survey(&shapes::INDEX)),

@@ -21,6 +21,7 @@ use crate::{
 const PAUSE_MS: i64 = 600_000;
 /// OpenClaw's compaction keeps about this many of the newest tokens.
 const COMPACTION_KEEPS: f64 = 20_000.0;
+const DIGEST_HOLDS: f64 = 5_000.0;
 const PROMPT: &str = "[cron:1 job] ";
 
 enum Event {
@@ -246,9 +247,15 @@ fn phrases(text: &str) -> HashSet<String> {
     words.windows(3).map(|phrase| phrase.join(" ")).collect()
 }
 
-/// Trims at `trims` even steps, and gives the mean share of each typed message's phrases that is left in the context.
+struct Remembered {
+    /// The mean percentage of each typed message's phrases that is left in the context.
+    share: f64,
+    typed_tokens: f64,
+}
+
+/// Trims at `trims` even steps.
 /// `None` for a session that is not cut, or has fewer than five typed messages.
-fn share_remembered(history: &History, trims: usize, flags: &[&str]) -> Option<f64> {
+fn share_remembered(history: &History, trims: usize, flags: &[&str]) -> Option<Remembered> {
     // What OpenClaw's compactions forget is not measured here.
     let start = history
         .iter()
@@ -269,6 +276,7 @@ fn share_remembered(history: &History, trims: usize, flags: &[&str]) -> Option<f
     let typed = typed
         .map(|(_, message)| text_of(&json!({"message": message})))
         .filter(|text| !text.starts_with(PROMPT));
+    let typed_tokens = typed.clone().map(|text| tokens_in(&text)).sum();
     let typed: Vec<_> = typed
         .map(|text| phrases(&text))
         .filter(|phrases| !phrases.is_empty())
@@ -295,7 +303,10 @@ fn share_remembered(history: &History, trims: usize, flags: &[&str]) -> Option<f
     let shares = typed
         .iter()
         .map(|phrases| phrases.intersection(&left).count() as f64 / phrases.len() as f64);
-    Some(100.0 * shares.sum::<f64>() / typed.len() as f64)
+    Some(Remembered {
+        share: 100.0 * shares.sum::<f64>() / typed.len() as f64,
+        typed_tokens,
+    })
 }
 
 fn report(histories: &[History]) {
@@ -314,17 +325,30 @@ fn report(histories: &[History]) {
         (1, &budget),
         (8, &budget),
     ] {
-        let shares: Vec<_> = histories
+        let all: Vec<_> = histories
             .par_iter()
             .filter_map(|history| share_remembered(history, trims, flags))
             .collect();
-        let mean = shares.iter().sum::<f64>() / shares.len() as f64;
-        let worst = shares.iter().copied().fold(100.0, f64::min);
         println!(
-            "  {trims} x {}: {mean:.1}% of typed phrases left in {} sessions, at worst {worst:.0}%, goal 97% and 80%: {}",
-            flags.join(" "),
-            shares.len(),
-            verdict(mean >= 97.0 && worst >= 80.0)
+            "  {trims} x {}, goal 97% of typed phrases left and at worst 80%",
+            flags.join(" ")
         );
+        for (which, most) in [
+            ("in all", f64::MAX),
+            ("whose typed text a digest can hold", DIGEST_HOLDS),
+        ] {
+            let some = all.iter().filter(|one| one.typed_tokens <= most);
+            let shares: Vec<_> = some.map(|one| one.share).collect();
+            if shares.is_empty() {
+                continue;
+            }
+            let mean = shares.iter().sum::<f64>() / shares.len() as f64;
+            let worst = shares.iter().copied().fold(100.0, f64::min);
+            println!(
+                "    {} sessions {which}: {mean:.1}%, at worst {worst:.0}%: {}",
+                shares.len(),
+                verdict(mean >= 97.0 && worst >= 80.0)
+            );
+        }
     }
 }

@@ -18,51 +18,51 @@ use crate::{
 pub struct Shape {
     size: u64,
     unit: &'static str,
-    /// One index or record may take twice its own size in memory, above the limit.
-    is_one_value: bool,
+    /// The record is held whole, so it may take twice its size in memory above the limit, as an index may.
+    is_one_record: bool,
     build: fn(&Home, u64),
 }
 
 pub const INDEX: Shape = Shape {
     size: 200 * MB,
     unit: "bytes of index",
-    is_one_value: true,
+    is_one_record: false,
     build: index,
 };
 pub const SESSIONS: Shape = Shape {
-    size: 100_000,
+    size: 200_000,
     unit: "sessions",
-    is_one_value: false,
+    is_one_record: false,
     build: sessions,
 };
 pub const RECORDS: Shape = Shape {
     size: 1_000_000,
     unit: "tiny records",
-    is_one_value: false,
+    is_one_record: false,
     build: records,
 };
 pub const RECORD: Shape = Shape {
     size: 50 * MB,
     unit: "bytes in one record",
-    is_one_value: true,
+    is_one_record: true,
     build: record,
 };
 pub const ARRAY: Shape = Shape {
     size: 100 * MB,
     unit: "bytes of JSON array",
-    is_one_value: false,
+    is_one_record: false,
     build: array,
 };
 pub const RUNS: Shape = Shape {
     size: 52,
     unit: "weeks of earlier runs",
-    is_one_value: false,
+    is_one_record: false,
     build: weekly_runs,
 };
 pub const DATABASE: Shape = Shape {
     size: 5_000 * MB,
     unit: "bytes of database",
-    is_one_value: false,
+    is_one_record: false,
     build: database,
 };
 
@@ -88,12 +88,9 @@ pub fn survey(shape: &Shape) {
     let [small, large] = sizes.map(|size| {
         let home = Home::new();
         (shape.build)(&home, size);
-        let limit = DATA_LIMIT
-            + if shape.is_one_value {
-                2 * size / 1_024
-            } else {
-                0
-            };
+        let index = populate::size_of(&home.state.index_path("main"));
+        let held_whole = index + if shape.is_one_record { size } else { 0 };
+        let limit = DATA_LIMIT + 2 * held_whole / 1_024;
         let start = Start::save(&home);
         [&[][..], &["--json"]].map(|format| {
             start.restore();

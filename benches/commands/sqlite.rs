@@ -3,7 +3,7 @@ use std::path::Path;
 
 use crate::{
     common::{Conversation, Database, Home, prose::Prose},
-    measure::{DATA_LIMIT, Watched, succeed},
+    measure::{DATA_LIMIT, Watched, ocm, succeed},
     populate::{self, MB},
     race::{Race, Rival},
     settings::{SETTINGS, peer, scaled},
@@ -14,12 +14,17 @@ const CLEANUP: &[&str] = &["cleanup", "--keep", "100"];
 
 /// One session of 30,000 events and 160 MB.
 fn home_with_long_session() -> (Home, Database) {
+    home_with_turns(7_500, 9_400)
+}
+
+/// A turn is four events.
+fn home_with_turns(turns: u64, output_bytes: usize) -> (Home, Database) {
     let (home, mut conversation) = (Home::new(), Conversation::new("long"));
     let mut prose = Prose(fastrand::Rng::with_seed(1));
-    for _ in 0..scaled(7_500) {
+    for _ in 0..scaled(turns) {
         conversation
             .user(&prose.request(100))
-            .exchange(&[&prose.log(9_400)])
+            .exchange(&[&prose.log(output_bytes)])
             .assistant(&prose.reply(400));
     }
     let database = home.state.database("main");
@@ -91,6 +96,16 @@ pub fn locks() {
         let watched = Watched::run(home, args, DATA_LIMIT);
         println!("  {:<10}{:>8.3} s  {watched}", args[0], watched.seconds);
     }
+}
+
+/// Such writes are too long to be made beside a gateway, so none runs.
+pub fn long_undo() {
+    let (home, database) = &home_with_turns(75_000, 300);
+    let events = database.count("transcript_events", "long");
+    succeed(ocm(home, CLEANUP));
+    let watched = Watched::run(home, &["restore", "long"], DATA_LIMIT);
+    println!("  restore   {:>8.3} s  {watched}", watched.seconds);
+    assert_eq!(database.count("transcript_events", "long"), events);
 }
 
 pub fn scan() {

@@ -8,8 +8,9 @@ use crate::{
     },
 };
 
-/// OpenClaw compacts on these without looking at the transcript.
-const COUNTERS: [&str; 9] = [
+/// OpenClaw compacts on these without looking at the transcript. They include all that its own trim clears,
+/// so that the plugin's drop changes no entry: that would fail a job which is just starting.
+const COUNTERS: [&str; 10] = [
     "totalTokens",
     "totalTokensFresh",
     "totalTokensVersion",
@@ -17,6 +18,7 @@ const COUNTERS: [&str; 9] = [
     "outputTokens",
     "cacheRead",
     "cacheWrite",
+    "estimatedCostUsd",
     "contextBudgetStatus",
     "transcriptByteCompactionLatch",
 ];

@@ -78,6 +78,18 @@ describe("the plugin", pluginOnly, () => {
     await chat.continuesFrom(...chat.turns);
   });
 
+  test("the drop changes nothing in the entry that a starting job compares", async () => {
+    const compared = (chat) => ({ ...chat.entry, updatedAt: undefined });
+    const { chat, before } = await caught("dropped", async (chat) => {
+      await chat.sayAll("", "");
+      let before;
+      const watcher = jobs.onTaken("drop", 1, () => (before = compared(chat)));
+      await cleanup(chat.key, "--keep", 2).finally(() => watcher.close());
+      return before && { chat, before };
+    });
+    assert.deepEqual(compared(chat), before);
+  });
+
   test("an append that fails half way stores nothing", async () => {
     const chat = new Chat("half");
     await chat.say();

@@ -198,7 +198,11 @@ impl PluginWriter<'_> {
         loop {
             let mut refusal = None;
             waiting.retain(|(key, id)| {
-                let dropped = self.remote(link, key, id).drop_old_rows(self.database);
+                let no_job = self
+                    .inventory
+                    .ensure_no_job_runs([key.as_str()].into_iter());
+                let dropped =
+                    no_job.and_then(|()| self.remote(link, key, id).drop_old_rows(self.database));
                 dropped.map_err(|problem| refusal = Some(problem)).is_err()
             });
             if refusal.is_none() || started.elapsed() >= patience || state_lock::carry_on().is_err()

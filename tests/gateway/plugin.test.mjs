@@ -82,6 +82,8 @@ describe("the plugin", pluginOnly, () => {
     const compared = (chat) => ({ ...chat.entry, updatedAt: undefined });
     const { chat, before } = await caught("dropped", async (chat) => {
       await chat.sayAll("", "");
+      // The mock has no prices.
+      await ask(chat, { op: "entry", expected: chat.entry.sessionId, set: { estimatedCostUsd: 0.5 } });
       let before;
       const watcher = jobs.onTaken("drop", 1, () => (before = compared(chat)));
       await cleanup(chat.key, "--keep", 2).finally(() => watcher.close());

@@ -178,6 +178,8 @@ impl World {
             return;
         };
         self.steps.push("chat".into());
+        // As a gateway dates it: later than the run.
+        self.time = self.time.max(clock::now());
         self.chat();
         let newest = self.said.last().unwrap().clone();
         self.ocm(&["restore", "--run", &run]);

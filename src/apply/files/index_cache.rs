@@ -64,6 +64,8 @@ pub fn edit_until_it_sticks(
         if is_last_try {
             return Err(Problem::busy("the gateway keeps writing the index"));
         }
+        // A turn that is starting tries again once when its entry changes. A second change just then would fail it.
+        sleep(SETTLES_IN);
     }
 }
 
